@@ -1,0 +1,86 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+CALLEE = """
+from hornbeam.runtime.kernel import inline
+STEP = {step}
+@inline
+def scale(x):
+    return x * {factor}
+"""
+CALLER = """
+import numpy as np
+from callee import STEP, scale
+from hornbeam.runtime.kernel import kernel
+@kernel
+def pick(values, i):
+    return scale(values[i]) + STEP
+print(pick(np.arange(4)[:3], 3))
+"""
+
+
+def start(folder, **environment):
+    settings = {"HORNBEAM_CACHE_DIR": str(folder / "cache"), "HORNBEAM_CHECKED": "0"}
+    return subprocess.Popen(
+        [sys.executable, "-B", str(folder / "caller.py")],
+        env=os.environ | settings | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def run(folder, **environment):
+    out, err = start(folder, **environment).communicate()
+    return out.strip(), err
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "callee.py").write_text(CALLEE.format(factor=2, step=0))
+    (tmp_path / "caller.py").write_text(CALLER)
+    return tmp_path
+
+
+def test_only_the_first_run_compiles_and_it_says_so(folder):
+    assert "Compiling" in run(folder)[1]
+    assert run(folder) == ("6", "")
+
+
+@pytest.mark.parametrize(("factor", "step", "expected"), [(5, 0, "15"), (2, 1, "7")])
+def test_an_edit_in_another_file_is_noticed(folder, factor, step, expected):
+    run(folder)
+    (folder / "callee.py").write_text(CALLEE.format(factor=factor, step=step))
+    assert run(folder)[0] == expected
+
+
+def test_checked_mode_does_not_load_unchecked_code(folder):
+    run(folder)
+    assert "IndexError" in run(folder, HORNBEAM_CHECKED="1")[1]
+
+
+def test_processes_may_start_cold_together(folder):
+    processes = [start(folder) for _ in range(4)]
+    assert [process.communicate()[0].strip() for process in processes] == ["6"] * 4
+    assert run(folder) == ("6", "")
+
+
+def test_a_truncated_file_is_compiled_again(folder):
+    run(folder)
+    for path in (folder / "cache/kernels").iterdir():
+        path.write_bytes(path.read_bytes()[:100])
+    assert run(folder)[0] == "6"
+
+
+def test_no_usable_folder_means_no_cache(folder):
+    assert run(folder, HORNBEAM_CACHE_DIR=str(folder / "caller.py"))[0] == "6"
+
+
+def test_a_folder_that_others_can_write_is_not_used(folder):
+    (folder / "cache/kernels").mkdir(parents=True)
+    (folder / "cache/kernels").chmod(0o777)
+    assert run(folder)[0] == "6"
+    assert not list((folder / "cache/kernels").iterdir())

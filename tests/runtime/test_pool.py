@@ -1,0 +1,34 @@
+import threading
+
+import pytest
+
+from hornbeam.runtime import pool
+
+
+@pytest.mark.parametrize("threads", [1, 2, 5])
+def test_results_come_in_task_order(threads):
+    assert pool.run_tasks(lambda i: i * i, 50, threads) == [i * i for i in range(50)]
+
+
+def test_tasks_run_side_by_side():
+    meeting = threading.Barrier(3, timeout=60)
+    assert sorted(pool.run_tasks(lambda _: meeting.wait(), 3, 3)) == [0, 1, 2]
+
+
+def test_the_lowest_failure_is_raised():
+    def task(i):
+        if i >= 7:
+            raise ValueError(i)
+
+    with pytest.raises(ValueError, match=r"^7$"):
+        pool.run_tasks(task, 100, 4)
+
+
+def test_nested_use_does_not_deadlock():
+    assert pool.run_tasks(lambda i: sum(pool.run_tasks(lambda j: j, 4, 3)), 6, 3) == [6] * 6
+
+
+@pytest.mark.parametrize("size", [0, 1, 99, 100_000])
+def test_ranges_cover_everything_once(size):
+    ranges = pool.run_ranges(range, size, 3, grain=10)
+    assert [i for piece in ranges for i in piece] == list(range(size))

@@ -1,0 +1,1 @@
+"""Casts between column types. `api` is the way in."""

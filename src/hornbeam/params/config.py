@@ -1,0 +1,55 @@
+"""`Config`: the checked value of every parameter, under its main name."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from hornbeam.params.declaration import Role, declared_in
+from hornbeam.params.inputs import Binning, Columns
+from hornbeam.params.learning import Boosting, Constraints, Sampling, Trees
+from hornbeam.params.losses import Metrics, Objectives
+from hornbeam.params.running import Accepted, CommandLine, Prediction, Refused, Running
+
+# In the order of the reference page.
+GROUPS = (
+    Boosting, Trees, Sampling, Constraints, Objectives, Metrics, Binning, Columns,
+    Running, Prediction, CommandLine, Accepted, Refused,
+)  # fmt: skip
+
+PARAMETERS = {parameter.name: parameter for group in GROUPS for parameter in declared_in(group)}
+
+_MODEL_NAMES = [name for name, parameter in PARAMETERS.items() if parameter.role is Role.MODEL]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Config(
+    Boosting, Trees, Sampling, Constraints, Objectives, Metrics, Binning, Columns,
+    Running, Prediction, CommandLine, Accepted, Refused,
+):  # fmt: skip
+    """Made by `parse_params`. The constructor itself checks and derives nothing."""
+
+    def model_parameters(self) -> dict[str, str]:
+        """The model file's parameter block, which is the same on any hardware."""
+        block = {name: as_text(getattr(self, name)) for name in _MODEL_NAMES}
+        block["metric"] = block["metric"] or "custom"
+        return block
+
+    def __repr__(self) -> str:
+        changed = (
+            f"{name}={getattr(self, name)!r}"
+            for name, parameter in PARAMETERS.items()
+            if getattr(self, name) != parameter.default
+        )
+        return f"Config({', '.join(changed)})"
+
+
+def as_text(value: Any) -> str:
+    """A parameter's value as model files and configuration files spell it."""
+    if isinstance(value, bool):
+        return str(int(value))
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    if isinstance(value, tuple):
+        return ",".join(
+            f"[{as_text(item)}]" if isinstance(item, tuple) else as_text(item) for item in value
+        )
+    return str(value)

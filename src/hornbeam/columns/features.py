@@ -1,0 +1,358 @@
+"""The door for data in memory: any table becomes a `FeatureSource`, any column a vector."""
+
+import numbers
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hornbeam.columns.column import Array, Column, as_column, library_of, native_numbers
+from hornbeam.columns.frames import Frame, frame_of_array, open_frame
+from hornbeam.columns.matching import (
+    check_width,
+    feature_values,
+    infer_feature,
+    listed,
+    locate_features,
+    suggestion,
+)
+from hornbeam.columns.matrices import as_device_array, as_host_array, as_matrix
+from hornbeam.columns.schema import Feature, Schema, first_repeated
+from hornbeam.columns.source import Batch, FeatureSource
+from hornbeam.errors import DataError, DataTypeError, ParameterError
+from hornbeam.runtime import log
+from hornbeam.runtime.pool import run_tasks
+
+# Below this many cells, one copy costs less than handling each column as a part of its own.
+_SMALL_TABLE = 1 << 15
+_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
+
+
+@dataclass(frozen=True)
+class MemorySource:
+    schema: Schema
+    num_rows: int
+    held: tuple[Batch, ...]
+
+    def batches(self) -> Iterator[Batch]:
+        return iter(self.held)
+
+
+@dataclass(frozen=True)
+class _MappedSource:
+    schema: Schema
+    inner: FeatureSource
+    convert: Callable[[Batch], Batch] = lambda batch: batch
+
+    @property
+    def num_rows(self) -> int:
+        return self.inner.num_rows
+
+    def batches(self) -> Iterator[Batch]:
+        return map(self.convert, self.inner.batches())
+
+
+def as_features(
+    data: Any,
+    *,
+    schema: Schema | None = None,
+    feature_name: Any = "auto",
+    categorical_feature: Any = "auto",
+    threads: int = 1,
+) -> FeatureSource:
+    """View `data` as features, copying as little as possible.
+
+    Without `schema` one is inferred, with the help of `feature_name` and `categorical_feature`.
+    With one, those two are not used: columns are matched to it by name and categories by value.
+    """
+    if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "iuf":
+        return _from_matrix(native_numbers(data), schema, feature_name, categorical_feature)
+    if not library_of(data) and hasattr(data, "batches") and hasattr(data, "schema"):
+        if schema is None:
+            return _MappedSource(declare(data.schema, feature_name, categorical_feature), data)
+        return _conform(data, schema)
+    frame = open_frame(data)
+    if frame is None:
+        if isinstance(data, list) and data and getattr(data[0], "ndim", 0) == 2:
+            return _from_blocks(data, schema, feature_name, categorical_feature)
+        matrix = as_matrix(data)
+        if matrix.dtype.kind in "biuf":
+            return _from_matrix(matrix, schema, feature_name, categorical_feature)
+        frame = frame_of_array(matrix)
+    if schema is None:
+        return _from_new_frame(frame, feature_name, categorical_feature, threads)
+    return _from_frame(frame, schema, threads)
+
+
+def as_vector(values: Any, what: str) -> Array:
+    """One number a row, as float64 with NaN for null; whole-number types stay exact as integers."""
+    frame = open_frame(values) if not isinstance(values, dict) else None
+    if frame is not None:
+        if len(frame.names) != 1:
+            raise DataError(f"{what} must be one column, but has {len(frame.names)}.")
+        values = frame.native(0)
+    elif library_of(values) not in ("pandas", "polars", "pyarrow"):
+        values = _one_dimension(values, what)
+    column = as_column(values, what)
+    if column.levels is not None:
+        if (text_rows := column.text_rows()).any():
+            row = int(np.argmax(text_rows))
+            value = str(column.levels[column.values[row]])
+            raise DataTypeError(
+                f"{what} holds text ({value[:40]!r} in row {row}). Encode it as numbers."
+            )
+        return feature_values(Feature(what), column)
+    if column.kind not in ("number", "boolean", "empty"):
+        raise DataTypeError(f"{what} holds {column.kind} values. Convert them to numbers.")
+    if column.kind == "number" and column.values.dtype.kind in "iu":
+        exact = np.uint64 if column.values.dtype == np.uint64 else np.int64
+        return column.values.astype(exact, copy=False)
+    return column.values.astype(np.float64, copy=False)
+
+
+def _one_dimension(values: Any, what: str) -> Array:
+    if (on_device := as_device_array(values)) is not None:
+        values = on_device.get()
+    array = values if isinstance(values, np.ndarray) else as_host_array(values, what)
+    if array.ndim == 0:
+        raise DataTypeError(
+            f"{what} must be a list, array or series, but is a {type(values).__name__}."
+        )
+    if array.ndim > 2 or array.shape[1:] not in ((), (1,)):
+        raise DataError(f"{what} must have one value a row, but has shape {array.shape}.")
+    return (np.asarray(array) if isinstance(array, np.matrix) else array).reshape(len(array))
+
+
+def declare(schema: Schema, feature_name: Any, categorical_feature: Any) -> Schema:
+    """`schema` with the user's names, and with the listed columns of numbers as category codes."""
+    if not _is_automatic(feature_name):
+        schema = _renamed(schema, feature_name)
+    chosen = categorical_positions(categorical_feature, schema)
+    if not chosen:
+        return schema
+    features = list(schema.features)
+    for position in chosen:
+        features[position] = replace(features[position], kind="category")
+    return replace(schema, features=tuple(features))
+
+
+def categorical_positions(choice: Any, schema: Schema) -> set[int] | None:
+    """The features that `categorical_feature` lists, or None if it leaves the choice open."""
+    if _is_automatic(choice):
+        return None
+    known = {f.alias: position for position, f in enumerate(schema.features) if f.alias}
+    known |= {name: position for position, name in enumerate(schema.names)}
+    if isinstance(choice, str) and choice not in known:
+        items = [item for item in choice.removeprefix("name:").split(",") if item]
+        by_name = choice.startswith("name:")
+        choice = [int(item) if item.isdecimal() and not by_name else item for item in items]
+    positions = set()
+    for item in [choice] if isinstance(choice, str | numbers.Number) else choice:
+        if isinstance(item, str):
+            item = item if item in known else item.removeprefix("name:")
+            if item not in known:
+                raise ParameterError(
+                    f"categorical_feature names {item!r}, which is not one of the features "
+                    f"{listed(schema.names)}.{suggestion(item, schema.names)}"
+                )
+            positions.add(known[item])
+        elif isinstance(item, int | np.integer) and not isinstance(item, bool):
+            if not 0 <= item < len(schema.features):
+                raise ParameterError(
+                    f"categorical_feature lists {item}, but the features are numbered 0 to "
+                    f"{len(schema.features) - 1}."
+                )
+            positions.add(int(item))
+        else:
+            raise ParameterError(f"categorical_feature lists {item!r}. Use names or positions.")
+    return positions
+
+
+def _is_automatic(choice: Any) -> bool:
+    return choice is None or (isinstance(choice, str) and choice == "auto")
+
+
+def _renamed(schema: Schema, feature_name: Any) -> Schema:
+    if isinstance(feature_name, str) or not hasattr(feature_name, "__iter__"):
+        raise ParameterError(f"feature_name must be a list of names, but is {feature_name!r}.")
+    names = [str(name) for name in feature_name]
+    if len(names) != len(schema.features):
+        raise ParameterError(
+            f"feature_name has {len(names)} names, but the data has {len(schema.features)} columns."
+        )
+    if names == schema.names:
+        return schema
+    if (twice := first_repeated(names)) is not None:
+        raise ParameterError(f"feature_name has {twice!r} twice. Give each feature its own name.")
+    features = []
+    for feature, name in zip(schema.features, names, strict=True):
+        alias = (feature.alias or feature.name) if schema.named else name
+        features.append(replace(feature, name=name, alias=None if alias == name else alias))
+    return replace(schema, features=tuple(features), named=True)
+
+
+def _from_matrix(
+    matrix: Any, schema: Schema | None, feature_name: Any, categorical_feature: Any
+) -> MemorySource:
+    num_rows, width = matrix.shape
+    batch = Batch(num_rows, (matrix,))
+    if schema is None:
+        _check_has_columns(width)
+        schema = declare(Schema.numbered(width), feature_name, categorical_feature)
+    else:
+        check_width(schema, width)
+        if not schema.takes_numbers:
+            batch = _recode(batch, Schema.numbered(width), schema, range(width))
+    return MemorySource(schema, num_rows, (batch,))
+
+
+def _from_blocks(
+    blocks: list[Any], schema: Schema | None, feature_name: Any, categorical_feature: Any
+) -> MemorySource:
+    """A list of matrices, one below the other."""
+    batches: list[Batch] = []
+    for number, block in enumerate(blocks):
+        matrix = as_matrix(block)
+        if matrix.dtype.kind not in "biuf" or matrix.shape[1] != blocks[0].shape[1]:
+            raise DataError(
+                f"Every array in the list must hold numbers in {blocks[0].shape[1]} columns, but "
+                f"array {number} has {matrix.shape[1]} of type {matrix.dtype}."
+            )
+        source = _from_matrix(matrix, schema, feature_name, categorical_feature)
+        batches += source.held
+        schema = source.schema
+    return MemorySource(source.schema, sum(batch.num_rows for batch in batches), tuple(batches))
+
+
+def _check_has_columns(width: int) -> None:
+    if width == 0:
+        raise DataError("The data has no columns. Pass at least one feature.")
+
+
+def _from_new_frame(
+    frame: Frame, feature_name: Any, categorical_feature: Any, threads: int
+) -> MemorySource:
+    _check_has_columns(len(frame.names))
+    if _is_automatic(feature_name) and (twice := first_repeated(frame.names)) is not None:
+        raise DataError(f"The table has several columns named {twice!r}. Give each its own name.")
+    outline = declare(Schema(tuple(map(Feature, frame.names)), frame.named), feature_name, None)
+    if frame.matrix is not None:
+        return _from_matrix(
+            native_numbers(frame.matrix), declare(outline, None, categorical_feature), None, None
+        )
+    chosen = categorical_positions(categorical_feature, outline)
+
+    def read(position: int) -> tuple[Feature, Array]:
+        named, column = outline.features[position], frame.column(position)
+        feature = infer_feature(named.name, column, None if chosen is None else position in chosen)
+        return replace(feature, alias=named.alias), feature_values(feature, column)
+
+    features, values = zip(*_each_column(read, len(frame.names), frame, threads), strict=True)
+    for position, feature in enumerate(features):
+        if position not in (chosen or ()):
+            _warn_of_numbers_as_text(feature)
+    schema = replace(outline, features=features)
+    return MemorySource(schema, frame.num_rows, (batch_of_columns(values, frame.num_rows),))
+
+
+def _each_column(task: Callable[[int], Any], count: int, frame: Frame, threads: int) -> list[Any]:
+    return run_tasks(task, count, threads if frame.num_rows > _SMALL_TABLE else 1)
+
+
+def _warn_of_numbers_as_text(feature: Feature) -> None:
+    values = feature.categories or ()
+    if len(values) < 50 or not all(isinstance(value, str) for value in values[:1]):
+        return
+    words = []
+    for value in map(str, values):
+        if not _NUMBER.fullmatch(value):
+            words.append(value)
+            if len(words) > 5:
+                return
+    if words:
+        log.warning(
+            f"Column {feature.name!r} is text and becomes {len(values)} categories, yet all but "
+            f"{listed(words)} are numbers. Convert it to numbers, or list it in "
+            "categorical_feature if categories are meant."
+        )
+
+
+def _from_frame(frame: Frame, schema: Schema, threads: int) -> MemorySource:
+    if frame.named:
+        positions = locate_features(schema, frame.names)
+    else:
+        check_width(schema, len(frame.names))
+        positions = list(range(len(frame.names)))
+    if frame.matrix is not None and positions == list(range(len(frame.names))):
+        return _from_matrix(native_numbers(frame.matrix), schema, None, None)
+    columns = _each_column(lambda i: frame.column(positions[i]), len(positions), frame, threads)
+    features = _place_loose_categories(schema, columns)
+    values = _each_column(
+        lambda i: feature_values(features[i], columns[i]), len(columns), frame, threads
+    )
+    return MemorySource(schema, frame.num_rows, (batch_of_columns(values, frame.num_rows),))
+
+
+def _place_loose_categories(schema: Schema, columns: list[Column]) -> Sequence[Feature]:
+    if not schema.loose_categories:
+        return schema.features
+    owners = [position for position, column in enumerate(columns) if column.levels is not None]
+    if len(owners) != len(schema.loose_categories):
+        raise DataError(
+            f"The model was trained on {len(schema.loose_categories)} category columns, but the "
+            f"table has {len(owners)}. Give the same columns the category type."
+        )
+    features = list(schema.features)
+    for position, categories in zip(owners, schema.loose_categories, strict=True):
+        features[position] = Feature(features[position].name, "ordinal", categories)
+    return features
+
+
+def batch_of_columns(columns: Sequence[Array], num_rows: int) -> Batch:
+    if num_rows * len(columns) > _SMALL_TABLE:
+        return Batch(num_rows, tuple(column[:, np.newaxis] for column in columns))
+    matrix = np.empty((num_rows, len(columns)))
+    for position, column in enumerate(columns):
+        matrix[:, position] = column
+    return Batch(num_rows, (matrix,))
+
+
+def _conform(source: FeatureSource, schema: Schema) -> FeatureSource:
+    own = source.schema
+    if own is schema or own == schema:
+        return source
+    if own.named:
+        positions = locate_features(schema, own.names)
+    else:
+        check_width(schema, len(own.features))
+        positions = list(range(len(own.features)))
+    return _MappedSource(schema, source, lambda batch: _recode(batch, own, schema, positions))
+
+
+def _recode(batch: Batch, own: Schema, schema: Schema, positions: Sequence[int]) -> Batch:
+    """A batch of `own` features as one of `schema`'s. Runs of unchanged columns stay one part."""
+    places = [(part, index) for part in batch.parts for index in range(part.shape[1])]
+    pieces: list[tuple[Any, int, int]] = []
+    for feature, position in zip(schema.features, positions, strict=True):
+        had, (part, index) = own.features[position], places[position]
+        if not (had.takes_numbers and feature.takes_numbers):
+            values = feature_values(feature, _column_of(had, part[:, index : index + 1]))
+            pieces.append((values[:, np.newaxis], 0, 1))
+        elif pieces and pieces[-1][0] is part and pieces[-1][2] == index:
+            pieces[-1] = part, pieces[-1][1], index + 1
+        else:
+            pieces.append((part, index, index + 1))
+    parts = (part if b - a == part.shape[1] else part[:, a:b] for part, a, b in pieces)
+    return Batch(batch.num_rows, tuple(parts))
+
+
+def _column_of(feature: Feature, part: Any) -> Column:
+    if not isinstance(part, np.ndarray):
+        part = part.get() if library_of(part) == "cupy" else part.toarray()
+    values = part[:, 0]
+    if feature.categories is None:
+        return Column("number" if feature.takes_numbers else feature.kind, values)
+    codes = np.where(values >= 0, values, -1).astype(np.int32)
+    return Column(feature.kind, codes, feature.categories)

@@ -1,0 +1,96 @@
+"""Any library's table as names and a way to get each column."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hornbeam.columns.column import Array, Column, as_array, as_column, library_of
+from hornbeam.errors import DataError, DataTypeError
+
+
+@dataclass(frozen=True)
+class Frame:
+    """`native(i)` is column i in its library's own type.
+
+    `matrix` is the whole table as one array of numbers, where that needs no copy.
+    """
+
+    names: list[str]
+    num_rows: int
+    native: Callable[[int], Any]
+    named: bool = True
+    matrix: Array | None = None
+
+    def column(self, position: int) -> Column:
+        return as_column(self.native(position), f"Column {self.names[position]!r}")
+
+
+def open_frame(data: Any) -> Frame | None:
+    """A view of a table whose columns each have a type, or None for anything else."""
+    library = library_of(data)
+    if isinstance(data, Frame):
+        return data
+    if library == "numpy" and data.dtype.names:
+        return _from_mapping({name: data[name] for name in data.dtype.names})
+    if library in ("numpy", "scipy", "cupy") or isinstance(data, list | tuple):
+        return None
+    if isinstance(data, Mapping):
+        return _from_mapping(data)
+    if library == "pandas":
+        return _from_pandas(data) if data.ndim == 2 else None
+    if library == "polars" and hasattr(data, "to_series"):
+        return Frame(data.columns, data.height, data.to_series)
+    if library == "pyarrow" and hasattr(data, "column_names"):
+        return Frame(data.column_names, data.num_rows, data.column)
+    if library == "polars" and hasattr(data, "collect"):
+        raise DataTypeError("The table is a LazyFrame. Call .collect() on it first.")
+    if (hasattr(data, "__arrow_c_stream__") and hasattr(data, "columns")) or (
+        library == "pyarrow" and hasattr(data, "read_all")
+    ):
+        import pyarrow as pa
+
+        return open_frame(pa.table(data))
+    if hasattr(data, "columns"):
+        import narwhals
+
+        frame = narwhals.from_native(data, eager_only=True, pass_through=True)
+        if isinstance(frame, narwhals.DataFrame):
+            return open_frame(frame.to_arrow())
+    return None
+
+
+def frame_of_array(array: Array) -> Frame:
+    names = [f"Column_{index}" for index in range(array.shape[1])]
+    return Frame(names, len(array), lambda position: array[:, position], named=False)
+
+
+def _from_mapping(mapping: Mapping[Any, Any]) -> Frame:
+    names = [str(name) for name in mapping]
+    columns = [column if library_of(column) else as_array(column) for column in mapping.values()]
+    for name, column in zip(names, columns, strict=True):
+        if getattr(column, "ndim", 1) != 1:
+            raise DataTypeError(f"Column {name!r} must be a list or array with one value a row.")
+        if len(column) != len(columns[0]):
+            raise DataError(
+                f"Column {name!r} has {len(column)} rows, but {names[0]!r} has {len(columns[0])}."
+            )
+    return Frame(names, len(columns[0]) if columns else 0, columns.__getitem__)
+
+
+def _from_pandas(frame: Any) -> Frame:
+    names = [str(name) for name in frame.columns.tolist()]
+    if _is_one_matrix(frame):
+        matrix = frame.to_numpy()
+        return Frame(names, len(frame), lambda position: matrix[:, position], matrix=matrix)
+    series = [column for _, column in frame.items()]
+    return Frame(names, len(frame), series.__getitem__)
+
+
+def _is_one_matrix(frame: Any) -> bool:
+    dtypes = set(frame.dtypes.tolist())
+    if len(dtypes) != 1 or not all(isinstance(d, np.dtype) and d.kind in "iuf" for d in dtypes):
+        return False
+    # Two reads share memory only where the frame is one block, which pandas lends uncopied.
+    return frame.size < 1 << 20 or np.may_share_memory(frame[:1].to_numpy(), frame[:1].to_numpy())

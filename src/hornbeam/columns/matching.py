@@ -1,0 +1,198 @@
+"""Turning a column into a feature, and fitting later columns to it: by name, then by value."""
+
+import datetime
+import difflib
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from hornbeam.columns.column import Array, Column
+from hornbeam.columns.schema import (
+    NUMERIC_KINDS,
+    TEMPORAL_KINDS,
+    Category,
+    Feature,
+    Schema,
+    sort_categories,
+)
+from hornbeam.errors import DataError, DataTypeError
+
+_NOUNS = {"timestamp": "dates", "time": "times of day"}
+
+
+def infer_feature(name: str, column: Column, declared: bool | None) -> Feature:
+    """`declared` says whether `categorical_feature` lists the column; None if there is no list."""
+    if column.levels is None:
+        if declared and column.kind in TEMPORAL_KINDS:
+            return Feature(name, "category", sort_categories(_coded(column).used_levels()))
+        return Feature(name, "category" if declared else column.kind)
+    if column.kind == "ordinal" and not declared:
+        return Feature(name, "ordinal", tuple(dict.fromkeys(column.levels)))
+    if column.kind == "category" and declared is False:
+        # As in LightGBM, a category column left off an explicit list is split like a number.
+        return Feature(name, "ordinal", sort_categories(column.levels))
+    return Feature(name, "category", sort_categories(column.used_levels()))
+
+
+def feature_values(feature: Feature, column: Column) -> Array:
+    """The numbers that trees compare for `column`. A category never seen before is missing."""
+    if feature.categories is not None:
+        return _codes(feature, column if column.levels is not None else _coded(column))
+    if column.levels is None and _comparable(feature.kind, column.kind):
+        return column.values
+    if feature.kind == "empty" or not column.present().any():
+        return np.full(len(column.values), np.nan)
+    if column.levels is not None and feature.takes_numbers and not column.text_rows().any():
+        numbers = [np.nan if isinstance(level, str) else level for level in column.levels]
+        return np.array([*numbers, np.nan], dtype=np.float64).take(column.values)
+    expected = "numbers" if feature.takes_numbers else _noun(feature.kind)
+    raise _mismatch(feature, column, expected)
+
+
+def _comparable(left: str, right: str) -> bool:
+    kinds = {left, right}
+    return (
+        len(kinds) == 1
+        or kinds <= {*NUMERIC_KINDS, "category"}
+        or kinds <= {"date", "timestamp"}
+        or right == "empty"
+    )
+
+
+def _coded(column: Column) -> Column:
+    """A column of numbers or dates with its distinct values as levels."""
+    present = column.present()
+    distinct, inverse = np.unique(column.values[present], return_inverse=True)
+    codes = np.full(len(present), -1, dtype=np.int32)
+    codes[present] = inverse
+    levels: list[Category] = distinct.tolist()
+    if column.kind in TEMPORAL_KINDS:
+        levels = [spell_seconds(column.kind, seconds) for seconds in distinct.tolist()]
+    return Column(column.kind, codes, levels)
+
+
+def spell_seconds(kind: str, seconds: float) -> str:
+    length = datetime.timedelta(seconds=seconds)
+    if kind == "duration":
+        return str(length)
+    instant = datetime.datetime(1970, 1, 1) + length
+    return (instant.time() if kind == "time" else instant).isoformat().removesuffix("T00:00:00")
+
+
+def _codes(feature: Feature, column: Column) -> Array:
+    assert column.levels is not None
+    known = feature.codes
+    table = np.array([*(known.get(level, -1) for level in column.levels), -1], dtype=np.int32)
+    if known and (table[:-1] < 0).any():
+        _check_unseen(feature, column)
+    if feature.kind == "ordinal":
+        return np.where(table < 0, np.nan, table).take(column.values)
+    return table.take(column.values)
+
+
+def _check_unseen(feature: Feature, column: Column) -> None:
+    """Refuse values that match nothing because of their type, not because they are new."""
+    used, known = column.used_levels(), feature.codes
+    text_expected = {isinstance(value, str) for value in known}
+    if not {isinstance(value, str) for value in used} <= text_expected:
+        example = next(iter(known))
+        raise _mismatch(feature, column, f"category values such as {_short(example)}")
+    fractions = [value for value in known if isinstance(value, float) and abs(value) < 1e38]
+    narrowed = {float(np.float32(value)): value for value in fractions}
+    for value in used if fractions else ():
+        if value not in known and isinstance(value, float) and value in narrowed:
+            raise DataTypeError(
+                f"Column {feature.name!r} holds {value!r}, which is the category "
+                f"{narrowed[value]!r} rounded to float32. Pass the column as float64."
+            )
+
+
+def _mismatch(feature: Feature, column: Column, expected: str) -> DataTypeError:
+    present = column.present()
+    found = _noun(column.kind)
+    if column.levels is not None and column.kind not in (*NUMERIC_KINDS, *TEMPORAL_KINDS):
+        wanted_text = any(isinstance(value, str) for value in feature.categories or ())
+        present &= column.text_rows() != wanted_text
+        found = "numbers" if wanted_text else "text"
+    row = int(np.argmax(present))
+    value = column.values[row].item()
+    if column.levels is not None:
+        value = column.levels[value]
+    elif column.kind in TEMPORAL_KINDS:
+        value = spell_seconds(column.kind, value)
+    return DataTypeError(
+        f"Column {feature.name!r} holds {found} ({_short(value)} in row {row}), but in training "
+        f"it held {expected}. Pass it with the type and values it had then."
+    )
+
+
+def _noun(kind: str) -> str:
+    return _NOUNS.get(kind, f"{kind}s")
+
+
+def _short(value: Category) -> str:
+    return repr(value[:40] if isinstance(value, str) else value)
+
+
+def underscored(name: str) -> str:
+    """A name as LightGBM stores it."""
+    return re.sub(r"\s", "_", name)
+
+
+def locate_features(
+    schema: Schema, names: Sequence[str], fold: Callable[[str], str] = underscored
+) -> list[int]:
+    """The position in `names` of each feature. Other columns are ignored.
+
+    A name that is not there exactly may match one that differs only in what `fold` removes.
+    """
+    wanted = schema.names
+    if wanted == list(names):
+        return list(range(len(names)))
+    by_position = not schema.named or (
+        list(names) == [str(index) for index in range(len(names))] and not {*names} & {*wanted}
+    )
+    if by_position and not set(wanted) <= set(names):
+        check_width(schema, len(names))
+        return list(range(len(names)))
+    aliases = [feature.alias or feature.name for feature in schema.features]
+    if set(aliases) <= set(names):
+        wanted = aliases
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    claimed = set(wanted)
+    for position, name in enumerate(names):
+        exact.setdefault(name, []).append(position)
+        if name not in claimed:
+            loose.setdefault(fold(name), []).append(position)
+    matches = [exact.get(name) or loose.pop(fold(name), []) for name in wanted]
+    for name, found in zip(wanted, matches, strict=True):
+        if len(found) > 1:
+            raise DataError(f"The table has {len(found)} columns named {name!r}. Keep one.")
+    missing = [name for name, found in zip(wanted, matches, strict=True) if not found]
+    if missing:
+        spare = [name for name in names if name not in claimed]
+        raise DataError(
+            f"The table lacks the column{'s' * (len(missing) > 1)} {listed(missing)}, which the "
+            f"training data had.{suggestion(missing[0], spare)}"
+        )
+    return [found[0] for found in matches]
+
+
+def check_width(schema: Schema, width: int) -> None:
+    if width != len(schema.features):
+        raise DataError(
+            f"The number of features in the data ({width}) is not the same as it was in the "
+            f"training data ({len(schema.features)})."
+        )
+
+
+def listed(names: Sequence[str], limit: int = 8) -> str:
+    shown = ", ".join(repr(name[:60]) for name in names[:limit])
+    return shown if len(names) <= limit else f"{shown} and {len(names) - limit} more"
+
+
+def suggestion(name: str, candidates: Sequence[str]) -> str:
+    close = difflib.get_close_matches(name, candidates[:10_000], n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""

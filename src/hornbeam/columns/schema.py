@@ -1,0 +1,207 @@
+"""What a model remembers of its table: each feature's name, kind and category values."""
+
+import functools
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from hornbeam.errors import DataError, ModelFileError
+
+Category: TypeAlias = str | int | float | bool
+
+NUMERIC_KINDS = ("number", "boolean")
+# All four are counted in seconds: since 1970 in UTC, since midnight, or as a length.
+TEMPORAL_KINDS = ("date", "timestamp", "time", "duration")
+# "ordinal" is a category with an order, split like a number. "empty" had no value and no type.
+KINDS = (*NUMERIC_KINDS, *TEMPORAL_KINDS, "category", "ordinal", "empty")
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One column. `categories[code]` is the value that a code stands for.
+
+    A category without `categories` is a column of numbers that are their own codes. `alias` is
+    what the table called the column, where the user gave the feature another name.
+    """
+
+    name: str
+    kind: str = "number"
+    categories: tuple[Category, ...] | None = None
+    alias: str | None = None
+
+    @property
+    def is_categorical(self) -> bool:
+        return self.kind == "category"
+
+    @property
+    def takes_numbers(self) -> bool:
+        """Whether a number in a table is already the value that the trees compare."""
+        return self.categories is None and self.kind not in TEMPORAL_KINDS
+
+    @functools.cached_property
+    def codes(self) -> dict[Category, int]:
+        return {value: code for code, value in enumerate(self.categories or ())}
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The features in order. `named` is False where the names are invented.
+
+    `loose_categories` serves LightGBM's files, which list category values without saying whose
+    they are: the lists belong to a frame's category columns, in the features' order.
+    """
+
+    features: tuple[Feature, ...]
+    named: bool = True
+    loose_categories: tuple[tuple[Category, ...], ...] = ()
+
+    @staticmethod
+    @functools.lru_cache(maxsize=8)
+    def numbered(count: int) -> "Schema":
+        return Schema(tuple(Feature(f"Column_{index}") for index in range(count)), named=False)
+
+    @property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    @functools.cached_property
+    def takes_numbers(self) -> bool:
+        return all(feature.takes_numbers for feature in self.features)
+
+    def to_json(self) -> dict[str, Any]:
+        document = {"named": self.named, "features": [_feature_to_json(f) for f in self.features]}
+        if self.loose_categories:
+            document["loose_categories"] = [_categories_to_json(c) for c in self.loose_categories]
+        return document
+
+    @staticmethod
+    def from_json(document: Any) -> "Schema":
+        fields = _expect(document, dict, "the schema")
+        features = _expect(fields.get("features"), list, "the schema's features")
+        loose = _expect(fields.get("loose_categories", []), list, "the schema's category lists")
+        schema = Schema(
+            tuple(map(_feature_from_json, features)),
+            _expect(fields.get("named"), bool, "the schema's 'named'"),
+            tuple(_categories_from_json(values, "a column") for values in loose),
+        )
+        if (twice := first_repeated(schema.names)) is not None:
+            raise ModelFileError(f"The stored schema has two features named {twice!r}.")
+        return schema
+
+
+def sort_categories(values: Iterable[Category]) -> tuple[Category, ...]:
+    """The distinct values: numbers in order, then text by code point."""
+    distinct = set(values)
+    text = sorted(value for value in distinct if isinstance(value, str))
+    return (*sorted(value for value in distinct if not isinstance(value, str)), *text)
+
+
+def first_repeated(names: list[str]) -> str | None:
+    if len(set(names)) == len(names):
+        return None
+    return next(name for name, count in Counter(names).items() if count > 1)
+
+
+def merge_schemas(schemas: list[Schema]) -> Schema:
+    """One schema for all ranks' shards, listed by rank, with the union of their categories."""
+    first = schemas[0]
+    if all(schema == first for schema in schemas[1:]):
+        return first
+    for rank, schema in enumerate(schemas):
+        if schema.names != first.names:
+            raise DataError(
+                f"Rank 0 and rank {rank} have different columns: "
+                f"{_difference(first.names, schema.names)}. "
+                "Give every rank the same columns in the same order."
+            )
+    by_feature = zip(*(schema.features for schema in schemas), strict=True)
+    return replace(first, features=tuple(map(_merge_feature, by_feature)))
+
+
+def _difference(ours: list[str], theirs: list[str]) -> str:
+    for index, (left, right) in enumerate(zip(ours, theirs, strict=False)):
+        if left != right:
+            return f"column {index} is {left!r} on one and {right!r} on the other"
+    return f"{len(ours)} against {len(theirs)}"
+
+
+def _merge_feature(by_rank: tuple[Feature, ...]) -> Feature:
+    typed = [(rank, feature) for rank, feature in enumerate(by_rank) if feature.kind != "empty"]
+    if not typed:
+        return by_rank[0]
+    first_rank, merged = typed[0]
+    for rank, feature in typed[1:]:
+        kinds = {merged.kind, feature.kind}
+        if kinds in ({"number", "boolean"}, {"timestamp", "date"}):
+            merged = replace(merged, kind="number" if "number" in kinds else "timestamp")
+        elif _holding(merged) != _holding(feature):
+            raise DataError(
+                f"Column {merged.name!r} holds {_holding(merged)} on rank {first_rank} but "
+                f"{_holding(feature)} on rank {rank}. Give it one type on every rank."
+            )
+        elif merged.kind == "ordinal" and merged.categories != feature.categories:
+            raise DataError(
+                f"The ordered column {merged.name!r} has different categories on rank "
+                f"{first_rank} and rank {rank}. Give it the same list on every rank."
+            )
+    if merged.is_categorical and merged.categories is not None:
+        union = sort_categories(value for _, f in typed for value in f.categories or ())
+        return replace(merged, categories=union)
+    return merged
+
+
+def _holding(feature: Feature) -> str:
+    coded = feature.is_categorical and feature.categories is None
+    return "category codes" if coded else f"{feature.kind} values"
+
+
+def _feature_to_json(feature: Feature) -> dict[str, Any]:
+    document: dict[str, Any] = {"name": feature.name, "kind": feature.kind}
+    if feature.categories is not None:
+        document["categories"] = _categories_to_json(feature.categories)
+    if feature.alias is not None:
+        document["alias"] = feature.alias
+    return document
+
+
+def _categories_to_json(values: tuple[Category, ...]) -> list[Any]:
+    # JSON has no spelling for infinity.
+    return [{"float": str(v)} if v in (math.inf, -math.inf) else v for v in values]
+
+
+def _feature_from_json(document: Any) -> Feature:
+    fields = _expect(document, dict, "a feature")
+    name = _expect(fields.get("name"), str, "a feature's name")
+    kind, categories, alias = fields.get("kind"), fields.get("categories"), fields.get("alias")
+    if kind not in KINDS:
+        raise ModelFileError(f"The stored feature {name!r} is of the unknown kind {kind!r}.")
+    if kind != "category" and (kind == "ordinal") != (categories is not None):
+        raise ModelFileError(f"The categories stored for {name!r} do not fit its kind, {kind!r}.")
+    return Feature(
+        name,
+        kind,
+        None if categories is None else _categories_from_json(categories, repr(name)),
+        None if alias is None else _expect(alias, str, f"the alias of {name!r}"),
+    )
+
+
+def _categories_from_json(document: Any, owner: str) -> tuple[Category, ...]:
+    values = tuple(
+        float(value["float"]) if value in ({"float": "inf"}, {"float": "-inf"}) else value
+        for value in _expect(document, list, f"the categories of {owner}")
+    )
+    plain = all(isinstance(value, str | int | float) and value == value for value in values)
+    if not plain or len(set(values)) != len(values):
+        raise ModelFileError(f"The categories stored for {owner} are not distinct plain values.")
+    return values
+
+
+def _expect(value: Any, expected: type, what: str) -> Any:
+    if not isinstance(value, expected):
+        raise ModelFileError(
+            f"The stored form of {what} is damaged: expected {expected.__name__}, "
+            f"found {type(value).__name__}."
+        )
+    return value

@@ -1,0 +1,3 @@
+"""Bins, binned rows and training targets."""
+
+__all__: list[str] = []

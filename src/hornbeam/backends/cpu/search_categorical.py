@@ -1,0 +1,121 @@
+"""The best set of categories to send left, from a feature's cumulative histogram.
+
+With few categories each is tried alone. With many, those that have enough rows are ordered by
+gradient / (hessian + cat_smooth), then by bin, and the sets tried are the first few from the low
+end and then from the high end. The first of equal gains wins. The missing bin always goes right.
+"""
+
+import numpy as np
+
+from hornbeam.backends.gain import NOT_ALLOWED, children_gain, splits_singly
+from hornbeam.runtime.hashing import draw_bits
+from hornbeam.runtime.kernel import Array, Record, inline, subkernel
+
+
+@inline
+def _bin_sums(histogram: Array, feature: Record, number: int) -> tuple[int, int, int]:
+    at = np.uint64(feature.offset + number)
+    grad, hess, count = histogram[0, at], histogram[1, at], histogram[2, at]
+    if number == 0:
+        return grad, hess, count
+    before = at - np.uint64(1)
+    return grad - histogram[0, before], hess - histogram[1, before], count - histogram[2, before]
+
+
+@inline
+def _keep_first(ratios: Array, direction: int, kept: Array) -> None:
+    """Fill `kept` with the places of the lowest (direction 1) or highest (-1) ratios, in order."""
+    size = 0
+    for step in range(len(ratios)):
+        place = step if direction > 0 else len(ratios) - 1 - step
+        key = ratios[place] * direction
+        if size < len(kept):
+            size += 1
+        elif key >= ratios[kept[size - 1]] * direction:
+            continue
+        at = size - 1
+        while at > 0 and key < ratios[kept[at - 1]] * direction:
+            kept[at] = kept[at - 1]
+            at -= 1
+        kept[at] = place
+
+
+@inline
+def _search_single(
+    histogram: Array,
+    index: int,
+    feature: Record,
+    node: Record,
+    rules: Record,
+    found: Record,
+    chosen: Array,
+) -> float:
+    start, stop = 0, feature.num_bins - 1
+    if node.only_bin >= 0:
+        start, stop = node.only_bin, node.only_bin + 1
+    elif rules.extra_trees and stop > 0:
+        start = np.int64(draw_bits(node.key, index) % np.uint64(stop))
+        stop = start + 1
+    best = NOT_ALLOWED
+    for number in range(start, stop):
+        grad, hess, count = _bin_sums(histogram, feature, number)
+        gain = children_gain(grad, hess, count, rules.l2, 0, node, rules)
+        if gain > best:
+            best, chosen[0], found.threshold = gain, number, 1
+            found.left_grad, found.left_hess, found.left_count = grad, hess, count
+    return best
+
+
+@subkernel
+def search_categorical(
+    histogram: Array,
+    index: int,
+    feature: Record,
+    node: Record,
+    rules: Record,
+    ratios: Array,
+    lists: Array,
+    found: Record,
+) -> float:
+    """Return the best gain of the children, and describe that split in `found`.
+
+    The left bins are the first `found.threshold` of `lists[0]`; the other two lists are scratch.
+    """
+    chosen, usable = lists[0], lists[1]
+    found.missing_left = 0
+    if splits_singly(feature, node, rules):
+        return _search_single(histogram, index, feature, node, rules, found, chosen)
+
+    used = 0
+    for number in range(feature.num_bins - 1):
+        grad, hess, count = _bin_sums(histogram, feature, number)
+        if count > 0 and count >= rules.cat_smooth:
+            weight = hess * rules.hess_unit + rules.cat_smooth
+            ratios[used], usable[used] = grad * rules.grad_unit / weight, number
+            used += weight > 0
+    kept = lists[2][: min(rules.max_cat_threshold, (used + 1) // 2)]
+    if len(kept) == 0:
+        return NOT_ALLOWED
+    drawn = np.int64(draw_bits(node.key, index) % np.uint64(len(kept)))
+
+    best = NOT_ALLOWED
+    for direction in (1, -1):
+        _keep_first(ratios[:used], direction, kept)
+        grad = hess = count = count_at_last_try = 0
+        for size in range(1, len(kept) + 1):
+            sums = _bin_sums(histogram, feature, usable[kept[size - 1]])
+            grad, hess, count = grad + sums[0], hess + sums[1], count + sums[2]
+            if count < rules.min_count or hess * rules.hess_unit < rules.min_hessian:
+                continue
+            if min(count - count_at_last_try, node.count - count) < rules.min_data_per_group:
+                continue
+            count_at_last_try = count
+            if rules.extra_trees and size != drawn + 1:
+                continue
+            gain = children_gain(grad, hess, count, rules.l2 + rules.cat_l2, 0, node, rules)
+            if gain > best:
+                best, found.threshold = gain, size
+                found.left_grad, found.left_hess, found.left_count = grad, hess, count
+                for i in range(size):
+                    chosen[i] = usable[kept[i]]
+    return best

@@ -1,0 +1,164 @@
+"""The seam between the one learner and a device.
+
+A backend owns this rank's binned rows, scores, gradients and histograms. It never communicates,
+and every number it returns is exact, so that all backends give the same trees.
+
+One round:  compute_gradients, select_rows, then for each of the K outputs
+            gradient_peaks, start_tree, run (once per batch of nodes), finish_tree.
+"""
+
+import enum
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from hornbeam.backends.records import BinnedTree, TreeTables
+from hornbeam.data.binned import BinnedData
+from hornbeam.runtime.kernel import Array
+
+# A fixed-point gradient or hessian is at most 2^29 in size.
+FIXED_POINT_BITS = 29
+# GOSS ranks rows by the leading 24 bits, sign aside, of the sum over outputs of |grad * hess|.
+IMPORTANCE_SHIFT = 39
+IMPORTANCE_DIGIT_BITS = 12
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a backend needs to plan its memory."""
+
+    data: BinnedData
+    outputs: int  # K, the trees per round
+    keys: Array | None  # int64 per row, for its random draws; None if nothing will be drawn
+    eligible: Array | None  # bool per row: whether its weight is above zero; None if all are
+    positive: Array | None  # bool per row, for class-balanced bagging; None counts all as positive
+    max_nodes: int
+    max_histograms: int  # more than this could never be in use at once
+    threads: int
+    device: int  # the GPU to use, or -1 to choose by rank
+    rank: int
+
+
+class Loss(Protocol):
+    """An objective. A backend that has no kernel for `name` calls `gradients` on the host."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def label(self) -> Array: ...
+    @property
+    def weight(self) -> Array | None: ...
+    @property
+    def constants(self) -> tuple[float, ...]: ...
+    def gradients(
+        self, scores: Array, grad: Array, hess: Array, round: int, threads: int
+    ) -> None: ...
+
+
+class RowDraw(NamedTuple):
+    """An eligible row is selected if `draw_uniform(stream, key)` is below its class's fraction.
+
+    With `importance` not -1 (GOSS), a row at least that important is selected without a draw, and
+    the gradients and hessians of the rows that were drawn are multiplied by `amplification`.
+    """
+
+    stream: np.uint64
+    positive_fraction: float
+    negative_fraction: float
+    importance: int = -1
+    amplification: float = 1.0
+
+
+class Rounding(NamedTuple):
+    """A gradient becomes the integer `floor(grad * grad_factor + offset)`; a hessian likewise.
+
+    The offset is 0.5 or, if `stochastic`, the row's `draw_uniform(stream, key)` for both.
+    """
+
+    grad_factor: float
+    hess_factor: float
+    stochastic: bool
+    stream: np.uint64
+    limit: int  # no rounded value is greater in size
+
+
+class Stage(enum.IntFlag):
+    """The steps of a batch of jobs. Distributed training exchanges histograms between them."""
+
+    PARTITION = 1
+    BUILD = 2  # the histograms that come FROM_ROWS, over this rank's rows
+    SUBTRACT = 4  # those that come FROM_SIBLING
+    SEARCH = 8  # write `splits` and `categories` for every node in the jobs, searched or not
+    ALL = 15
+
+
+class Backend(Protocol):
+    """Sets of rows are numbered: 0 is the training set. Scores are float64 (K, rows), from zero."""
+
+    histogram_slots: int  # at least 4
+    max_jobs: int  # in one batch
+    # The share of the remaining leaves that is worth expanding on a guess, to save batches.
+    speculation: float
+
+    def add_rows(self, data: BinnedData) -> int:
+        """Take on a validation set with the training set's bins, and return its number."""
+
+    def read_scores(self, which: int) -> Array:
+        """On the host; not to be changed, and valid until the scores next change."""
+
+    def write_scores(self, which: int, scores: Array) -> None: ...
+
+    def add_tree(self, which: int, output: int, tree: BinnedTree) -> None:
+        """Add to each row's score the value of the leaf that it reaches."""
+
+    def find_leaves(self, which: int, tree: BinnedTree) -> Array:
+        """The leaf that each row reaches, as int32 on the host."""
+
+    def compute_gradients(self, loss: Loss, round: int) -> None: ...
+
+    def read_gradients(self) -> tuple[Array, Array]:
+        """Gradients and hessians, under the same terms as `read_scores`."""
+
+    def write_gradients(self, grad: Array, hess: Array) -> None: ...
+
+    def count_importance(self, high_digit: int) -> Array:
+        """Eligible rows by digit of importance, as int64.
+
+        With `high_digit` -1 it counts the high digit; otherwise the low digit of the rows that
+        have that high one.
+        """
+
+    def select_rows(self, draw: RowDraw | None) -> None:
+        """Choose the rows that trees grow on from now; None is all eligible rows, as at first."""
+
+    def read_selection(self) -> Array:
+        """Whether each row is selected, as bool on the host."""
+
+    def gradient_peaks(self, output: int) -> tuple[float, float]:
+        """The greatest |gradient| and |hessian| of the selected rows: NaN if any is, 0 if none."""
+
+    def start_tree(self, output: int, rounding: Rounding, tables: TreeTables) -> Array:
+        """Give node 0 the selected rows. Return their gradient sum, hessian sum and count, int64.
+
+        `tables.rules` and `tables.features` are final, and stay so until `finish_tree`.
+        """
+
+    def run(self, jobs: Array, stages: Stage, costs: Array | None, features: range) -> None:
+        """Take a batch of jobs through `stages`, subtracting and searching only `features`.
+
+        `costs` is float64 (jobs, 2, all features): what to take off the gain of a split of the
+        left and the right node. An infinite cost forbids the feature.
+        """
+
+    def read_histograms(self, slots: Array) -> Array:
+        """int64 (slots, 3, all bins) on the host: sums of gradients, of hessians, and counts.
+
+        Within a feature the sums are cumulative, so that its last bin holds the node's total.
+        """
+
+    def write_histograms(self, slots: Array, first_bin: int, histograms: Array) -> None:
+        """Replace whole features of these slots, from `first_bin` on."""
+
+    def finish_tree(self, output: int, tree: BinnedTree, leaf_nodes: Array) -> None:
+        """`add_tree` on the training set, where leaf i is the node `leaf_nodes[i]` just grown."""

@@ -1,0 +1,81 @@
+"""What the trainer needs from an objective, and the part that all pointwise losses share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from hornbeam.boosting.objectives.losses import Constants, Formula, gradient_kernel
+from hornbeam.comm import Communicator
+from hornbeam.data.targets import Targets
+from hornbeam.params import Config
+from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.pool import run_ranges
+
+# Probabilities are kept this far from 0 and 1 before a logarithm is taken.
+EPSILON = 1e-15
+# Below this many rows a second thread costs more than it saves.
+GRAIN = 1 << 16
+
+
+class Objective(ABC):
+    """A loss bound to one rank's rows. Every method is collective.
+
+    `name`, `label`, `weight` and `constants` are all that a device needs to repeat a pointwise
+    loss.
+    """
+
+    trees_per_round = 1
+    renews_leaves = False
+
+    def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
+        self.name: str = config.objective
+        self.model_text = self.name
+        self.label = targets.label
+        self.weight = targets.weight
+        self.constants: Constants = ()
+        self.comm = comm
+
+    def start_scores(self) -> Array:
+        """The raw score of each class before the first tree."""
+        return np.zeros(self.trees_per_round)
+
+    @abstractmethod
+    def gradients(self, scores: Array, grad: Array, hess: Array, round: int, threads: int) -> None:
+        """Fill `grad` and `hess`, weights applied. All three are (trees per round, rows)."""
+
+    def renew_leaves(
+        self, leaf_of_row: Array, num_leaves: int, scores: Array, threads: int = 1
+    ) -> Array:
+        """The best value of each leaf, NaN if it has no rows. Leaf -1 means out of the bag."""
+        raise NotImplementedError(f"Objective {self.name} does not renew leaves.")
+
+    def state(self, round: int) -> list[float]:
+        """What earlier rounds have left, besides the scores, for this round's gradients."""
+        return []
+
+    def restore(self, round: int, state: Sequence[float]) -> None:  # noqa: B027
+        """Continue at `round` from what `state(round)` gave."""
+
+
+class Pointwise(Objective):
+    """A loss whose gradient at a row depends on that row alone."""
+
+    formula: Formula
+
+    def class_constants(self, class_index: int) -> Constants:
+        """The constants that `formula` takes for one class."""
+        return self.constants
+
+    def gradients(self, scores: Array, grad: Array, hess: Array, round: int, threads: int) -> None:
+        fill = gradient_kernel(self.formula)
+
+        def fill_range(start: int, stop: int) -> None:
+            rows = slice(start, stop)
+            label = self.label[rows]
+            weight = None if self.weight is None else self.weight[rows]
+            for k in range(self.trees_per_round):
+                constants = self.class_constants(k)
+                fill(scores[k, rows], label, weight, constants, grad[k, rows], hess[k, rows])
+
+        run_ranges(fill_range, len(self.label), threads, max(GRAIN // self.trees_per_round, 1024))

@@ -1,0 +1,110 @@
+"""Objectives for real labels: they fit a mean, the logarithm of a mean, or a percentile."""
+
+import numpy as np
+
+from hornbeam.boosting.objectives import losses
+from hornbeam.boosting.objectives.base import Pointwise
+from hornbeam.boosting.statistics.sums import exact_mean
+from hornbeam.comm import Communicator
+from hornbeam.data.targets import Targets
+from hornbeam.errors import DataError, ParameterError
+from hornbeam.params import Config
+from hornbeam.runtime import log
+from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.portable_math import exp_of, log_of
+
+_FORMULAS = {
+    "regression": losses.squared,
+    "regression_l1": losses.absolute,
+    "huber": losses.huber,
+    "fair": losses.fair,
+    "quantile": losses.quantile,
+    "mape": losses.mape,
+    "poisson": losses.poisson,
+    "gamma": losses.gamma,
+    "tweedie": losses.tweedie,
+}
+
+
+def fits_square_root(config: Config) -> bool:
+    """Whether the trees fit the label's signed square root, and predictions are squared."""
+    takers = ("regression", "regression_l1", "fair", "quantile", "mape")
+    return config.reg_sqrt and config.objective in takers
+
+
+def _constants(config: Config) -> losses.Constants:
+    match config.objective:
+        case "huber" | "quantile":
+            return (float(config.alpha),)
+        case "fair":
+            return (float(config.fair_c),)
+        case "poisson":
+            return (float(exp_of(config.poisson_max_delta_step)),)
+        case "tweedie":
+            return (float(config.tweedie_variance_power),)
+    return ()
+
+
+class Regression(Pointwise):
+    def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
+        super().__init__(config, targets, comm)
+        self.formula = _FORMULAS[self.name]
+        self.constants = _constants(config)
+        if fits_square_root(config):
+            self.label = np.copysign(np.sqrt(np.abs(self.label)), self.label)
+            self.model_text += " sqrt"
+        elif config.reg_sqrt:
+            log.warning(f"reg_sqrt has no effect with objective {self.name}.")
+
+    def start_scores(self) -> Array:
+        return np.array([exact_mean(self.label, self.weight, self.comm)])
+
+
+class LogRegression(Regression):
+    """The score is the logarithm of the mean."""
+
+    def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
+        super().__init__(config, targets, comm)
+        self._mean = super().start_scores()
+        if self._mean[0] == 0:
+            raise DataError(
+                f"Every label is 0, but objective {self.name} needs a label above 0 in at least "
+                "one row whose weight is not 0."
+            )
+
+    def start_scores(self) -> Array:
+        return log_of(self._mean)
+
+
+class Percentile(Regression):
+    """The gradient only shapes the tree: a leaf's value is a quantile of its rows' residuals."""
+
+    renews_leaves = True
+
+    def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
+        super().__init__(config, targets, comm)
+        self._level = config.alpha if self.name == "quantile" else 0.5
+        if not 0 < self._level < 1:
+            raise ParameterError(
+                f"alpha must be above 0 and below 1 with objective quantile, not {config.alpha}."
+            )
+        self._quantile_weight = self.weight
+        if self.name == "mape":
+            weight = 1.0 if self.weight is None else self.weight
+            self._quantile_weight = weight / np.maximum(np.abs(self.label), 1.0)
+
+    def start_scores(self) -> Array:
+        return self._quantiles(self.label, np.zeros(len(self.label), np.int32), 1, 1)
+
+    def renew_leaves(
+        self, leaf_of_row: Array, num_leaves: int, scores: Array, threads: int = 1
+    ) -> Array:
+        return self._quantiles(self.label - scores, leaf_of_row, num_leaves, threads)
+
+    def _quantiles(self, values: Array, leaf_of_row: Array, num_leaves: int, threads: int) -> Array:
+        from hornbeam.boosting.statistics.quantiles import leaf_quantiles
+
+        weight = self._quantile_weight
+        return leaf_quantiles(
+            values, weight, leaf_of_row, num_leaves, self._level, self.comm, threads
+        )

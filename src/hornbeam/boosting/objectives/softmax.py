@@ -1,0 +1,61 @@
+"""The softmax of a row's class scores, computed for many rows at once so that it vectorises."""
+
+from hornbeam.runtime.kernel import Array, kernel, subkernel
+from hornbeam.runtime.portable_math import exp
+
+BLOCK = 512
+
+
+@subkernel
+def exponentiate(scores: Array, start: int, stop: int, out: Array, at: int, totals: Array) -> None:
+    """Write exp(score - the row's largest) from column `at` of `out`, and each row's sum of them.
+
+    `totals` is (2, rows or more); the sums go to its first row.
+    """
+    count = stop - start
+    total, largest = totals[0], totals[1]
+    first = scores[0, start:stop]
+    for i in range(count):
+        total[i] = 0.0
+        largest[i] = first[i]
+    for k in range(1, len(scores)):
+        row = scores[k, start:stop]
+        for i in range(count):
+            largest[i] = row[i] if row[i] > largest[i] else largest[i]
+    for k in range(len(scores)):
+        row, powers = scores[k, start:stop], out[k, at : at + count]
+        for i in range(count):
+            power = exp(row[i] - largest[i])
+            powers[i] = power
+            total[i] += power
+
+
+@kernel
+def softmax_gradients(
+    scores: Array,
+    label: Array,
+    weight: Array | None,
+    factor: float,
+    first: int,
+    last: int,
+    grad: Array,
+    hess: Array,
+    totals: Array,
+) -> None:
+    for start in range(first, last, BLOCK):
+        stop = min(start + BLOCK, last)
+        exponentiate(scores, start, stop, grad, start, totals)
+        inverse, classes = totals[0], label[start:stop]
+        for i in range(stop - start):
+            inverse[i] = 1.0 / inverse[i]
+        for k in range(len(scores)):
+            g, h = grad[k, start:stop], hess[k, start:stop]
+            for i in range(stop - start):
+                p = g[i] * inverse[i]
+                g[i] = p - 1.0 if classes[i] == k else p
+                h[i] = factor * p * (1.0 - p)
+            if weight is not None:
+                w = weight[start:stop]
+                for i in range(stop - start):
+                    g[i] *= w[i]
+                    h[i] *= w[i]

@@ -1,0 +1,1 @@
+"""Trained trees: what they are, their file, and predicting from them."""

@@ -1,0 +1,81 @@
+"""The two things that prediction's kernels cannot say in Python.
+
+Both are plain LLVM with no instruction set named, so they compile for any processor.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+# Rows that one sweep of a tree handles: 4 registers with AVX-512, 8 with AVX2, 16 with NEON.
+LANES = 256
+
+
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def stack_int32(typing_context: Any, count: Any) -> Any:
+    """An array of a constant number of int32 on the kernel's stack."""
+    array_type = types.Array(types.int32, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(array_type)(context, builder)
+        data = cgutils.alloca_once(builder, ir.IntType(32), size=count.literal_value)
+        length, item = (context.get_constant(types.intp, n) for n in (count.literal_value, 4))
+        context.populate_array(
+            array, data=data, shape=[length], strides=[item], itemsize=item, meminfo=None
+        )
+        return array._getvalue()
+
+    return array_type(count), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def sweep_steps(
+    typing_context: Any, steps: Any, first: Any, count: Any, planes: Any, labels: Any
+) -> Any:
+    """Label `LANES` rows at once, keeping the labels in registers. For each row it means:
+
+    label = 0
+    for number, (slot, mask, limit, parent) in enumerate(steps[first : first + count], 1):
+        if label == parent and (planes[slot, row] & mask) > limit:
+            label = number
+    labels[row] = label
+    """
+    byte = ir.IntType(8)
+    vector = ir.VectorType(byte, LANES)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def address(argument: int, offset: Any, kind: Any) -> Any:
+            array = context.make_array(signature.args[argument])
+            data = array(context, builder, arguments[argument]).data
+            start = builder.bitcast(data, byte.as_pointer())
+            return builder.bitcast(builder.gep(start, [offset]), kind.as_pointer())
+
+        def field(step: Any, name: str) -> Any:
+            record = steps.dtype
+            offset = builder.add(builder.mul(step, size(record.size)), size(record.offset(name)))
+            return builder.load(address(0, offset, context.get_data_type(record.typeof(name))))
+
+        def repeated(value: Any) -> Any:
+            one = builder.insert_element(vector(None), value, ir.IntType(32)(0))
+            return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), LANES)(None))
+
+        size = context.get_value_type(types.intp)
+        state = cgutils.alloca_once(builder, vector)
+        builder.store(vector(None), state)
+        with cgutils.for_range(builder, arguments[2]) as loop:
+            step = builder.add(arguments[1], loop.index)
+            slot = builder.mul(builder.zext(field(step, "slot"), size), size(LANES))
+            plane = builder.load(address(3, slot, vector), align=1)
+            masked = builder.and_(plane, repeated(field(step, "mask")))
+            right = builder.icmp_unsigned(">", masked, repeated(field(step, "limit")))
+            label = builder.load(state)
+            here = builder.icmp_unsigned("==", label, repeated(field(step, "parent")))
+            number = repeated(builder.trunc(builder.add(loop.index, size(1)), byte))
+            builder.store(builder.select(builder.and_(here, right), number, label), state)
+        builder.store(builder.load(state), address(4, size(0), vector), align=1)
+        return context.get_dummy_value()
+
+    return types.none(steps, types.intp, types.intp, planes, labels), generate

@@ -1,0 +1,179 @@
+"""Predictions of a forest, in the shapes that LightGBM returns.
+
+A row's result depends on that row alone: not on the threads, the other rows, or how the table is
+stored. Any number of threads may predict from one forest.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hornbeam.columns.source import FeatureSource
+from hornbeam.errors import DataError, ParameterError
+from hornbeam.model.contributions import contributions
+from hornbeam.model.forest import Forest
+from hornbeam.model.output import IDENTITY, apply_link, by_row, link_of
+from hornbeam.model.scorer import Scorer
+from hornbeam.model.tree import Tree
+from hornbeam.model.walk import walk_trees
+from hornbeam.runtime.kernel import Array
+
+_KINDS = ("value", "raw", "leaf", "contrib")
+_SCORERS_KEPT = 3
+_FEW_ROWS = 16
+# The objectives whose decision a wide margin settles. LightGBM stops no others early.
+_MAY_STOP_EARLY = ("binary", "multiclass", "multiclassova", "lambdarank", "rank_xendcg")
+
+
+@dataclass(frozen=True)
+class EarlyStop:
+    """Every `period` rounds, stop scoring the rows whose best class leads by over `margin`."""
+
+    period: int = 10
+    margin: float = 10.0
+
+    def __post_init__(self) -> None:
+        if self.period < 1 or not self.margin >= 0:
+            raise ParameterError(
+                "pred_early_stop_freq must be at least 1 and pred_early_stop_margin at least 0; "
+                f"got {self.period} and {self.margin}."
+            )
+
+
+def add_raw_scores(
+    trees: Sequence[Tree], trees_per_round: int, source: FeatureSource, scores: Array, threads: int
+) -> None:
+    """Add each tree's output in turn to `scores`, which repeats training's sums bit for bit."""
+    if scores.shape != (trees_per_round, source.num_rows):
+        raise DataError(
+            f"Expected scores of shape {(trees_per_round, source.num_rows)}, got {scores.shape}."
+        )
+    scorer = Scorer(trees, len(source.schema.features))
+    scorer.for_each_block(
+        source,
+        lambda first, rows: scorer.add_scores(rows, scores, first),
+        threads,
+        cells_per_row=0 if scorer.packed.linear is None else len(trees),
+    )
+
+
+def predict(
+    forest: Forest,
+    source: FeatureSource,
+    *,
+    kind: str = "value",
+    start_round: int = 0,
+    num_rounds: int | None = None,
+    threads: int = 0,
+    early_stop: EarlyStop | None = None,
+) -> Any:
+    """Predictions ("value"), raw scores ("raw"), leaf numbers ("leaf") or SHAP values ("contrib").
+
+    As in LightGBM, a random forest's raw score is the sum of its trees, not their mean.
+    """
+    if kind not in _KINDS:
+        raise ParameterError(f"The kind of prediction must be one of {_KINDS}; got {kind!r}.")
+    if len(source.schema.features) != forest.num_features:
+        raise DataError(
+            f"The data has {len(source.schema.features)} features, but the model was trained on "
+            f"{forest.num_features}. Pass the same columns as in training."
+        )
+    scorer = _scorer(forest, start_round, num_rounds)
+    if kind == "contrib":
+        return contributions(scorer, forest.trees_per_round, source, threads)
+    if kind == "leaf":
+        return _leaves(scorer, source, threads)
+
+    scores = np.zeros((forest.trees_per_round, source.num_rows))
+    if forest.objective.partition(" ")[0] not in _MAY_STOP_EARLY:
+        early_stop = None
+
+    def score(first: int, rows: Array) -> None:
+        if early_stop is None:
+            scorer.add_scores(rows, scores, first)
+        else:
+            _score_until_sure(scorer, rows, scores[:, first : first + len(rows)], early_stop)
+        if kind == "value":
+            _finish(forest, scorer, scores, first, first + len(rows))
+
+    cells = 0 if scorer.packed.linear is None else len(scorer.packed.trees)
+    scorer.for_each_block(source, score, threads, cells_per_row=cells)
+    return by_row(scores)
+
+
+def predict_array(
+    forest: Forest, array: Array, raw: bool, start_round: int = 0, num_rounds: int | None = None
+) -> Array | None:
+    """`predict` for a few rows of plain numbers, without its set-up; None for any other array."""
+    if array.ndim != 2 or array.dtype.kind not in "fiu" or not forest.schema.takes_numbers:
+        return None
+    count, width = array.shape
+    if not 0 < count <= _FEW_ROWS or width != len(forest.schema.features):
+        return None
+    scorer = _scorer(forest, start_round, num_rounds)
+    packed = scorer.packed
+    if packed.linear is not None:
+        return None
+    if len(packed.features) != width:
+        array = array.take(packed.features, axis=1)
+    scores = np.zeros((forest.trees_per_round, count))
+    rows = array.astype(np.float64, "C")
+    walk_trees(packed.splits, packed.words, packed.roots, packed.leaf_values, rows, scores, 0, None)
+    if not raw:
+        _finish(forest, scorer, scores, 0, count)
+    return by_row(scores)
+
+
+def _scorer(forest: Forest, start_round: int, num_rounds: int | None) -> Scorer:
+    whole = not start_round and num_rounds is None
+    trees = forest.trees if whole else forest.trees_of(start_round, num_rounds)
+    key = (start_round, len(trees), len(forest.schema.features))
+    scorer: Scorer | None = forest.compiled.get(key)
+    if scorer is None or scorer.packed.trees != trees:
+        scorer = Scorer(trees, forest.num_features)
+        # The dictionary is replaced, not changed, because other threads may be reading it.
+        recent = list(forest.compiled.items())[1 - _SCORERS_KEPT :]
+        forest.compiled = dict([*recent, (key, scorer)])
+    return scorer
+
+
+def _finish(forest: Forest, scorer: Scorer, scores: Array, start: int, stop: int) -> None:
+    if forest.average_output and scorer.packed.trees:
+        scores[:, start:stop] /= len(scorer.packed.trees) // forest.trees_per_round
+    link, slope = link_of(forest.objective)
+    if link != IDENTITY:
+        apply_link(scores, start, stop, link, slope)
+
+
+def _leaves(scorer: Scorer, source: FeatureSource, threads: int) -> Array:
+    leaves = np.empty((source.num_rows, len(scorer.packed.trees)), np.int32)
+    first_leaves = scorer.packed.leaf_starts[:-1].astype(np.int32)
+
+    def find(first: int, rows: Array) -> None:
+        found = leaves[first : first + len(rows)]
+        scorer.find_leaves(rows, found)
+        found -= first_leaves
+
+    scorer.for_each_block(source, find, threads, cells_per_row=leaves.shape[1] // 2)
+    return leaves
+
+
+def _score_until_sure(scorer: Scorer, rows: Array, scores: Array, rule: EarlyStop) -> None:
+    unsure = np.arange(len(rows))
+    partial = np.zeros(scores.shape)
+    for stage in scorer.stages(rule.period * len(scores)):
+        stage.expect(len(rows))
+        stage.add_scores(rows, partial, 0)
+        scores[:, unsure] = partial
+        if len(scores) == 1:
+            margin = 2 * np.abs(partial[0])
+        else:
+            ordered = np.sort(partial, axis=0)
+            margin = ordered[-1] - ordered[-2]
+        going = ~(margin > rule.margin)
+        if not going.any():
+            return
+        if not going.all():
+            unsure, rows, partial = unsure[going], rows[going], partial.compress(going, axis=1)

@@ -1,0 +1,108 @@
+"""Finding leaves by applying every split to a block of rows at once, which suits many rows.
+
+A sweep does several times the comparisons of a walk, but makes up to 64 of them in an instruction
+and never branches. `sweep_plan` explains the terms.
+"""
+
+import numpy as np
+
+from hornbeam.model.intrinsics import LANES, stack_int32, sweep_steps
+from hornbeam.model.packed import PackedTrees
+from hornbeam.model.sweep_plan import SweepPlan
+from hornbeam.model.tree import ZERO_THRESHOLD
+from hornbeam.model.walk import descend
+from hornbeam.runtime.kernel import CHECKED, Array, Record, inline, kernel
+
+_CACHE_LINE = 64
+
+
+def sweep_trees(
+    packed: PackedTrees, plan: SweepPlan, rows: Array, scores: Array, offset: int,
+    leaves: Array | None,
+) -> None:  # fmt: skip
+    """Add leaf values to `scores[:, offset:]` or, given `leaves`, write the leaves there."""
+    memory = np.zeros((plan.num_slots + 1) * LANES + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    planes = memory[start : start - _CACHE_LINE].reshape(-1, LANES)
+    codes = np.empty((len(plan.coders), LANES), np.uint32)
+    _sweep(
+        plan.coders, plan.thresholds, plan.fills, plan.tables, plan.steps, plan.step_starts,
+        plan.is_deep, plan.exits, plan.exit_values, packed.splits, packed.words, packed.leaf_values,
+        rows, scores, offset, leaves, np.empty(LANES), codes, planes[1:], planes[0],
+    )  # fmt: skip
+
+
+@inline
+def _encode(
+    coder: Record, thresholds: Array, values: Array, codes: Array, which: int, count: int
+) -> None:
+    outside = coder.size + np.uint64(1)
+    if coder.categorical:
+        for row in range(count):
+            value = values[row]
+            codes[which, row] = np.int64(value if -1.0 < value < coder.size else outside)
+        return
+    for row in range(count):
+        codes[which, row] = 0
+    # A binary search, each step of it for all rows, so that no row waits for its own last step.
+    span = outside
+    while span > 1:
+        half = span >> np.uint64(1)
+        middle = coder.first + half - np.uint64(1)
+        for row in range(count):
+            rank = codes[which, row]
+            codes[which, row] = rank + half * np.uint64(thresholds[middle + rank] < values[row])
+        span -= half
+    for row in range(count):
+        value = values[row]
+        code = outside + np.uint64(1) if abs(value) <= ZERO_THRESHOLD else codes[which, row]
+        codes[which, row] = outside if value != value else code
+
+
+@kernel
+def _sweep(
+    coders: Array, thresholds: Array, fills: Array, tables: Array, steps: Array, step_starts: Array,
+    is_deep: Array, exits: Array, exit_values: Array, splits: Array, words: Array,
+    leaf_values: Array, rows: Array, scores: Array, offset: int, leaves: Array | None,
+    values: Array, codes: Array, planes: Array, labels: Array,
+) -> None:  # fmt: skip
+    nodes = stack_int32(LANES)
+    active = stack_int32(LANES)
+    for start in range(0, len(rows), LANES):
+        count = np.uint64(min(LANES, len(rows) - start))
+        first_row, first_score = np.uint64(start), np.uint64(offset + start)
+        for which in range(len(coders)):
+            column = coders[which].column
+            for row in range(count):
+                values[row] = rows[first_row + row, column]
+            _encode(coders[which], thresholds, values, codes, which, count)
+
+        filled = 0
+        for tree in range(len(is_deep)):
+            while filled < len(fills) and fills[filled].tree == tree:
+                slot, coder, table = fills[filled].slot, fills[filled].coder, fills[filled].table
+                for row in range(count):
+                    planes[slot, row] = tables[table + codes[coder, row]]
+                filled += 1
+
+            first, stop = step_starts[tree], step_starts[tree + 1]
+            if CHECKED:
+                for step in range(first, stop):
+                    assert steps[step].slot < len(planes)
+            sweep_steps(steps, first, stop - first, planes, labels)
+
+            first_label, target = np.uint64(first + tree), np.uint64(tree % len(scores))
+            if leaves is None and not is_deep[tree]:
+                for row in range(count):
+                    scores[target, first_score + row] += exit_values[first_label + labels[row]]
+                continue
+            for row in range(count):
+                nodes[row] = exits[first_label + labels[row]]
+            if is_deep[tree]:
+                descend(splits, words, rows, nodes, active, count, start, 1)
+            for row in range(count):
+                leaf = np.uint32(~nodes[row])
+                if leaves is None:
+                    scores[target, first_score + row] += leaf_values[leaf]
+                else:
+                    leaves[first_row + row, tree] = leaf

@@ -1,0 +1,118 @@
+"""The model file: LightGBM's text format, version 4, and a line of our own that LightGBM skips.
+
+`docs/model-format.md` describes it.
+"""
+
+import json
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+
+from hornbeam.errors import ModelFileError
+from hornbeam.model.fields import damaged
+from hornbeam.model.forest import Forest
+from hornbeam.model.inspection import importance_of
+from hornbeam.model.pandas_categories import pandas_categorical
+from hornbeam.model.text_reader import FORMAT_VERSION, from_text
+from hornbeam.model.tree_text import write_tree
+from hornbeam.runtime.files import atomic_write
+
+__all__ = ["from_text", "load", "save", "to_text"]
+
+# LightGBM splits its lines at spaces, colons and equals signs, and pastes names and parameters
+# into JSON unescaped. Whatever would trip it is kept exactly in our own line instead.
+_UNSAFE_IN_NAME = re.compile(r'[\s\x00-\x1f\ud800-\udfff"\\,:=\[\]{}]')
+_SAFE_PARAMETER = re.compile(r"\w+: [\w .,+\-/\[\]]*", re.ASCII)
+
+
+def save(
+    forest: Forest,
+    path: str | os.PathLike[str],
+    start_round: int = 0,
+    num_rounds: int | None = None,
+    importance_type: str = "split",
+) -> None:
+    text = to_text(forest, start_round, num_rounds, importance_type)
+    with atomic_write(path) as file:
+        file.write(text.encode())
+
+
+def load(path: str | os.PathLike[str]) -> Forest:
+    try:
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise ModelFileError(f"Cannot read the model {path}: {error.strerror}.") from error
+    try:
+        try:
+            return from_text(content.decode())
+        except UnicodeDecodeError as error:
+            raise damaged(
+                content.count(b"\n", 0, error.start) + 1, "it is not UTF-8 text"
+            ) from None
+    except ModelFileError as error:
+        raise ModelFileError(f"{path}: {error}") from None
+
+
+def to_text(
+    forest: Forest,
+    start_round: int = 0,
+    num_rounds: int | None = None,
+    importance_type: str = "split",
+) -> str:
+    trees = forest.trees_of(start_round, num_rounds)
+    blocks = [write_tree(tree, index) for index, tree in enumerate(trees)]
+    names = _plain_names(forest.schema.names)
+    header = [
+        "tree",
+        "version=v4",
+        f"hornbeam_format={FORMAT_VERSION}",
+        f"num_class={forest.num_class}",
+        f"num_tree_per_iteration={forest.trees_per_round}",
+        "label_index=0",
+        f"max_feature_idx={len(names) - 1}",
+    ]
+    if forest.objective:
+        header.append(f"objective={forest.objective}")
+    if forest.average_output:
+        header.append("average_output")
+    header.append(f"feature_names={' '.join(names)}")
+    if forest.monotone_constraints:
+        header.append(f"monotone_constraints={' '.join(map(str, forest.monotone_constraints))}")
+    header.append(f"feature_infos={' '.join(forest.feature_infos or ['none'] * len(names))}")
+    header.append(f"tree_sizes={' '.join(str(len(block)) for block in blocks)}")
+
+    importance = np.floor(importance_of(trees, len(names), importance_type))
+    ranked = np.argsort(-importance, kind="stable")[: np.count_nonzero(importance)]
+    footer = ["end of trees", "", "feature_importances:"]
+    footer += [f"{names[feature]}={importance[feature]:.0f}" for feature in ranked]
+
+    own = {"schema": forest.schema.to_json(), "extras": forest.extras}
+    unsafe = {
+        k: v for k, v in forest.parameters.items() if not _SAFE_PARAMETER.fullmatch(f"{k}: {v}")
+    }
+    if unsafe:
+        own["parameters"] = unsafe
+    if listed := [f"[{k}: {v}]" for k, v in forest.parameters.items() if k not in unsafe]:
+        footer += ["", "parameters:", *listed, "", "end of parameters"]
+    footer += ["", f"hornbeam:{_json_line(own)}"]
+    footer += ["", f"pandas_categorical:{_json_line(pandas_categorical(forest.schema))}", ""]
+    return "\n".join(header) + "\n\n" + "".join(blocks) + "\n".join(footer)
+
+
+def _json_line(value: object) -> str:
+    return json.dumps(value, sort_keys=True).replace("=", "\\u003d")
+
+
+def _plain_names(names: list[str]) -> list[str]:
+    """Distinct names that LightGBM can hold. Those that it can hold as they are do not change."""
+    taken = set(names)
+    plain = []
+    for index, name in enumerate(names):
+        candidate = _UNSAFE_IN_NAME.sub("_", name) or "_"
+        while candidate != name and candidate in taken:
+            candidate += f"_{index}"
+        taken.add(candidate)
+        plain.append(candidate)
+    return plain

@@ -1,0 +1,167 @@
+"""Reading a model file, ours or LightGBM's. Whatever is wrong with it is an error with a line."""
+
+import json
+import re
+from typing import Any
+
+from hornbeam.columns.schema import Feature, Schema, first_repeated
+from hornbeam.errors import ModelFileError
+from hornbeam.model.feature_infos import parse_feature_info
+from hornbeam.model.fields import Fields, damaged
+from hornbeam.model.forest import Forest
+from hornbeam.model.output import link_of
+from hornbeam.model.pandas_categories import tie_categories
+from hornbeam.model.tree_text import read_tree
+
+FORMAT_VERSION = 1
+_LIGHTGBM_VERSIONS = ("v2", "v3", "v4")
+_MOST_CLASSES = 1 << 20
+
+_Lines = list[tuple[int, str]]
+
+
+def from_text(text: str) -> Forest:
+    header_lines, tree_blocks, footer, last_line = _sections(text)
+    header = Fields(header_lines, "the header", header_lines[0][0])
+    forest = _read_header(header)
+    num_features = header.integer("max_feature_idx", 0) + 1
+    names = header.words("feature_names", num_features)
+    forest.feature_infos = header.words("feature_infos", num_features)
+    try:
+        infos = [parse_feature_info(info) for info in forest.feature_infos]
+    except ValueError as error:
+        raise header.error("feature_infos", f"is unreadable ({str(error)[:100]})") from None
+    if header.text("monotone_constraints", ""):
+        signs = header.integers("monotone_constraints", num_features, -1, 1)
+        forest.monotone_constraints = signs.tolist()
+
+    if "tree_sizes" in header and len(header.text("tree_sizes").split()) != len(tree_blocks):
+        raise header.error("tree_sizes", f"does not list the {len(tree_blocks)} trees that follow")
+    if len(tree_blocks) % forest.trees_per_round:
+        raise header.error("num_class", f"does not divide the {len(tree_blocks)} trees that follow")
+    for index, block in enumerate(tree_blocks):
+        fields = Fields(block, f"tree {index}", block[0][0])
+        forest.trees.append(read_tree(fields, num_features))
+
+    forest.parameters = _read_parameters(footer, last_line)
+    categories = _json_after("pandas_categorical:", footer)
+    if "hornbeam_format" in header:
+        own = _json_after("hornbeam:", footer)
+        if own is None or categories is None:
+            raise damaged(last_line, "the file is cut short before its names and categories")
+        _read_own_line(forest, *own, num_features)
+        return forest
+
+    if (twice := first_repeated(names)) is not None:
+        raise header.error("feature_names", f"has {twice!r} twice")
+    declared = set(forest.parameters.get("categorical_feature", "").split(","))
+    features = tuple(
+        Feature(name, "category" if (info.values if info else str(index) in declared) else "number")
+        for index, (name, info) in enumerate(zip(names, infos, strict=True))
+    )
+    named = any(name != f"Column_{index}" for index, name in enumerate(names))
+    loose = _category_lists(*categories) if categories else ()
+    forest.schema = tie_categories(Schema(features, named, loose), forest.feature_infos)
+    return forest
+
+
+def _sections(text: str) -> tuple[_Lines, list[_Lines], _Lines, int]:
+    """The header, each tree and the rest, without blank lines; and the last line's number."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    stripped = (line.strip(" \t") for line in text.split("\n"))
+    lines = [(number, line) for number, line in enumerate(stripped, 1) if line]
+    if not lines or lines[0][1] != "tree":
+        number, found = (lines[0][0], repr(lines[0][1][:40])) if lines else (1, "nothing")
+        raise ModelFileError(
+            f"Line {number} holds {found}, but a model starts with 'tree'. Use a file written by "
+            "save_model, in Hornbeam or LightGBM."
+        )
+    blocks: list[_Lines] = [[]]
+    for place, entry in enumerate(lines):
+        if entry[1] == "end of trees":
+            return blocks[0], blocks[1:], lines[place + 1 :], lines[-1][0]
+        if entry[1].startswith("Tree="):
+            blocks.append([])
+        blocks[-1].append(entry)
+    raise damaged(lines[-1][0], "the file is cut short before 'end of trees'")
+
+
+def _read_header(header: Fields) -> Forest:
+    if header.text("version") not in _LIGHTGBM_VERSIONS:
+        raise header.error("version", f"is not one of {', '.join(_LIGHTGBM_VERSIONS)}")
+    if "hornbeam_format" in header and header.integer("hornbeam_format", 1) > FORMAT_VERSION:
+        raise ModelFileError(
+            f"The model is in format {header.text('hornbeam_format')}, but this Hornbeam reads "
+            f"formats up to {FORMAT_VERSION}. Upgrade Hornbeam."
+        )
+    classes = header.integer("num_class", 1, _MOST_CLASSES)
+    if header.integer("num_tree_per_iteration", 1) != classes:
+        raise header.error("num_tree_per_iteration", f"differs from num_class, {classes}")
+    objective = header.text("objective", "")
+    try:
+        link_of(objective)
+    except ValueError as error:
+        raise header.error("objective", f"cannot be used: {error}") from None
+    if objective.startswith("multiclass") and f"num_class:{classes}" not in objective.split():
+        raise header.error("objective", f"does not say num_class:{classes}")
+    return Forest(
+        trees_per_round=classes,
+        num_class=classes,
+        objective=objective,
+        average_output="average_output" in header,
+    )
+
+
+def _read_parameters(footer: _Lines, last_line: int) -> dict[str, str]:
+    lines = iter(footer)
+    if not any(line == "parameters:" for _, line in lines):
+        return {}
+    parameters: dict[str, str] = {}
+    for number, line in lines:
+        if line == "end of parameters":
+            return parameters
+        if match := re.fullmatch(r"\[(\w+): ?(.*)\]", line):
+            parameters[match[1]] = match[2]
+        elif number != last_line:
+            raise damaged(number, "expected '[name: value]' or 'end of parameters'")
+    raise damaged(last_line, "the file is cut short before 'end of parameters'")
+
+
+def _json_after(prefix: str, footer: _Lines) -> tuple[int, Any] | None:
+    """The number and content of the line that starts with `prefix`."""
+    for number, line in reversed(footer):
+        if line.startswith(prefix):
+            try:
+                return number, json.loads(line.removeprefix(prefix))
+            except (ValueError, RecursionError) as error:
+                raise damaged(number, f"what follows {prefix!r} is not JSON ({error})") from None
+    if footer and prefix.startswith(footer[-1][1]):
+        raise damaged(footer[-1][0], "the file is cut short")
+    return None
+
+
+def _read_own_line(forest: Forest, number: int, document: Any, num_features: int) -> None:
+    match document:
+        case {"schema": schema, "extras": dict(extras)}:
+            forest.schema, forest.extras = _schema(schema, number), extras
+        case _:
+            raise damaged(number, "expected a schema and extras")
+    if forest.num_features != num_features:
+        raise damaged(number, f"it has {forest.num_features} features, the header {num_features}")
+    parameters = document.get("parameters", {})
+    if not isinstance(parameters, dict) or not all(isinstance(v, str) for v in parameters.values()):
+        raise damaged(number, "its parameters are not text")
+    forest.parameters.update(parameters)
+
+
+def _category_lists(number: int, lists: Any) -> tuple[tuple[Any, ...], ...]:
+    document = {"named": True, "features": [], "loose_categories": [] if lists is None else lists}
+    return _schema(document, number).loose_categories
+
+
+def _schema(document: Any, number: int) -> Schema:
+    try:
+        return Schema.from_json(document)
+    except ModelFileError as error:
+        problem = str(error).rstrip(".")
+        raise damaged(number, problem[0].lower() + problem[1:]) from None

@@ -65,7 +65,7 @@ def convert(column: Column, target: DataType) -> Column:
         entries, indices = used_entries(column)
         return convert(entries, target).take(indices)
     if source in TEXT_TYPES:
-        return _parse(pc.ascii_trim_whitespace(column.cast(pa.large_string())), target)
+        return _parse(column.cast(pa.large_string()), target)
     if _is_moment(source):
         return _convert_moments(column, target)
     if source == pa.bool_():
@@ -96,7 +96,7 @@ def _kept(values: Array, converted: Array) -> Array:
         return np.asarray(np.isinf(converted) == np.isinf(values))
     kept: Array = converted.astype(values.dtype) == values
     if "f" not in (values.dtype.kind, converted.dtype.kind):
-        return kept & ((converted < 0) == (values < 0))
+        return np.asarray(kept & ((converted < 0) == (values < 0)))
     # Out of range, a conversion may saturate, and come back looking right.
     floats, integers = (values, converted) if values.dtype.kind == "f" else (converted, values)
     bounds = np.iinfo(integers.dtype)
@@ -104,18 +104,19 @@ def _kept(values: Array, converted: Array) -> Array:
 
 
 def _parse(text: Column, target: DataType) -> Column:
-    if target == pa.bool_():
-        return parsing.read_booleans(text)
     if pa.types.is_integer(target):
         return parsing.read_integers(text, target)
+    if pa.types.is_date(target):
+        return parsing.read_dates(text).cast(target)
+    text = pc.ascii_trim_whitespace(text)
+    if target == pa.bool_():
+        return parsing.read_booleans(text)
     if target == pa.float16():
         return convert(parsing.read_floats(text, pa.float64()), target)
     if pa.types.is_floating(target):
         return parsing.read_floats(text, target)
     if pa.types.is_decimal(target):
         return parsing.read_decimals(text, target)
-    if pa.types.is_date(target):
-        return parsing.read_dates(text).cast(target)
     shaped = pc.match_substring_regex(text, r"^\d{4}-\d\d-\d\d")
     return _cast_rows_that_can(null_unless(shaped, text), target)
 

@@ -1,8 +1,8 @@
 """Reading values from text. Each function gives null for a row that is not what it reads.
 
-The text is a large string column without surrounding white space. Arrow's readers stop at the
-first bad row without naming it, take `0xFF` for -1, and let long decimals wrap, so they are given
-only the rows that they read rightly.
+The text is a large string column, already trimmed but for integers and dates. Arrow's readers stop
+at the first bad row without naming it, take `0xFF` for -1, and let long decimals wrap, so they are
+given only the rows that they read rightly.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ from hornbeam.columns.casts.buffers import (
 from hornbeam.columns.casts.time_text import date_of_day, day_of_date
 from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 
-_PLUS, _MINUS, _ZERO = b"+-0"
+_PLUS, _MINUS, _ZERO, _SPACE, _TAB, _RETURN = b"+-0 \t\r"
 _FINITE = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _NOT_FINITE = r"(?i)^[+-]?(inf|infinity|nan)$"
 _FALSE_WORDS = ("false", "f", "no", "n", "0")
@@ -92,9 +92,23 @@ def read_dates(text: Column) -> Column:
 
 
 @inline
+def _is_space(byte: Scalar) -> Scalar:
+    return byte == _SPACE or _TAB <= byte <= _RETURN
+
+
+@inline
+def _trimmed(text: Array, start: Scalar, stop: Scalar) -> tuple[Scalar, Scalar]:
+    while start < stop and _is_space(text[np.uint64(start)]):
+        start += 1
+    while start < stop and _is_space(text[np.uint64(stop - 1)]):
+        stop -= 1
+    return start, stop
+
+
+@inline
 def _read_sign(text: Array, at: Scalar, stop: Scalar) -> tuple[Scalar, Scalar]:
-    negative = at < stop and text[at] == _MINUS
-    return negative, at + (negative or (at < stop and text[at] == _PLUS))
+    byte = text[np.uint64(at)] if at < stop else _ZERO
+    return byte == _MINUS, at + ((byte == _MINUS) | (byte == _PLUS))
 
 
 @inline
@@ -117,8 +131,8 @@ def _read_integers(
 ) -> None:
     """`lowest` is the magnitude of the least value allowed."""
     for row in range(len(bits)):
-        stop = offsets[row + 1]
-        negative, first = _read_sign(text, offsets[row], stop)
+        start, stop = _trimmed(text, offsets[row], offsets[row + 1])
+        negative, first = _read_sign(text, start, stop)
         magnitude, end = _read_digits(text, first, stop)
         accepted[row] = first < end == stop and magnitude <= (lowest if negative else highest)
         bits[row] = np.uint64(0) - magnitude if negative else magnitude
@@ -136,8 +150,8 @@ def _read_date_part(text: Array, at: Scalar, stop: Scalar) -> tuple[Scalar, Scal
 @kernel
 def _read_dates(offsets: Array, text: Array, days: Array, accepted: Array) -> None:
     for row in range(len(days)):
-        stop = offsets[row + 1]
-        negative, first = _read_sign(text, offsets[row], stop)
+        start, stop = _trimmed(text, offsets[row], offsets[row + 1])
+        negative, first = _read_sign(text, start, stop)
         digits, year_end = _read_digits(text, first, min(stop, first + 7))
         year = -np.int64(digits) if negative else np.int64(digits)
         month, end = _read_date_part(text, year_end, stop)

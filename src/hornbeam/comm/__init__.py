@@ -1,12 +1,24 @@
-"""Collectives."""
+"""Non-blocking collectives that are right for every operation, in one process, over TCP or MPI.
 
-import json
-import threading
-from typing import Any
+    def work(c):
+        request = c.iallreduce(counts, comm.SUM)
+        ...                                  # the call advances meanwhile
+        return request.wait()
 
-import numpy as np
+    results = launch.run(work, n_workers=4)
 
-from hornbeam.comm.ops import BAND, BOR, BXOR, LAND, LOR, LXOR, MAX, MIN, PROD, SUM, Array, Op
+From the top down: a `communicator` prepares a call (`reductions`, `exchanges`) as a program that
+runs `schedules`; the `router` matches its frames; the `engine` drives one of the `transports`.
+"""
+
+from hornbeam.comm.between import ROOT, InterCommunicator
+from hornbeam.comm.communicator import Communicator, single
+from hornbeam.comm.engine import Request, WaitTimeoutError
+from hornbeam.comm.mpi_job import from_mpi
+from hornbeam.comm.ops import BAND, BOR, BXOR, LAND, LOR, LXOR, MAX, MIN, PROD, SUM, Op
+from hornbeam.comm.rendezvous import Listener, new_secret
+from hornbeam.comm.tasks import Message
+from hornbeam.errors import CommError
 
 __all__ = [
     "BAND",
@@ -18,47 +30,17 @@ __all__ = [
     "MAX",
     "MIN",
     "PROD",
+    "ROOT",
     "SUM",
+    "CommError",
     "Communicator",
+    "InterCommunicator",
+    "Listener",
+    "Message",
     "Op",
+    "Request",
+    "WaitTimeoutError",
+    "from_mpi",
+    "new_secret",
     "single",
 ]
-
-
-class Communicator:
-    def __init__(self, rank: int, slots: list[Any], gate: threading.Barrier | None) -> None:
-        self.rank, self.size, self._slots, self._gate = rank, len(slots), slots, gate
-
-    def _swap(self, value: Any) -> list[Any]:
-        if self._gate is None:
-            return [value]
-        self._slots[self.rank] = value
-        self._gate.wait()
-        values = list(self._slots)
-        self._gate.wait()
-        return values
-
-    def allgather(self, a: Any) -> list[Array]:
-        return [part.copy() for part in self._swap(np.array(a))]
-
-    def allreduce(self, a: Any, op: Op = SUM, *, out: Array | None = None) -> Array:
-        total, *rest = self.allgather(a)
-        for part in rest:
-            op.combine(total, part, total)
-        if out is None:
-            return total
-        out[...] = total
-        return out
-
-    def bcast(self, a: Any, root: int = 0) -> Array:
-        return np.array(self._swap(np.array(a))[root])
-
-    def barrier(self) -> None:
-        self._swap(None)
-
-    def allgather_json(self, value: Any) -> list[Any]:
-        return [json.loads(text) for text in self._swap(json.dumps(value))]
-
-
-def single() -> Communicator:
-    return Communicator(0, [None], None)

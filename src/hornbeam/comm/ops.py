@@ -1,20 +1,18 @@
 """Reduction operations.
 
 An operation combines two equally shaped arrays of *elements*, which lie along the first axis.
-It must be associative and must treat each element by itself, because a large reduction hands it
-a slice of the elements at a time. The left operand always comes from the lower ranks, unless the
-operation is declared commutative.
+It must be associative and deterministic, and must treat each element by itself, because a large
+reduction hands it a slice of the elements at a time. The left operand always comes from the lower
+ranks, unless the operation is declared commutative.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from hornbeam.comm.arrays import Array, assign
 from hornbeam.errors import DataError, DataTypeError, ParameterError
-
-Array = NDArray[Any]
 
 
 class Op:
@@ -54,7 +52,7 @@ class Op:
             )
         if result.dtype != out.dtype:
             _check_conversion(result, out.dtype)
-        out[...] = result
+        assign(out, result)
 
 
 def _read_only(array: Array) -> Array:
@@ -68,8 +66,14 @@ def _check_conversion(result: Array, dtype: np.dtype[Any]) -> None:
     if result.dtype.kind == dtype.kind and dtype.kind in "fc":
         return
     is_integer = result.dtype.kind in "iu" and dtype.kind in "iu"
-    if is_integer or np.can_cast(result.dtype, dtype, "same_kind"):
-        if result.dtype.names or np.array_equal(result.astype(dtype), result):
+    if result.dtype.names == dtype.names and (
+        is_integer or np.can_cast(result.dtype, dtype, "same_kind")
+    ):
+        if dtype.names:
+            for name in dtype.names:
+                _check_conversion(result[name], dtype[name].base)
+            return
+        if result.dtype == dtype or np.array_equal(result.astype(dtype), result):
             return
     raise DataTypeError(
         f"the operation returned {result.dtype} values that do not fit its operands' {dtype}; "

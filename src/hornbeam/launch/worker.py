@@ -1,0 +1,100 @@
+"""The program of a rank that `launch.run` has started.
+
+It talks to its launcher through private pipes, never a socket: it reports its address, reads the
+job, and reports how the job ended.
+"""
+
+import contextlib
+import fcntl
+import os
+import pickle
+import select
+import signal
+import sys
+import traceback
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from typing import Any
+
+import cloudpickle
+
+from hornbeam.comm import Listener
+from hornbeam.comm.handshake import Address
+from hornbeam.launch.job import as_failure
+
+
+@dataclass(frozen=True)
+class Invitation:
+    rank: int
+    addresses: list[Address]
+    secret: bytes = field(repr=False)
+    options: dict[str, Any]
+    argv: list[str]
+
+
+@dataclass(frozen=True)
+class Report:
+    value: bytes | None
+    """The pickled result or exception; None for an exception that cannot be pickled."""
+    traceback: str | None = None
+
+
+def main(orders_fd: int, reports_fd: int, lifeline_fd: int) -> None:
+    for descriptor in (orders_fd, reports_fd, lifeline_fd):
+        os.set_inheritable(descriptor, False)
+    _die_with_launcher(lifeline_fd)
+    orders, reports = Connection(orders_fd, writable=False), Connection(reports_fd, readable=False)
+    listener = Listener()
+    reports.send(listener.address)
+    invitation: Invitation = orders.recv()
+    sys.argv = invitation.argv
+    try:
+        communicator = listener.connect(
+            invitation.rank, invitation.addresses, invitation.secret, **invitation.options
+        )
+    except Exception as error:
+        return reports.send(_report_of(error, invitation.rank))
+    try:
+        fn, arguments = orders.recv(), orders.recv()
+        report = Report(cloudpickle.dumps(fn(communicator, *arguments)))
+        _flush_output()
+        communicator.close()
+    except BaseException as error:
+        communicator.abort(error)
+        _flush_output()
+        report = _report_of(error, invitation.rank)
+    reports.send(report)
+    communicator.close()
+
+
+def _report_of(error: BaseException, rank: int) -> Report:
+    details = "".join(traceback.format_exception(error))
+    with contextlib.suppress(Exception):
+        pickled = cloudpickle.dumps(as_failure(error, rank))
+        pickle.loads(pickled)  # an exception with its own __init__ often cannot be rebuilt
+        return Report(pickled, details)
+    return Report(None, details)
+
+
+def _flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError, ValueError):
+            stream.flush()
+
+
+def _die_with_launcher(lifeline: int) -> None:
+    """Have the system kill this process group when the launcher's end of a pipe closes.
+
+    That needs no Python code to run here, so it ends a busy or stopped rank too, and it happens
+    even if the launcher is itself killed outright.
+    """
+    if sys.platform == "linux":
+        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+    else:
+        signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))
+    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
+    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    poll = select.poll()
+    poll.register(lifeline)
+    if poll.poll(0):  # it has closed already
+        os._exit(1)

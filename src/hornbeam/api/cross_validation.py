@@ -1,0 +1,134 @@
+"""`cv`: train one model for each fold, in step, and report the metrics' mean and spread."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from hornbeam.api.booster import Booster
+from hornbeam.api.callbacks import Callback
+from hornbeam.api.cv_booster import CVBooster
+from hornbeam.api.dataset import Dataset
+from hornbeam.api.errors import require_type
+from hornbeam.api.evaluation import EvalResult
+from hornbeam.api.rounds import plan_job, run_rounds
+from hornbeam.errors import DataError, ParameterError
+from hornbeam.params import main_name, parse_params, parse_values
+from hornbeam.params.names import RANKING_OBJECTIVES
+
+
+class _NotFoldsError(ParameterError, AttributeError):
+    """LightGBM's users catch this one as an AttributeError."""
+
+
+def cv(
+    params: dict[str, Any],
+    train_set: Dataset,
+    num_boost_round: int = 100,
+    folds: Any = None,
+    nfold: int = 5,
+    stratified: bool = True,
+    shuffle: bool = True,
+    metrics: str | list[str] | None = None,
+    feval: Any = None,
+    init_model: Any = None,
+    fpreproc: Any = None,
+    seed: int = 0,
+    callbacks: list[Callback] | None = None,
+    eval_train_metric: bool = False,
+    return_cvbooster: bool = False,
+) -> dict[str, Any]:
+    """Return `{"valid METRIC-mean": [...], "valid METRIC-stdv": [...]}`, with a value a round.
+
+    `folds` is a scikit-learn splitter or pairs of training and test rows. Without it there are
+    `nfold` folds, which keep queries whole in ranking. `fpreproc(train, test, params)` may return
+    other versions of the three for each fold. Early stopping cuts the lists at the best round.
+    """
+    require_type(train_set, Dataset, "train_set")
+    job = plan_job(params, num_boost_round, init_model, callbacks)
+    if metrics is not None:
+        job.params = {k: v for k, v in job.params.items() if main_name(k) != "metric"}
+        job.params["metric"] = metrics
+    values = {**parse_values(train_set.get_params()), **parse_values(job.params)}
+    config = parse_params(values)
+    train_set._build(values, None, job.init and job.init.schema)
+    if folds is None:
+        ranking = config.objective in RANKING_OBJECTIVES
+        folds = _default_folds(train_set, nfold, ranking, stratified, shuffle, seed)
+
+    models = CVBooster()
+    for train_rows, test_rows in _row_pairs(folds, train_set):
+        train, test, own = train_set.subset(train_rows), train_set.subset(test_rows), job.params
+        if fpreproc is not None:
+            train._build()
+            test._build()
+            train, test, own = fpreproc(train, test, dict(own))
+        booster = Booster.__new__(Booster)._start(own, train, None, job.init)
+        models.boosters.append(booster.set_train_data_name("train").add_valid(test, "valid"))
+    if not models.boosters:
+        raise ParameterError("folds is empty. A generator of folds can be used only once.")
+    train_set._free(config.linear_tree)
+
+    history: dict[str, Any] = {}
+
+    def evaluate() -> list[EvalResult]:
+        results = _summarise(models, feval, eval_train_metric)
+        for name, metric, mean, _, spread in results:
+            history.setdefault(f"{name} {metric}-mean", []).append(mean)
+            history.setdefault(f"{name} {metric}-stdv", []).append(spread)
+        return results
+
+    best, _ = run_rounds(job, models, evaluate)
+    if best:
+        for model in (models, *models.boosters):
+            model.best_iteration = best  # type: ignore[attr-defined]
+        history = {key: series[: best - job.rounds.start] for key, series in history.items()}
+    return history | ({"cvbooster": models} if return_cvbooster else {})
+
+
+def _summarise(models: CVBooster, feval: Any, with_training: bool) -> list[EvalResult]:
+    values: dict[tuple[str, str, bool], list[float]] = {}
+    for booster in models.boosters:
+        results = (booster.eval_train(feval) if with_training else []) + booster.eval_valid(feval)
+        for name, metric, value, maximize in (result[:4] for result in results):
+            values.setdefault((name, metric, maximize), []).append(value)
+    return [
+        EvalResult(name, metric, float(np.mean(by_fold)), maximize, float(np.std(by_fold)))
+        for (name, metric, maximize), by_fold in values.items()
+    ]
+
+
+def _default_folds(
+    data: Dataset, nfold: int, ranking: bool, stratified: bool, shuffle: bool, seed: int
+) -> Any:
+    """The folds that LightGBM would make, so that the two can be compared."""
+    size = data.num_data()
+    if not 2 <= nfold <= size:
+        raise ParameterError(f"nfold must be from 2 to the {size} rows, but is {nfold}.")
+    if ranking:
+        from sklearn.model_selection import GroupKFold
+
+        return GroupKFold(nfold)
+    if stratified:
+        from sklearn.model_selection import StratifiedKFold
+
+        if data.label is not None and (data.label % 1).any():
+            raise DataError("Stratified folds need class labels. Pass stratified=False.")
+        return StratifiedKFold(nfold, shuffle=shuffle, random_state=seed if shuffle else None)
+    rows = np.random.RandomState(seed).permutation(size) if shuffle else np.arange(size)
+    return [(np.setdiff1d(rows, test), test) for test in np.array_split(rows, nfold)]
+
+
+def _row_pairs(folds: Any, data: Dataset) -> Iterable[Any]:
+    if hasattr(folds, "split"):
+        size, sizes = data.num_data(), data.get_group()
+        queries = np.zeros(size, int) if sizes is None else np.repeat(np.arange(len(sizes)), sizes)
+        # Splitters that make no use of groups warn when they are given some.
+        uses_groups = sizes is not None or not type(folds).__module__.startswith("sklearn")
+        folds = folds.split(X=np.empty(size), y=data.label, groups=queries if uses_groups else None)
+    if not isinstance(folds, Iterable):
+        raise _NotFoldsError(
+            "folds must be a scikit-learn splitter or pairs of training and test rows, but is "
+            f"{folds!r}. For a number of folds, use nfold."
+        )
+    return folds

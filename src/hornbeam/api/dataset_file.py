@@ -1,0 +1,86 @@
+"""The file of `Dataset.save_binary`.
+
+It is the line `hornbeam-dataset VERSION`, then a NumPy `.npz` archive (a zip file, so each member
+has a checksum) with no pickles in it. The member `header` is JSON: the schema, the binning
+parameters and the fields' names. `bins.*` hold the binned table; `field.*` the label and so on.
+"""
+
+import json
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hornbeam.api.row_fields import FIELDS
+from hornbeam.columns.schema import Schema
+from hornbeam.data.binned import BinnedData
+from hornbeam.errors import DataError
+from hornbeam.params import parse_values
+from hornbeam.runtime.files import atomic_write
+from hornbeam.runtime.kernel import Array
+
+_MAGIC = b"hornbeam-dataset "
+_VERSION = b"1"
+_LIGHTGBM_MAGIC = b"______LightGBM_Binary_File_Token______"
+
+
+@dataclass(frozen=True)
+class StoredDataset:
+    binned: BinnedData
+    binning: dict[str, Any]
+    fields: dict[str, Array]
+
+
+def save_dataset(path: Any, stored: StoredDataset) -> None:
+    schema = stored.binned.schema.to_json()
+    header = json.dumps({"schema": schema, "binning": stored.binning, "fields": [*stored.fields]})
+    members: dict[str, Any] = {"header": np.frombuffer(header.encode(), np.uint8)}
+    members |= {f"bins.{name}": array for name, array in stored.binned.to_arrays().items()}
+    members |= {f"field.{name}": array for name, array in stored.fields.items()}
+    with atomic_write(path) as file:
+        file.write(_MAGIC + _VERSION + b"\n")
+        np.savez(file, **members)
+
+
+def is_dataset_file(path: Any) -> bool:
+    if not Path(path).is_file():
+        return False
+    with Path(path).open("rb") as file:
+        start = file.read(len(_LIGHTGBM_MAGIC))
+    if start == _LIGHTGBM_MAGIC:
+        raise DataError(
+            f"{path} is a binary dataset of LightGBM's, which Hornbeam cannot read. "
+            "Build the Dataset from the table and save it again."
+        )
+    return start.startswith(_MAGIC)
+
+
+def load_dataset(path: Any) -> StoredDataset:
+    with Path(path).open("rb") as file:
+        version = file.readline(100).removeprefix(_MAGIC).strip()
+        if version != _VERSION:
+            raise DataError(
+                f"{path} has dataset format {version.decode(errors='replace')!r}, and this "
+                f"Hornbeam reads format {_VERSION.decode()}. Upgrade, or build the Dataset again."
+            )
+        try:
+            with np.load(file, allow_pickle=False) as archive:
+                return _unpack(dict(archive))
+        except (
+            zipfile.BadZipFile, ValueError, LookupError, TypeError, EOFError, OSError, RuntimeError
+        ) as error:  # fmt: skip
+            raise DataError(
+                f"The dataset file {path} is damaged or cut short. Build the Dataset again."
+            ) from error
+
+
+def _unpack(members: dict[str, Array]) -> StoredDataset:
+    header = json.loads(members["header"].tobytes())
+    bins = {name.removeprefix("bins."): array for name, array in members.items()}
+    return StoredDataset(
+        BinnedData.from_arrays(Schema.from_json(header["schema"]), bins),
+        parse_values(header["binning"]),
+        {name: members[f"field.{name}"] for name in header["fields"] if name in FIELDS},
+    )

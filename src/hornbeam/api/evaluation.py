@@ -1,0 +1,78 @@
+"""The result of one metric on one dataset, and the user's own metrics and objectives."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from hornbeam.api.errors import ArgumentTypeError
+from hornbeam.errors import DataError
+
+Score: TypeAlias = tuple[str, float, bool]  # a metric's name, its value, whether higher is better
+
+
+class EvalResult(NamedTuple):
+    """Unpacks to four items, or in cross-validation to five."""
+
+    dataset_name: str
+    metric_name: str
+    metric_value: float
+    maximize: bool
+    metric_std_dev: float | None = None
+
+    def is_cv_result(self) -> bool:
+        return self.metric_std_dev is not None
+
+    def __len__(self) -> int:
+        return 5 if self.is_cv_result() else 4
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self[: len(self)])
+
+
+def custom_scores(feval: Any, predictions: Any, dataset: Any) -> list[Score]:
+    """Call one metric function or a list of them. Each returns a score or a list of scores."""
+    scores = []
+    for function in [feval] if callable(feval) else feval:
+        if function is None:
+            continue
+        result = function(predictions.copy(), dataset)
+        for score in result if isinstance(result, list) else [result]:
+            if not isinstance(score, tuple | list) or len(score) != 3:
+                raise ArgumentTypeError(
+                    "A metric function must return (name, value, is_higher_better) or a list of "
+                    f"such, but returned {score!r}."
+                )
+            scores.append((score[0], score[1], bool(score[2])))
+    return scores
+
+
+def custom_gradients(objective: Callable[..., Any], scores: Any, dataset: Any) -> tuple[Any, Any]:
+    """Call the user's objective. `scores` and both results have a row for each class."""
+    result = objective(by_row(scores).copy(), dataset)
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise ArgumentTypeError("An objective function must return (gradient, hessian).")
+    gradient, hessian = result
+    return _by_class(gradient, scores.shape, "gradient"), _by_class(
+        hessian, scores.shape, "hessian"
+    )
+
+
+def by_row(scores: Any) -> Any:
+    return scores[0] if len(scores) == 1 else scores.T
+
+
+def _by_class(values: Any, shape: tuple[int, int], what: str) -> Any:
+    array = np.asarray(values, dtype=np.float64)
+    classes, rows = shape
+    if array.shape not in ((classes * rows,), (rows, classes)):
+        expected = (rows,) if classes == 1 else (rows, classes)
+        raise DataError(
+            f"The objective function's {what} has shape {array.shape}, but must have {expected}."
+        )
+    array = np.array(array.T.reshape(shape), order="C")
+    if not (finite := np.isfinite(array).all(axis=0)).all():
+        raise DataError(
+            f"The objective function's {what} is not a finite number in row {finite.argmin()}."
+        )
+    return array

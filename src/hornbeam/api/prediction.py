@@ -1,0 +1,78 @@
+"""The general path of `Booster.predict`: any table or file, and every option."""
+
+from typing import Any
+
+import numpy as np
+
+from hornbeam.api.errors import ArgumentTypeError
+from hornbeam.api.sequence import SequenceSource, sequences_in
+from hornbeam.api.sources import is_path
+from hornbeam.columns.features import as_features
+from hornbeam.columns.source import FeatureSource
+from hornbeam.model.forest import Forest
+from hornbeam.model.predict import EarlyStop, predict
+from hornbeam.params import Config, parse_values
+from hornbeam.runtime.pool import thread_count
+
+
+def predict_table(
+    forest: Forest,
+    data: Any,
+    start_round: int,
+    num_rounds: int,
+    outputs: tuple[bool, bool, bool],
+    has_header: bool,
+    params: dict[str, Any],
+) -> Any:
+    """`outputs` holds the arguments `raw_score`, `pred_leaf` and `pred_contrib`."""
+    values = parse_values(params)
+    if has_header:
+        values["header"] = True
+
+    def option(name: str) -> Any:
+        return values.get(name, getattr(Config, name))
+
+    raw, leaf, contrib = outputs
+    kind: Any = "value"
+    if leaf or option("predict_leaf_index"):
+        kind = "leaf"
+    elif contrib or option("predict_contrib"):
+        kind = "contrib"
+    elif raw or option("predict_raw_score"):
+        kind = "raw"
+    early_stop = None
+    if option("pred_early_stop"):
+        early_stop = EarlyStop(option("pred_early_stop_freq"), option("pred_early_stop_margin"))
+    if option("predict_disable_shape_check"):
+        data = _with_width(data, forest.num_features)
+    threads = thread_count(option("num_threads"))
+    return predict(
+        forest,
+        _features(forest, data, values, threads),
+        kind=kind,
+        start_round=values.get("start_iteration_predict", start_round),
+        num_rounds=values.get("num_iteration_predict", num_rounds),
+        threads=threads,
+        early_stop=early_stop,
+    )
+
+
+def _features(forest: Forest, data: Any, values: dict[str, Any], threads: int) -> FeatureSource:
+    if is_path(data):
+        from hornbeam.columns.files import open_features  # loads PyArrow
+
+        return open_features(data, forest.schema, values)
+    if parts := sequences_in(data):
+        data = SequenceSource.of(parts)
+    elif hasattr(type(data), "create_valid"):
+        raise ArgumentTypeError("predict takes the table itself, not a Dataset made from it.")
+    return as_features(data, schema=forest.schema, threads=threads)
+
+
+def _with_width(data: Any, width: int) -> Any:
+    if hasattr(data, "tocsr"):
+        data = data.tocsr(copy=True)
+        data.resize(data.shape[0], width)
+    elif isinstance(data, np.ndarray) and data.ndim == 2:
+        data = np.pad(data[:, :width], [(0, 0), (0, max(width - data.shape[1], 0))])
+    return data

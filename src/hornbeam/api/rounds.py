@@ -1,0 +1,99 @@
+"""What `train` and `cv` share: settling the parameters, and the loop over rounds and callbacks."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from hornbeam.api.booster import Booster
+from hornbeam.api.callbacks import Callback, CallbackEnv, EarlyStopException
+from hornbeam.api.errors import ArgumentTypeError, require_type
+from hornbeam.api.evaluation import EvalResult
+from hornbeam.api.sources import is_path
+from hornbeam.api.stopping import early_stopping
+from hornbeam.errors import ParameterError
+from hornbeam.model.forest import Forest
+from hornbeam.params import PARAMETERS, main_name, parse_values, with_main_names
+from hornbeam.params.values import convert
+
+_UNDER_MAIN_NAME = ("objective", "num_iterations", "early_stopping_round")
+_STOPPING = ("early_stopping_min_delta", "first_metric_only", "verbosity")
+
+
+@dataclass
+class Job:
+    params: dict[str, Any]  # a copy of the user's, which callbacks see and may change
+    objective: Callable[..., Any] | None
+    init: Forest | None
+    callbacks: list[Callback]
+
+    @property
+    def rounds(self) -> range:
+        first = self.init.num_rounds if self.init else 0
+        return range(first, first + self.params["num_iterations"])
+
+
+def plan_job(
+    params: dict[str, Any],
+    num_boost_round: int,
+    init_model: Any,
+    callbacks: Iterable[Callback] | None,
+) -> Job:
+    require_type(params, dict, "params")
+    settled = with_main_names({k: v for k, v in params.items() if main_name(k) in _UNDER_MAIN_NAME})
+    params = {k: v for k, v in params.items() if main_name(k) not in _UNDER_MAIN_NAME} | settled
+    rounds = params.get("num_iterations", num_boost_round)
+    params["num_iterations"] = convert(PARAMETERS["num_iterations"], rounds)
+    if params["num_iterations"] == 0:
+        raise ParameterError("num_boost_round (num_iterations) must be > 0, but is 0.")
+    objective = params.get("objective")
+    if callable(objective):
+        params["objective"] = "none"
+    callbacks = list(callbacks or ())
+    if "early_stopping_round" in params:
+        callbacks.append(_stopping_from(params))
+    return Job(
+        params, objective if callable(objective) else None, _forest_of(init_model), callbacks
+    )
+
+
+def _stopping_from(params: dict[str, Any]) -> Callback:
+    values = parse_values({k: v for k, v in params.items() if main_name(k) in _STOPPING})
+    return early_stopping(
+        convert(PARAMETERS["early_stopping_round"], params["early_stopping_round"]),
+        first_metric_only=values.get("first_metric_only", False),
+        verbose=values.get("verbosity", 1) > 0,
+        min_delta=values.get("early_stopping_min_delta", 0.0),
+    )
+
+
+def _forest_of(init_model: Any) -> Forest | None:
+    if is_path(init_model):
+        init_model = Booster(model_file=init_model)
+    if init_model is not None and not isinstance(init_model, Booster):
+        raise ArgumentTypeError(
+            "init_model must be a Hornbeam Booster or the path of a model file, but is of type "
+            f"{type(init_model).__name__!r}."
+        )
+    return None if init_model is None else init_model._forest
+
+
+def run_rounds(
+    job: Job, model: Any, evaluate: Callable[[], list[EvalResult]]
+) -> tuple[int, list[EvalResult]]:
+    """Train `model`. Return its best round, counted from 1 (0 if none is), and those results."""
+    # Callbacks with no `order` of their own come first, in the order given.
+    ordered = sorted(job.callbacks, key=lambda callback: getattr(callback, "order", -1))
+    before = [each for each in ordered if getattr(each, "before_iteration", False)]
+    after = [each for each in ordered if not getattr(each, "before_iteration", False)]
+    rounds, results = job.rounds, []
+    try:
+        for number in rounds:
+            for callback in before:
+                callback(CallbackEnv(model, job.params, number, rounds.start, rounds.stop, None))
+            model.update(fobj=job.objective)
+            results = evaluate()
+            for callback in after:
+                callback(CallbackEnv(model, job.params, number, rounds.start, rounds.stop, results))
+    except EarlyStopException as stop:
+        return stop.best_iteration + 1, [EvalResult(*each) for each in stop.best_score or ()]
+    return 0, results

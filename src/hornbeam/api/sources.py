@@ -1,0 +1,128 @@
+"""Whatever `Dataset` and `predict` accept as data, opened as a `FeatureSource`."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hornbeam.api.sequence import SequenceSource, sequences_in
+from hornbeam.columns.matching import check_width, locate_features
+from hornbeam.columns.schema import Feature, Schema, merge_schemas
+from hornbeam.columns.source import Batch, FeatureSource
+from hornbeam.comm import Communicator
+from hornbeam.runtime.kernel import Array
+
+_FILE_FIELDS = ("label", "weight", "group", "init_score", "position")
+
+
+def is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def open_data(
+    data: Any, values: Mapping[str, Any], schema: Schema | None, label_given: bool
+) -> tuple[Any, dict[str, Any]]:
+    """`data` in a form that `as_features` takes, and the labels and such that a file brings."""
+    if is_path(data):
+        from hornbeam.columns.files import open_table  # loads PyArrow
+
+        table = open_table(data, values, schema=schema, label_given=label_given)
+        return table.source, {name: getattr(table, name) for name in _FILE_FIELDS}
+    if parts := sequences_in(data):
+        return SequenceSource.of(parts), {}
+    return data, {}
+
+
+def shared_schema(own: Schema, comm: Communicator) -> Schema:
+    if comm.size == 1:
+        return own
+    return merge_schemas([Schema.from_json(each) for each in comm.allgather_json(own.to_json())])
+
+
+def continued_schema(model: Schema, data: Schema) -> Schema:
+    """The schema under which `model` trains on: its own, with the new categories of `data` last."""
+    if model == data or model.loose_categories:
+        return model
+    if data.named:
+        positions = locate_features(model, data.names)
+    else:
+        check_width(model, len(data.features))
+        positions = list(range(len(data.features)))
+    pairs = zip(model.features, positions, strict=True)
+    return replace(model, features=tuple(_continued(old, data.features[at]) for old, at in pairs))
+
+
+def _continued(old: Feature, new: Feature) -> Feature:
+    if old.kind == "empty" or (old.kind == "number" and new.takes_numbers and new.is_categorical):
+        return replace(old, kind=new.kind, categories=new.categories)
+    if not old.is_categorical or old.categories is None or new.categories is None:
+        return old
+    # Values of another type are a mistake, not new categories. `as_features` will refuse them.
+    is_text = {isinstance(value, str) for value in old.categories} or {True, False}
+    unseen = (v for v in new.categories if v not in old.codes and isinstance(v, str) in is_text)
+    return replace(old, categories=(*old.categories, *unseen))
+
+
+@dataclass(frozen=True)
+class ChosenRows:
+    """The rows of `whole` at `indices`, which are in ascending order."""
+
+    whole: FeatureSource
+    indices: Array
+
+    @property
+    def schema(self) -> Schema:
+        return self.whole.schema
+
+    @property
+    def num_rows(self) -> int:
+        return len(self.indices)
+
+    def batches(self) -> Iterator[Batch]:
+        start = 0
+        for batch in self.whole.batches():
+            first, last = np.searchsorted(self.indices, [start, start + batch.num_rows])
+            rows = self.indices[first:last] - start
+            start += batch.num_rows
+            if len(rows):
+                yield Batch(len(rows), tuple(part[rows] for part in batch.parts))
+
+
+def take_raw(data: Any, indices: Array) -> Any:
+    """Rows of the user's table, in the table's own type."""
+    if parts := sequences_in(data):
+        chosen = ChosenRows(SequenceSource.of(parts), indices)
+        return np.concatenate([batch.parts[0] for batch in chosen.batches()])
+    if is_path(data):
+        return data
+    if hasattr(data, "iloc"):
+        return data.iloc[indices]
+    if hasattr(data, "column_names"):
+        return data.take(indices)
+    if hasattr(data, "tocsr"):
+        return data.tocsr()[indices]
+    if isinstance(data, list):
+        return np.vstack(data)[indices]
+    return data[indices]
+
+
+def join_raw(left: Any, right: Any, names: list[str]) -> Any:
+    """Two of the user's tables side by side, in the type of the first; None if there is no way."""
+    tables = (left, right)
+    if not all(
+        isinstance(t, np.ndarray) or hasattr(t, "tocsr") or hasattr(t, "iloc") for t in tables
+    ):
+        return None
+    if hasattr(left, "tocsr"):
+        from scipy import sparse
+
+        return sparse.hstack([left, sparse.csr_array(right)], format=left.format)
+    right = right.toarray() if hasattr(right, "tocsr") else right
+    if isinstance(left, np.ndarray):
+        return np.hstack([left, right])
+    import pandas as pd
+
+    beside = pd.concat([left, pd.DataFrame(right).set_axis(left.index)], axis=1)
+    return beside.set_axis(names, axis=1)

@@ -1,0 +1,64 @@
+"""`train`: the main way to make a model."""
+
+from collections import OrderedDict, defaultdict
+from typing import Any
+
+from hornbeam.api.booster import Booster
+from hornbeam.api.callbacks import Callback
+from hornbeam.api.dataset import Dataset
+from hornbeam.api.errors import require_type
+from hornbeam.api.evaluation import EvalResult
+from hornbeam.api.rounds import plan_job, run_rounds
+from hornbeam.comm import Communicator
+
+
+def train(
+    params: dict[str, Any],
+    train_set: Dataset,
+    num_boost_round: int = 100,
+    valid_sets: list[Dataset] | Dataset | None = None,
+    valid_names: list[str] | str | None = None,
+    feval: Any = None,
+    init_model: Any = None,
+    keep_training_booster: bool = False,
+    callbacks: list[Callback] | None = None,
+    *,
+    comm: Communicator | None = None,
+) -> Booster:
+    """Train for `num_boost_round` rounds, or for `num_iterations` if `params` has it.
+
+    `params["objective"]` may be a function `(raw_scores, train_set) -> (gradient, hessian)`, and
+    `feval` a function `(predictions, dataset) -> (name, value, is_higher_better)` or a list.
+
+    Unless `keep_training_booster` is set, the result holds no data and no rounds after the best.
+
+    With `comm`, every rank calls `train` with its own rows and gets the same model: the one that a
+    single process would get from all the rows, in rank order.
+    """
+    require_type(train_set, Dataset, "train_set")
+    job = plan_job(params, num_boost_round, init_model, callbacks)
+    datasets = [valid_sets] if isinstance(valid_sets, Dataset) else list(valid_sets or ())
+    names = [valid_names] if isinstance(valid_names, str) else list(valid_names or ())
+    for position, dataset in enumerate(datasets):
+        require_type(dataset, Dataset, f"Item {position} of valid_sets")
+
+    booster = Booster.__new__(Booster)._start(job.params, train_set, comm, job.init)
+    for position, dataset in enumerate(datasets):
+        if dataset is not train_set:
+            booster.add_valid(dataset, (names[position:] or [f"valid_{position}"])[0])
+        elif position < len(names):
+            booster.set_train_data_name(names[position])
+    measures_training = train_set in datasets
+
+    def evaluate() -> list[EvalResult]:
+        return (booster.eval_train(feval) if measures_training else []) + booster.eval_valid(feval)
+
+    booster.best_iteration = 0
+    booster.best_iteration, results = run_rounds(job, booster, evaluate)
+    booster.best_score = defaultdict(OrderedDict)
+    for dataset_name, metric, value, *_ in results:
+        booster.best_score[dataset_name][metric] = value
+    if not keep_training_booster:
+        forest = booster.free_dataset()._forest
+        forest.trees = forest.trees_of(0, booster.best_iteration)
+    return booster

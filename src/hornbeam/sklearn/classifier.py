@@ -1,0 +1,184 @@
+"""The classifier: labels of any type become class numbers, and come back from `predict`."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from hornbeam.columns.column import as_column
+from hornbeam.errors import DataError, ParameterError
+from hornbeam.params import main_name, parse_values
+from hornbeam.params.names import MULTICLASS_OBJECTIVES
+from hornbeam.runtime import log
+from hornbeam.runtime.kernel import Array
+from hornbeam.sklearn.model import LGBMModel
+
+# Either spelling of these metrics means the one that fits the number of classes.
+_TWIN_METRICS = {
+    f"{prefix}{loss}": loss for prefix in ("", "binary_", "multi_") for loss in ("logloss", "error")
+}
+
+
+class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
+    """Gradient-boosted trees that predict one of two or more classes."""
+
+    def fit(  # type: ignore[override]
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        init_score: Any = None,
+        eval_set: Any = None,
+        eval_names: list[str] | None = None,
+        eval_sample_weight: Any = None,
+        eval_class_weight: Any = None,
+        eval_init_score: Any = None,
+        eval_metric: Any = None,
+        feature_name: Any = "auto",
+        categorical_feature: Any = "auto",
+        callbacks: list[Any] | None = None,
+        init_model: Any = None,
+        *,
+        eval_X: Any = None,
+        eval_y: Any = None,
+    ) -> Self:
+        return super().fit(
+            X, y, sample_weight=sample_weight, init_score=init_score, eval_set=eval_set,
+            eval_names=eval_names, eval_sample_weight=eval_sample_weight,
+            eval_class_weight=eval_class_weight, eval_init_score=eval_init_score,
+            eval_metric=eval_metric, feature_name=feature_name,
+            categorical_feature=categorical_feature, callbacks=callbacks, init_model=init_model,
+            eval_X=eval_X, eval_y=eval_y,
+        )  # fmt: skip
+
+    def _study_labels(self, y: Array, init_model: Any) -> None:
+        _check_present(y)
+        classes = np.unique(y)
+        if len(y):
+            # Repeated, or scikit-learn would warn that nearly every label is distinct.
+            check_classification_targets(np.repeat(classes, 3))
+        if self._comm is not None:
+            shares = self._comm.allgather_json(classes.tolist())
+            classes = np.unique(np.array([value for share in shares for value in share], object))
+            classes = np.array(classes.tolist(), dtype=None if y.dtype.kind in "US" else y.dtype)
+        # Further training must number the classes as before, even if this batch lacks some.
+        self._classes: Array = getattr(init_model, "classes_", classes)
+
+    def _encode(self, y: Array) -> Array:
+        _check_present(y)
+        found, codes = np.unique(y, return_inverse=True)
+        known = {value: code for code, value in enumerate(self._classes.tolist())}
+        encoded: Array = np.array([known.get(value, -1) for value in found.tolist()], int)[codes]
+        if (encoded < 0).any():
+            row = int(encoded.argmin())
+            raise DataError(
+                f"The label of row {row} is {y[row : row + 1].tolist()[0]!r}, which is not a "
+                "class of the training set."
+            )
+        return encoded
+
+    def _class_weights(self, class_weight: Any, y: Array) -> Any:
+        codes = self._encode(y)
+        if class_weight != "balanced":
+            return compute_class_weight(class_weight, classes=self._classes, y=y)[codes]
+        counts = np.bincount(codes, minlength=len(self._classes))
+        if self._comm is not None:
+            counts = self._comm.allreduce(counts)
+        return counts.sum() / (np.count_nonzero(counts) * counts[codes])
+
+    def _default_objective(self) -> str:
+        return "multiclass" if len(self._classes) > 2 else "binary"
+
+    def _adapt(self, params: dict[str, Any]) -> None:
+        count = len(self._classes)
+        objective = parse_values({"objective": params["objective"]})["objective"]
+        if count > 2 and objective not in (*MULTICLASS_OBJECTIVES, "custom"):
+            raise ParameterError(
+                f"y has {count} classes, but objective {objective} can tell only two apart. "
+                "Leave objective unset, or use multiclass."
+            )
+        several = count > 2 or objective in MULTICLASS_OBJECTIVES
+        if several:
+            for key in [key for key in params if main_name(key) == "num_class"]:
+                del params[key]
+            params["num_class"] = max(count, 2)
+        prefix = "multi_" if several else "binary_"
+        params["metric"] = [
+            prefix + _TWIN_METRICS[name] if name in _TWIN_METRICS else name
+            for name in params["metric"]
+        ]
+
+    def predict(
+        self,
+        X: Any,
+        raw_score: bool = False,
+        start_iteration: int = 0,
+        num_iteration: int | None = None,
+        pred_leaf: bool = False,
+        pred_contrib: bool = False,
+        validate_features: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """The likeliest class of each row, unless scores, leaves or SHAP values are asked for."""
+        result = self.predict_proba(
+            X, raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib, **kwargs
+        )
+        if raw_score or pred_leaf or pred_contrib or callable(self._objective):
+            return result
+        return self._classes[result[:, : len(self._classes)].argmax(axis=1)]
+
+    def predict_proba(
+        self,
+        X: Any,
+        raw_score: bool = False,
+        start_iteration: int = 0,
+        num_iteration: int | None = None,
+        pred_leaf: bool = False,
+        pred_contrib: bool = False,
+        validate_features: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """A column for each of `classes_`, unless scores, leaves or SHAP values are asked for."""
+        result = super().predict(
+            X, raw_score, start_iteration, num_iteration, pred_leaf, pred_contrib, **kwargs
+        )
+        if raw_score or pred_leaf or pred_contrib:
+            return result
+        if callable(self._objective):
+            log.warning("These are raw scores: a custom objective defines no probabilities.")
+            return result
+        return result if result.ndim == 2 else np.column_stack([1 - result, result])
+
+    def decision_function(
+        self,
+        X: Any,
+        *,
+        start_iteration: int = 0,
+        num_iteration: int | None = None,
+        validate_features: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """Raw scores: one a row for two classes, else one for each class."""
+        scores = super().predict(X, True, start_iteration, num_iteration, **kwargs)
+        return scores[:, 1] - scores[:, 0] if scores.shape[1:] == (2,) else scores
+
+    @property
+    def classes_(self) -> Array:
+        self._require_fit()
+        return self._classes
+
+    @property
+    def n_classes_(self) -> int:
+        return len(self.classes_)
+
+
+def _check_present(y: Array) -> None:
+    if y.dtype.kind in "fO":
+        present = np.isfinite(y) if y.dtype.kind == "f" else as_column(y, "y").present()
+        if not present.all():
+            row = int(present.argmin())
+            raise DataError(
+                f"The label of row {row} is {y[row]}. Give it a class, or drop the row."
+            )

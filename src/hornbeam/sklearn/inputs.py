@@ -1,0 +1,97 @@
+"""The arguments of `fit`, checked as scikit-learn expects and sorted into sets of rows."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array, column_or_1d
+
+from hornbeam.api.dataset import Dataset
+from hornbeam.api.errors import ArgumentTypeError
+from hornbeam.columns.column import library_of
+from hornbeam.errors import DataError, ParameterError
+
+_OWN_DOOR = ("pandas", "polars", "pyarrow", "cupy")
+
+
+@dataclass
+class Rows:
+    """The training set, or one set to evaluate."""
+
+    X: Any
+    y: Any
+    weight: Any = None
+    class_weight: Any = None
+    init_score: Any = None
+    group: Any = None
+
+    def repeats(self, train: "Rows") -> bool:
+        pairs = zip(vars(self).values(), vars(train).values(), strict=True)
+        return all(ours is None or ours is theirs for ours, theirs in pairs)
+
+
+def evaluation_sets(eval_set: Any, eval_X: Any, eval_y: Any, **by_set: Any) -> list[Rows]:
+    """`by_set` has the other fields of `Rows`, each a list or a dict with an item for each set."""
+    if eval_set is not None and (eval_X is not None or eval_y is not None):
+        raise ParameterError("Give either eval_set, or eval_X and eval_y, but not both.")
+    if (eval_X is None) != (eval_y is None):
+        raise ParameterError("eval_X and eval_y go together. Give both.")
+    if isinstance(eval_X, tuple):
+        if not isinstance(eval_y, tuple) or len(eval_X) != len(eval_y):
+            raise ParameterError("eval_X and eval_y must be tuples of the same length.")
+        eval_set = list(zip(eval_X, eval_y, strict=True))
+    elif eval_X is not None:
+        eval_set = (eval_X, eval_y)
+    pairs = [eval_set] if isinstance(eval_set, tuple) else list(eval_set or ())
+    if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+        raise ArgumentTypeError("eval_set must be a list of (X, y) pairs.")
+    return [
+        Rows(X, y, **{name: _item(items, position, name) for name, items in by_set.items()})
+        for position, (X, y) in enumerate(pairs)
+    ]
+
+
+def _item(items: Any, position: int, name: str) -> Any:
+    if items is None or isinstance(items, dict):
+        return items.get(position) if items else None
+    if not isinstance(items, list | tuple):
+        argument = "eval_sample_weight" if name == "weight" else f"eval_{name}"
+        raise ArgumentTypeError(f"{argument} must be a list or dict, with an item for each set.")
+    return items[position] if position < len(items) else None
+
+
+def checked_table(X: Any, fewest_rows: int = 1) -> Any:
+    """Frames keep their names and types. Anything else becomes a matrix of numbers."""
+    if library_of(X) in _OWN_DOOR:
+        return X
+    if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.size:
+        return X
+    return check_array(
+        X, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=fewest_rows
+    )
+
+
+def checked_column(y: Any, estimator: Any) -> Any:
+    if y is None:
+        raise DataError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+    return column_or_1d(y.get() if library_of(y) == "cupy" else y, warn=True)
+
+
+def dataset_function(function: Callable[..., Any], what: str) -> Callable[[Any, Dataset], Any]:
+    """Adapt `function(y_true, y_pred[, weight[, group]])` to the form that `train` calls."""
+    arguments = inspect.signature(function).parameters.values()
+    count = sum(
+        each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD) for each in arguments
+    )
+    if count not in (2, 3, 4):
+        raise ArgumentTypeError(
+            f"{what} must take (y_true, y_pred) and perhaps weight and group, but takes {count} "
+            "arguments."
+        )
+    return lambda predictions, data: function(
+        *(data.get_label(), predictions, data.get_weight(), data.get_group())[:count]
+    )

@@ -56,7 +56,7 @@ def library_of(value: object) -> str:
 def native_numbers(array: Array) -> Array:
     """An array of booleans or real numbers in a type that kernels can read, copied only if not."""
     if isinstance(array, np.ma.MaskedArray):
-        return np.asarray(array.astype(np.float64).filled(np.nan))
+        return np.asarray(np.ma.filled(array.astype(np.float64), np.nan))
     dtype = array.dtype
     if dtype.kind == "b":
         return np.asarray(array).view(np.uint8)
@@ -193,7 +193,7 @@ def _from_arrow(array: Any, what: str) -> Column:
         return Column("time", _seconds(array.cast(pa.time64("ns")), "ns"))
     raise DataTypeError(
         f"{what} is of type {str(kind)[:60]}. Use numbers, booleans, text, categories or dates, "
-        "with one value to a cell."
+        "with one value to a cell, or leave it out."
     )
 
 

@@ -16,6 +16,7 @@ from hornbeam.columns.matching import (
     infer_feature,
     listed,
     locate_features,
+    place_loose_categories,
     suggestion,
 )
 from hornbeam.columns.matrices import as_device_array, as_host_array, as_matrix
@@ -288,26 +289,11 @@ def _from_frame(frame: Frame, schema: Schema, threads: int) -> MemorySource:
     if frame.matrix is not None and positions == list(range(len(frame.names))):
         return _from_matrix(native_numbers(frame.matrix), schema, None, None)
     columns = _each_column(lambda i: frame.column(positions[i]), len(positions), frame, threads)
-    features = _place_loose_categories(schema, columns)
+    features = place_loose_categories(schema, columns)
     values = _each_column(
         lambda i: feature_values(features[i], columns[i]), len(columns), frame, threads
     )
     return MemorySource(schema, frame.num_rows, (batch_of_columns(values, frame.num_rows),))
-
-
-def _place_loose_categories(schema: Schema, columns: list[Column]) -> Sequence[Feature]:
-    if not schema.loose_categories:
-        return schema.features
-    owners = [position for position, column in enumerate(columns) if column.levels is not None]
-    if len(owners) != len(schema.loose_categories):
-        raise DataError(
-            f"The model was trained on {len(schema.loose_categories)} category columns, but the "
-            f"table has {len(owners)}. Give the same columns the category type."
-        )
-    features = list(schema.features)
-    for position, categories in zip(owners, schema.loose_categories, strict=True):
-        features[position] = Feature(features[position].name, "ordinal", categories)
-    return features
 
 
 def batch_of_columns(columns: Sequence[Array], num_rows: int) -> Batch:

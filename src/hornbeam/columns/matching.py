@@ -25,7 +25,7 @@ def infer_feature(name: str, column: Column, declared: bool | None) -> Feature:
     """`declared` says whether `categorical_feature` lists the column; None if there is no list."""
     if column.levels is None:
         if declared and column.kind in TEMPORAL_KINDS:
-            return Feature(name, "category", sort_categories(_coded(column).used_levels()))
+            return Feature(name, "category", sort_categories(with_levels(column).used_levels()))
         return Feature(name, "category" if declared else column.kind)
     if column.kind == "ordinal" and not declared:
         return Feature(name, "ordinal", tuple(dict.fromkeys(column.levels)))
@@ -38,7 +38,7 @@ def infer_feature(name: str, column: Column, declared: bool | None) -> Feature:
 def feature_values(feature: Feature, column: Column) -> Array:
     """The numbers that trees compare for `column`. A category never seen before is missing."""
     if feature.categories is not None:
-        return _codes(feature, column if column.levels is not None else _coded(column))
+        return _codes(feature, with_levels(column))
     if column.levels is None and _comparable(feature.kind, column.kind):
         return column.values
     if feature.kind == "empty" or not column.present().any():
@@ -60,8 +60,10 @@ def _comparable(left: str, right: str) -> bool:
     )
 
 
-def _coded(column: Column) -> Column:
-    """A column of numbers or dates with its distinct values as levels."""
+def with_levels(column: Column) -> Column:
+    """The column as codes into its distinct values, if it is not that already."""
+    if column.levels is not None:
+        return column
     present = column.present()
     distinct, inverse = np.unique(column.values[present], return_inverse=True)
     codes = np.full(len(present), -1, dtype=np.int32)
@@ -133,6 +135,21 @@ def _noun(kind: str) -> str:
 
 def _short(value: Category) -> str:
     return repr(value[:40] if isinstance(value, str) else value)
+
+
+def place_loose_categories(schema: Schema, columns: list[Column]) -> Sequence[Feature]:
+    if not schema.loose_categories:
+        return schema.features
+    owners = [position for position, column in enumerate(columns) if column.levels is not None]
+    if len(owners) != len(schema.loose_categories):
+        raise DataError(
+            f"The model was trained on {len(schema.loose_categories)} category columns, but the "
+            f"table has {len(owners)}. Give the same columns the category type."
+        )
+    features = list(schema.features)
+    for position, categories in zip(owners, schema.loose_categories, strict=True):
+        features[position] = Feature(features[position].name, "ordinal", categories)
+    return features
 
 
 def underscored(name: str) -> str:

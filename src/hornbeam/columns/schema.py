@@ -44,6 +44,12 @@ class Feature:
     def codes(self) -> dict[Category, int]:
         return {value: code for code, value in enumerate(self.categories or ())}
 
+    @functools.cached_property
+    def padded_categories(self) -> dict[Category, str]:
+        """Values with spaces around them, by what is left of them in a text file."""
+        values = (value for value in self.categories or () if isinstance(value, str))
+        return {value.strip(): value for value in values if value != value.strip()}
+
 
 @dataclass(frozen=True)
 class Schema:

@@ -1,0 +1,246 @@
+"""A table file as a dataset: features that stream, and a label, weights and groups in memory."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hornbeam.columns.column import Array, as_column
+from hornbeam.columns.features import as_features, as_vector, declare
+from hornbeam.columns.files import side_files
+from hornbeam.columns.files.libsvm import LibSvmFile
+from hornbeam.columns.files.sources import ColumnSource, SparseSource, infer_features, type_to_read
+from hornbeam.columns.files.spellings import SURELY_MISSING
+from hornbeam.columns.files.table import TableFile, folded
+from hornbeam.columns.matching import check_width, feature_values, infer_feature, locate_features
+from hornbeam.columns.schema import Category, Feature, Schema
+from hornbeam.columns.source import FeatureSource
+from hornbeam.errors import DataError, ParameterError
+from hornbeam.runtime import log
+
+
+@dataclass(frozen=True)
+class FileTable:
+    """`group` holds the queries' sizes. With `classes`, `label` holds indices into it."""
+
+    source: FeatureSource
+    file: TableFile
+    label: Array | None = None
+    label_name: str = "label"
+    classes: tuple[Category, ...] | None = None
+    weight: Array | None = None
+    group: Array | None = None
+    init_score: Array | None = None
+    position: Array | None = None
+
+
+@dataclass(frozen=True)
+class Roles:
+    """The positions of the columns that are not features.
+
+    With `keep_places` all but the label stay in the schema, as empty features, so that features
+    are numbered as LightGBM numbers them. `label_type` is "category" for text whatever it looks
+    like, or "unread" for a label that is only in the way.
+    """
+
+    label: int | None = None
+    weight: int | None = None
+    group: int | None = None
+    ignored: frozenset[int] = frozenset()
+    keep_places: bool = False
+    label_type: str | None = None
+
+    @property
+    def vectors(self) -> list[int]:
+        label = None if self.label_type == "unread" else self.label
+        return [p for p in dict.fromkeys((label, self.weight, self.group)) if p is not None]
+
+
+def read_table(
+    file: TableFile, roles: Roles, schema: Schema | None = None, categorical: Any = None
+) -> FileTable:
+    """The table to train or validate on, with its side files."""
+    table = read_columns(file, roles, schema, categorical)
+    if table.source.num_rows == 0:
+        raise DataError(f"{file.pattern} has no rows.")
+    paths = [part.path for part in file.files]
+    beside: dict[str, Any] = side_files.read(paths, table.source.num_rows, file.options.encoding)
+    return replace(table, **beside)
+
+
+def read_columns(
+    file: TableFile, roles: Roles, schema: Schema | None = None, categorical: Any = None
+) -> FileTable:
+    if isinstance(file.files[0], LibSvmFile):
+        return _read_sparse(file, roles, schema, categorical)
+    wanted = file.declared_types()
+    if schema is None:
+        slots = _slots(file, roles)
+        unread = {roles.weight, roles.group, *roles.ignored}
+        places = [None if position in unread else position for position in slots]
+    else:
+        places = _places_of(schema, file, roles)
+        pairs = zip(places, schema.features, strict=True)
+        if not schema.loose_categories:
+            wanted |= {p: type_to_read(f) for p, f in pairs if p is not None and file.is_text}
+    if roles.weight is not None:
+        wanted[roles.weight] = "number"
+    if roles.group is not None:
+        wanted.setdefault(roles.group, "category")
+    if roles.label is not None and roles.label_type == "category":
+        wanted[roles.label] = "category"
+    used = [place for place in places if place is not None]
+    found = file.survey([*used, *roles.vectors], wanted, roles.vectors, find_levels=schema is None)
+    if schema is None:
+        inferred = infer_features(file, used, found, wanted)
+        features = [
+            replace(
+                inferred.get(slot, Feature("", "empty")),
+                name=file.names[slot] if file.named else f"Column_{index}",
+            )
+            for index, slot in enumerate(slots)
+        ]
+        schema = _declare(Schema(tuple(features), file.named), categorical, file)
+    vectors = {
+        position: pa.chunked_array(
+            [file.convert(cells, found.verdicts.get(position)) for cells in kept] or [pa.nulls(0)]
+        )
+        for position, kept in found.kept.items()
+    }
+    source = ColumnSource(schema, file, places, replace(found, kept={}, levels={}))
+    return _with_vectors(FileTable(source, file), roles, vectors, roles.label in wanted)
+
+
+def matches_by_position(file: TableFile, schema: Schema) -> bool:
+    return not file.named or not (schema.named or set(schema.names) <= set(file.names))
+
+
+def _slots(file: TableFile, roles: Roles, width: int | None = None) -> list[int]:
+    """The columns that have a place among the features, of which `width` are expected."""
+    gone = {roles.label}
+    if not roles.keep_places and file.named:
+        gone |= {roles.weight, roles.group, *roles.ignored}
+    if not roles.keep_places and (nameless := file.nameless - gone):
+        gone |= nameless
+        if holding := [position for position in sorted(nameless) if not file.is_blank(position)]:
+            log.warning(
+                f"Leaving out column {holding[0]} of {file.pattern}, which has no name and may be "
+                "a row index. Name it to use it."
+            )
+    slots = [position for position in range(len(file.names)) if position not in gone]
+    if slots and len(slots) != width and not file.named and file.is_blank(slots[-1]):
+        slots.pop()
+    if not slots:
+        raise DataError(
+            f"{file.pattern} has no column left to be a feature. It was read as {file.layout}; "
+            "if that is wrong, pass --delimiter."
+        )
+    return slots
+
+
+def _places_of(schema: Schema, file: TableFile, roles: Roles) -> list[int | None]:
+    needed = [feature for feature in schema.features if feature.kind != "empty"]
+    if not matches_by_position(file, schema):
+        found = iter(locate_features(Schema(tuple(needed)), file.names, folded))
+        return [None if feature.kind == "empty" else next(found) for feature in schema.features]
+    slots = _slots(file, roles, len(schema.features))
+    check_width(schema, len(slots))
+    return [None if f.kind == "empty" else p for p, f in zip(slots, schema.features, strict=True)]
+
+
+def _declare(schema: Schema, categorical: Any, file: TableFile) -> Schema:
+    if file.named and isinstance(categorical, list | tuple):
+        categorical = [
+            file.names[file.position(c)] if isinstance(c, str) else c for c in categorical
+        ]
+    declared = declare(schema, None, categorical)
+    pairs = zip(schema.features, declared.features, strict=True)
+    return replace(schema, features=tuple(a if a.kind == "empty" else b for a, b in pairs))
+
+
+def _with_vectors(
+    table: FileTable, roles: Roles, vectors: dict[int, Any], typed: bool
+) -> FileTable:
+    file = table.file
+    if roles.label in vectors and roles.label is not None:
+        table = _with_label(table, file.names[roles.label], vectors[roles.label], typed)
+    if roles.weight is not None:
+        what = f"The weight column {file.names[roles.weight]!r}"
+        weight = as_vector(vectors[roles.weight], what)
+        wrong = ~(np.isfinite(weight) & (weight >= 0))
+        refuse_rows(file, wrong, f"{what} is missing, negative or infinite")
+        table = replace(table, weight=weight)
+    if roles.group is not None:
+        what = f"The group column {file.names[roles.group]!r}"
+        column = as_column(vectors[roles.group], what)
+        refuse_rows(file, ~column.present(), f"{what} has no value")
+        queries = feature_values(infer_feature(what, column, None), column)
+        table = replace(table, group=_group_sizes(file, queries))
+    return table
+
+
+def _with_label(table: FileTable, name: str, cells: Any, typed: bool) -> FileTable:
+    what = f"The label column {name!r}"
+    column, classes = as_column(cells, what), None
+    refuse_rows(table.file, ~column.present(), f"{what} has no value")
+    if column.levels is None or not column.text_rows().any():
+        label = as_vector(cells, what).astype(np.float64, copy=False)
+        refuse_rows(table.file, np.isinf(label), f"{what} is infinite")
+    else:
+        feature = infer_feature(name, column, declared=True)
+        label, classes = feature_values(feature, column).astype(np.float64), feature.categories
+        for code, value in enumerate(() if typed else classes or ()):
+            if str(value).lower() in SURELY_MISSING:
+                fix = f"Remove the row, or pass --type {name}=category if that is a class"
+                refuse_rows(table.file, label == code, f"{what} has {value!r}", fix)
+    return replace(table, label=label, classes=classes, label_name=name)
+
+
+def refuse_rows(
+    file: TableFile, wrong: Array, fault: str, fix: str = "Correct or remove the row"
+) -> None:
+    if wrong.any():
+        others = int(wrong.sum()) - 1
+        more = f" and in {others} more row{'s' * (others > 1)}" if others else ""
+        raise DataError(f"{fault} on {file.place(int(np.argmax(wrong)))}{more}. {fix}.")
+
+
+def _group_sizes(file: TableFile, queries: Array) -> Array:
+    starts = np.flatnonzero(np.append(len(queries) > 0, queries[1:] != queries[:-1]))
+    returns = np.zeros(len(queries), dtype=bool)
+    returns[np.delete(starts, np.unique(queries[starts], return_index=True)[1])] = True
+    refuse_rows(file, returns, "An earlier query comes back", "Sort the rows by query")
+    return np.diff(starts, append=len(queries))
+
+
+def _read_sparse(
+    file: TableFile, roles: Roles, schema: Schema | None, categorical: Any
+) -> FileTable:
+    parts = [part for part in file.files if isinstance(part, LibSvmFile)]
+    if len(parts) < len(file.files):
+        raise DataError(f"Only some of the files of {file.pattern} are LibSVM.")
+    if roles.label or roles.ignored or (roles.weight, roles.group) != (None, None):
+        raise ParameterError(
+            f"{file.pattern} is LibSVM, whose lines hold a label and then features. Put weights "
+            "in a .weight file and groups in a .query file, and name no columns."
+        )
+    label = np.concatenate([part.label for part in parts])
+    width = max(1, *(part.width for part in parts))
+    if schema is None:
+        schema = declare(Schema.numbered(width), None, categorical)
+    elif width > len(schema.features):
+        log.warning(
+            f"{file.pattern} has indices up to {width - 1}, but the model's features end at "
+            f"{len(schema.features) - 1}. The others are ignored."
+        )
+    plain = SparseSource(Schema.numbered(len(schema.features)), len(label), parts)
+    table = FileTable(as_features(plain, schema=schema), file)
+    if roles.label not in roles.vectors:
+        return table
+    refuse_rows(file, ~np.isfinite(label), "The label is missing or infinite")
+    queries = np.concatenate([part.query for part in parts])
+    if (queries >= 0).any():
+        refuse_rows(file, queries < 0, "The qid is missing")
+        table = replace(table, group=_group_sizes(file, queries))
+    return replace(table, label=label)

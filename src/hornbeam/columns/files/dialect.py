@@ -1,0 +1,197 @@
+"""Where the table lies in a delimited file: DuckDB finds the dialect, and we find the header."""
+
+import csv
+import itertools
+import tempfile
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from hornbeam.columns.files import spellings
+from hornbeam.columns.files.options import ReadOptions
+from hornbeam.errors import DataError
+
+_MAX_CELL_CHARACTERS = 1 << 24
+_TOP_RECORDS = 30
+_SAMPLE_RECORDS = 200
+_NO_EXTENSIONS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quotes: bool
+    escape: str | None
+
+    def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
+        csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
+        return csv.reader(
+            lines,
+            delimiter=self.delimiter,
+            quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
+            escapechar=self.escape,
+            skipinitialspace=True,
+            strict=strict,
+        )
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`fields` is how many cells most rows have, which a trailing separator makes one too many."""
+
+    names: list[str]
+    named: bool
+    title_lines: int
+    lines_before_data: int
+    fields: int
+
+
+def find_dialect(sample: str, options: ReadOptions) -> Dialect:
+    import duckdb
+
+    lines = [line for line in sample.split("\n") if line.strip()]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        duckdb.connect(config={**_NO_EXTENSIONS, "threads": 1}) as database,
+    ):
+        # DuckDB reads few encodings and compressions, so it is shown the decoded sample.
+        copy = Path(folder, "sample.csv")
+        copy.write_bytes("\n".join(lines).encode(errors="replace") + b"\n")
+
+        def sniff(delimiter: str | None, ragged: bool) -> tuple[str, str, str, int] | None:
+            given = {"delim": delimiter} if delimiter else {}
+            query = (
+                "SELECT Delimiter, Quote, Escape, SkipRows FROM sniff_csv($file, all_varchar=true,"
+                f" comment='', null_padding=$ragged{', delim=$delim' * len(given)})"
+                " WHERE len(Columns) > 1"
+            )
+            try:
+                values = {"file": str(copy), "ragged": ragged, **given}
+                found = database.execute(query, values).fetchone()
+            except duckdb.Error:
+                return None
+            return found if found and found[3] <= (len(lines) - 1) * 0.8 else None
+
+        # Decimal commas pass for delimiters, so a tab or semicolon that fits as well is preferred.
+        rivals = [mark for mark in "\t;" if mark in sample]
+        candidates = [options.delimiter] if options.delimiter else [*rivals, None]
+        fitting = [found for mark in candidates if (found := sniff(mark, ragged=False))]
+        usual = [mark for mark in rivals if sum(mark in line for line in lines) > 0.9 * len(lines)]
+        best = min(fitting, key=lambda found: found[3], default=None)
+        if best is None or (usual and best[0] not in usual and best[3] > 0):
+            best = sniff(options.delimiter or next(iter(usual), None), ragged=True) or best
+    delimiter, quote, escape, _ = best or (options.delimiter or ",", '"', "", 0)
+    quotes = options.quotes
+    if quotes is None:
+        # Only tab-separated text is commonly written with no quoting at all.
+        quotes = delimiter != "\t" or quote == '"' or '"' not in sample
+    return Dialect(delimiter, quotes, "\\" if quotes and escape == "\\" else None)
+
+
+@dataclass(frozen=True)
+class _Record:
+    first_line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+def find_layout(path: Path, sample: str, dialect: Dialect, options: ReadOptions) -> Layout:
+    records = _records(sample, dialect, options.skip_lines or 0)
+    if not records:
+        raise DataError(f"{path} has no rows.")
+    counts = Counter(len(record.cells) for record in records[len(records) // 2 :])
+    fields = counts.most_common(1)[0][0]
+    top = records[: _TOP_RECORDS if options.skip_lines is None else 1]
+    header = None if options.header is False else _find_header(path, top, records, options)
+    if header is None:
+        titles = itertools.takewhile(lambda r: len(r.cells) == 1 < fields, top)
+        start = max((r.last_line for r in titles), default=options.skip_lines or 0)
+        return Layout([f"Column_{index}" for index in range(fields)], False, start, start, fields)
+    names = list(header.cells)
+    below = [record.cells for record in records if record.first_line > header.last_line]
+    while not names[-1] and not any(any(cells[len(names) - 1 :]) for cells in below):
+        names.pop()
+    return Layout(names, True, header.first_line - 1, header.last_line, max(fields, len(names)))
+
+
+def _records(sample: str, dialect: Dialect, skipped: int) -> list[_Record]:
+    reader = dialect.reader(line + "\n" for line in sample.split("\n")[:-1])
+    records, line = [], skipped
+    for cells in reader:
+        record = _Record(line + 1, skipped + reader.line_num, [cell.strip() for cell in cells])
+        line = record.last_line
+        if record.filled:
+            records.append(record)
+        if len(records) == _SAMPLE_RECORDS:
+            break
+    return records
+
+
+def _find_header(
+    path: Path, top: list[_Record], records: list[_Record], options: ReadOptions
+) -> _Record | None:
+    """The first record that fills the table's width, if it has words above the numbers."""
+    body = records[max(1, len(records) // 4) :]
+    used = len({index for record in body for index, cell in enumerate(record.cells) if cell})
+    looks = _looks(records, options)
+    numeric = [
+        index
+        for index, cells in enumerate(itertools.zip_longest(*(looks[r.first_line] for r in body)))
+        if cells.count("value") > cells.count("word")
+    ]
+
+    def above_numbers(record: _Record, look: str) -> list[str]:
+        seen = looks[record.first_line]
+        return [record.cells[i] for i in numeric if i < len(seen) and seen[i] == look]
+
+    def heads(record: _Record) -> bool:
+        return bool(above_numbers(record, "word")) or not numeric
+
+    chosen = top[0]
+    for earlier, record in itertools.pairwise(top):
+        # A title as wide as the table is told from the header by the empty line below it.
+        after_gap = record.first_line > earlier.last_line + 1 and bool(numeric)
+        is_title = chosen.filled < used - (not chosen.cells[0])
+        if (
+            heads(record)
+            and (len(record.cells) >= used and not above_numbers(record, "value"))
+            and (record.filled > chosen.filled if is_title else after_gap)
+            and record.filled >= chosen.filled
+        ):
+            chosen = record
+        elif not heads(record) and record.filled >= used:
+            break
+    if chosen is top[0] and len(chosen.cells) < used and chosen.filled <= max(1, used // 2):
+        chosen = next((record for record in top if len(record.cells) >= used), chosen)
+    if options.header:
+        return chosen
+    if not body:
+        return None if "value" in looks[chosen.first_line] else chosen
+    numbers = above_numbers(chosen, "value")
+    if heads(chosen) and (len(set(numbers)) < len(numbers) or not all(map(str.isdigit, numbers))):
+        raise DataError(
+            f"Line {chosen.first_line} of {path} has both words and numbers above columns of "
+            f"numbers ({above_numbers(chosen, 'word')[0][:40]!r}, {numbers[0]!r}). Say whether it "
+            "names the columns with --header or --no-header."
+        )
+    return chosen if heads(chosen) else None
+
+
+def _looks(records: list[_Record], options: ReadOptions) -> dict[int, list[str]]:
+    """For each record's first line, whether each cell is a "value", a "word" or "missing"."""
+    cells = pa.array([cell for record in records for cell in record.cells], pa.string())
+    absent = spellings.means_missing(cells, options.missing)
+    parsed = spellings.is_value(cells)
+    looks = (
+        "missing" if gone else "value" if value else "word"
+        for gone, value in zip(absent.tolist(), parsed.tolist(), strict=True)
+    )
+    return {r.first_line: list(itertools.islice(looks, len(r.cells))) for r in records}

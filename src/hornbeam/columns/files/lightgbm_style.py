@@ -1,0 +1,120 @@
+"""Opening a file as LightGBM's parameters describe it: `header`, `label_column` and the like."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from hornbeam.columns.files.datasets import (
+    FileTable,
+    Roles,
+    matches_by_position,
+    read_columns,
+    read_table,
+)
+from hornbeam.columns.files.delimited import DelimitedFile
+from hornbeam.columns.files.libsvm import LibSvmFile
+from hornbeam.columns.files.options import ReadOptions
+from hornbeam.columns.files.table import TableFile, open_file
+from hornbeam.columns.schema import Schema
+from hornbeam.columns.source import FeatureSource
+from hornbeam.errors import DataError, DataTypeError
+from hornbeam.runtime.pool import thread_count
+
+Pattern = str | os.PathLike[str]
+
+
+def open_table(
+    pattern: Pattern,
+    params: Mapping[str, Any] | None = None,
+    *,
+    schema: Schema | None = None,
+    options: ReadOptions | None = None,
+    label_given: bool = False,
+) -> FileTable:
+    """A dataset whose label is column 0 unless `label_column` says otherwise.
+
+    `label_given` says that the caller has labels, so that a file with names need not hold any.
+    """
+    params = params or {}
+    file = _open(pattern, params, options, schema)
+    label = params.get("label_column")
+    unlabelled = label_given and file.named and not label and not params.get("header")
+    roles = roles_of(file, params, None if unlabelled else _numbered(file, label or 0))
+    if label_given:
+        roles = replace(roles, label_type="unread")
+    table = read_table(file, roles, schema, params.get("categorical_feature") or None)
+    if table.classes is not None:
+        raise DataTypeError(
+            f"The label column {table.label_name!r} of {file.pattern} holds text, such as "
+            f"{table.classes[0]!r}. Choose another with label_column=name:COLUMN, or use "
+            "`hornbeam train`, which takes text labels."
+        )
+    return table
+
+
+def open_features(
+    pattern: Pattern,
+    schema: Schema,
+    params: Mapping[str, Any] | None = None,
+    options: ReadOptions | None = None,
+) -> FeatureSource:
+    """A file's rows as `schema`'s features. It may hold the label too, and with names anything."""
+    params = params or {}
+    file = _open(pattern, params, options, schema)
+    roles, spare = Roles(), len(file.names) - len(schema.features)
+    if (
+        spare > 0
+        and matches_by_position(file, schema)
+        and not isinstance(file.files[0], LibSvmFile)
+    ):
+        label = params.get("label_column")
+        named_unasked = file.named and not params.get("header")
+        if not label and spare == 1 and (named_unasked or file.is_blank(len(file.names) - 1)):
+            raise DataError(
+                f"{file.pattern} has one column more than the model has features, and no names "
+                "to match them by. Say which is the label, as in label_column=0, or remove it."
+            )
+        roles = Roles(_numbered(file, label or 0), label_type="unread")
+    return read_columns(file, roles, schema).source
+
+
+def _open(
+    pattern: Pattern, params: Mapping[str, Any], options: ReadOptions | None, schema: Schema | None
+) -> TableFile:
+    options = options or ReadOptions()
+    if options.header is None and params.get("header") is not None:
+        options = replace(options, header=bool(params["header"]))
+    file = open_file(pattern, options)
+    is_delimited = isinstance(file.files[0], DelimitedFile)
+    if is_delimited and options.header is None and not file.named and schema and schema.named:
+        # Names such as 2023 and 2024 look like data, except to someone who expects them.
+        first_row = next(file.raw_batches(range(len(file.names)))).columns
+        if set(schema.names) <= {(cells[0].as_py() or "").strip() for cells in first_row}:
+            file = open_file(pattern, replace(options, header=True))
+    file.threads = thread_count(params.get("num_threads"))
+    return file
+
+
+def _numbered(file: TableFile, column: Any) -> int:
+    """A column given by number, or as name:NAME."""
+    if str(column).isdecimal() and int(column) < len(file.names):
+        return int(column)
+    return file.position(str(column).removeprefix("name:"))
+
+
+def roles_of(file: TableFile, params: Mapping[str, Any], label: int | None) -> Roles:
+    def find(column: Any) -> int:
+        # LightGBM's numbers do not count the label's column.
+        if label is not None and str(column).isdecimal() and int(column) >= label:
+            column = int(column) + 1
+        return _numbered(file, column)
+
+    weight, group = (params.get(f"{role}_column", "") for role in ("weight", "group"))
+    return Roles(
+        label,
+        None if weight == "" else find(weight),
+        None if group == "" else find(group),
+        frozenset(map(find, params.get("ignore_column", ()))),
+        keep_places=True,
+    )

@@ -1,0 +1,112 @@
+"""A file's columns as features, converted one batch at a time on every pass."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hornbeam.columns.column import Array, Column
+from hornbeam.columns.features import batch_of_columns
+from hornbeam.columns.files.libsvm import LibSvmFile
+from hornbeam.columns.files.raw import RawBatch
+from hornbeam.columns.files.table import Survey, TableFile
+from hornbeam.columns.matching import (
+    feature_values,
+    infer_feature,
+    place_loose_categories,
+    with_levels,
+)
+from hornbeam.columns.schema import Feature, Schema, merge_schemas, sort_categories
+from hornbeam.columns.source import Batch
+from hornbeam.runtime.pool import run_tasks
+
+
+@dataclass(frozen=True)
+class ColumnSource:
+    """`places` has each feature's position in the file, or None for one that is not read."""
+
+    schema: Schema
+    file: TableFile
+    places: Sequence[int | None]
+    found: Survey
+
+    @property
+    def num_rows(self) -> int:
+        return self.found.num_rows
+
+    def batches(self) -> Iterator[Batch]:
+        return map(self._convert, self.file.raw_batches([p for p in self.places if p is not None]))
+
+    def _convert(self, batch: RawBatch) -> Batch:
+        cells = dict(zip((p for p in self.places if p is not None), batch.columns, strict=True))
+        threads = self.file.threads if batch.num_rows > 1000 else 1
+
+        def read(index: int) -> Column:
+            if (place := self.places[index]) is None:
+                return Column("empty", np.broadcast_to(np.nan, batch.num_rows))
+            return self.file.column(cells[place], place, self.found)
+
+        columns = run_tasks(read, len(self.places), threads)
+        features = place_loose_categories(self.schema, columns)
+        return batch_of_columns(list(map(self._values, features, columns)), batch.num_rows)
+
+    def _values(self, feature: Feature, column: Column) -> Array:
+        if self.file.is_text and column.levels is not None and feature.padded_categories:
+            padded, known = feature.padded_categories, feature.codes
+            levels = [v if v in known else padded.get(v, v) for v in column.levels]
+            column = replace(column, levels=levels)
+        return feature_values(feature, column)
+
+
+@dataclass(frozen=True)
+class SparseSource:
+    schema: Schema
+    num_rows: int
+    parts: Sequence[LibSvmFile]
+
+    def batches(self) -> Iterator[Batch]:
+        for part in self.parts:
+            for rows in part.sparse_rows(len(self.schema.features)):
+                yield Batch(len(rows.lines), (rows.matrix,))
+
+
+def type_to_read(feature: Feature) -> str:
+    """The type that a column of text needs, to be matched with this feature."""
+    if feature.categories is not None:
+        is_text = not feature.categories or any(isinstance(v, str) for v in feature.categories)
+        return "category" if is_text else "number"
+    return {"date": "date", "timestamp": "date", "time": "time"}.get(feature.kind, "number")
+
+
+def infer_features(
+    file: TableFile, positions: Sequence[int], found: Survey, wanted: Mapping[int, str]
+) -> dict[int, Feature]:
+    """The feature that each of the surveyed columns makes."""
+    features, coded = {}, []
+    for position in positions:
+        name = file.names[position]
+        if position in found.levels:
+            features[position] = Feature(name, "category", sort_categories(found.levels[position]))
+        elif position in found.verdicts:
+            features[position] = Feature(name, found.verdicts[position].kind)
+        else:
+            column = file.empty_column(position, found)
+            if column.levels is None and wanted.get(position) != "category":
+                features[position] = Feature(name, column.kind)
+            else:
+                features[position] = Feature(name, "empty")
+                coded.append(position)
+    for batch in file.raw_batches(coded) if coded else ():
+        for position, cells in zip(coded, batch.columns, strict=True):
+            column = with_levels(file.column(cells, position, found))
+            seen = infer_feature(file.names[position], column, position in wanted or None)
+            both = [Schema((features[position],)), Schema((seen,))]
+            if seen.kind == "ordinal" and features[position].categories not in (
+                None,
+                seen.categories,
+            ):
+                # Parts of the file disagree about the order, so the column has none.
+                wanted = {**wanted, position: "category"}
+                both = [Schema((replace(s.features[0], kind="category"),)) for s in both]
+            features[position] = merge_schemas(both).features[0]
+    return features

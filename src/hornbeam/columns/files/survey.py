@@ -1,0 +1,329 @@
+"""Deciding what a column of text is, from all of its cells, and converting it accordingly.
+
+`Evidence` counts, batch by batch, the cells that each reading fits. `decide` then names the one
+reading that fits them all, calls the column a category, or says why neither would be safe.
+"""
+
+import contextlib
+import re
+import shlex
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hornbeam.columns.column import Array
+from hornbeam.columns.files import spellings
+from hornbeam.columns.files.options import ReadOptions
+from hornbeam.columns.files.spellings import READINGS, READINGS_OF_KIND
+from hornbeam.errors import DataError
+from hornbeam.runtime import log
+
+Place = Callable[[int], str]
+
+_NUMBER_START = re.compile(r"[-+]?\.?\d[-+.\deE]*")
+_AMOUNT = r"[-+(]*[$€£¥₹]? ?-?\d[\d.,' ]*(?:[%$€£¥₹)-]| ?\pL{1,3}| \pL+|°[CF]?)?"
+_SETTLED_BY = {"number": "--decimal . or --decimal ,", "date": "--date-order dmy, mdy or ymd"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str
+    place: str
+
+    def __str__(self) -> str:
+        return f"{self.text[:40]!r} on {self.place}"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A feature's kind, the Arrow type that holds it, and the reading that gets there from text."""
+
+    kind: str
+    type: Any
+    reading: str | None = None
+    loses_digits: bool = False
+
+
+class Distinct:
+    """The distinct values of many arrays, merged often enough to stay near their final size."""
+
+    def __init__(self) -> None:
+        self._arrays: list[Any] = []
+
+    def add(self, values: Any) -> None:
+        self._arrays.append(values.cast(pa.large_string()))
+        if sum(map(len, self._arrays)) > 2 * len(self._arrays[0]):
+            self._arrays = [self.values()]
+
+    def values(self) -> Any:
+        return pc.unique(pa.chunked_array(self._arrays, pa.large_string())).drop_null()
+
+
+class Evidence:
+    def __init__(self, missing: tuple[str, ...], known_category: bool = False) -> None:
+        self._missing, self._known_category = missing, known_category
+        self.present = 0
+        self.fits: Counter[str] = Counter()
+        self.misfits: dict[str, Cell] = {}
+        # A cell that two readings both fit, with different results.
+        self.conflicts: dict[tuple[str, str], Cell] = {}
+        self.digits_only = self.fits_int64 = self.dates_only = True
+        self.zero_padded = self.zoned = False
+        # Batches that some reading fits whole are not collected: their values may be countless.
+        self.distinct, self.distinct_is_complete = Distinct(), True
+
+    def observe(self, cells: Any, place: Place) -> None:
+        if self._known_category:
+            self.distinct.add(pc.unique(cells))
+            return
+        if cells.null_count == len(cells) or self._observe_plain_numbers(cells, place):
+            return
+        encoded = cells.dictionary_encode()
+        text = pc.utf8_trim_whitespace(encoded.dictionary)
+        codes = np.asarray(encoded.indices.fill_null(len(text)))
+        counts = np.bincount(codes, minlength=len(text))[: len(text)]
+        present = ~spellings.means_missing(text, self._missing)
+        self.present += int(counts[present].sum())
+
+        def first(levels: Array) -> Cell:
+            level = int(np.argmax(levels))
+            return Cell(text[level].as_py(), place(int(np.argmax(codes == level))))
+
+        candidates = pc.if_else(present, text, None)
+        parsed, some_reading_fits = self._parse(candidates), False
+        for reading in READINGS:
+            fits = np.asarray(parsed[reading].is_valid()) if reading in parsed else present & False
+            self.fits[reading] += int(counts[fits].sum())
+            if (present & ~fits).any():
+                if reading not in self.misfits:
+                    self.misfits[reading] = first(present & ~fits)
+            elif present.any():
+                some_reading_fits = True
+        for pair in ((".", ","), ("dmy", "mdy"), ("dmy", "ymd"), ("mdy", "ymd")):
+            if pair not in self.conflicts and set(pair) <= set(parsed):
+                differ = np.asarray(pc.not_equal(*map(parsed.get, pair)).fill_null(False))
+                if differ.any():
+                    self.conflicts[pair] = first(differ)
+        self._observe_digits(candidates)
+        if any(self.fits[order] for order in READINGS_OF_KIND["date"]):
+            self.dates_only &= not pc.any(pc.match_substring(text, ":")).as_py()
+            self.zoned = self.zoned or spellings.has_zone(text)
+        if some_reading_fits:
+            self.distinct_is_complete = False
+        else:
+            self.distinct.add(text)
+
+    def _parse(self, text: Any) -> dict[str, Any]:
+        """The results of the readings that could fit a cell, of those worth trying."""
+        kinds = ["boolean"]
+        if spellings.matches(text, r".*\d.*|.?inf(?:inity)?").any():
+            kinds.append("number")
+        if spellings.matches(text, r"\d+:.*").any():
+            kinds.append("time")
+        if spellings.matches(text, r"\d+[-/.]\d+[-/.]\d.*|.*[a-z]{3}.*\d\d.*").any():
+            kinds.append("date")
+        return {name: READINGS[name](text) for kind in kinds for name in READINGS_OF_KIND[kind]}
+
+    def _observe_plain_numbers(self, cells: Any, place: Place) -> bool:
+        """The common case, at the speed of one cast."""
+        numbers = None if self._missing else _plain_numbers(cells)
+        if numbers is None:
+            return False
+        present = ~np.isnan(numbers.to_numpy(zero_copy_only=False))
+        if "," not in self.misfits and pc.any(pc.match_substring(cells, ".")).as_py():
+            # Whether 1.234 could be a thousand is for the general way to find, from a few cells.
+            rows = np.flatnonzero(np.asarray(pc.match_substring(cells, ".").fill_null(False)))[:50]
+            rows = rows[np.asarray(READINGS[","](cells.take(rows)).is_null())]
+            if not len(rows):
+                return False
+            self.misfits[","] = Cell(cells[int(rows[0])].as_py(), place(int(rows[0])))
+        count, row = int(present.sum()), int(np.argmax(present))
+        self.present += count
+        self.fits["."] += count
+        if "," not in self.misfits:
+            self.fits[","] += count
+        for reading in READINGS.keys() - READINGS_OF_KIND["number"] - self.misfits.keys():
+            self.misfits[reading] = Cell(cells[row].as_py(), place(row))
+        if self.digits_only:
+            self._observe_digits(cells if present.all() else cells.filter(present))
+        self.distinct_is_complete = False
+        return True
+
+    def _observe_digits(self, text: Any) -> None:
+        if not self.digits_only or text.null_count == len(text):
+            return
+        self.digits_only = pc.all(pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))).as_py()
+        if self.digits_only:
+            lengths = pc.binary_length(text)
+            padded = pc.and_(pc.starts_with(text, "0"), pc.greater(lengths, 1))
+            self.zero_padded |= pc.any(padded).as_py()
+            if pc.max(lengths).as_py() > 18:
+                try:
+                    text.cast(pa.int64())
+                except pa.ArrowInvalid:
+                    self.fits_int64 = False
+
+    def fitting(self, kind: str) -> list[str]:
+        return [reading for reading in READINGS_OF_KIND[kind] if reading not in self.misfits]
+
+
+def _plain_numbers(cells: Any) -> Any:
+    """The cells as float64 if all are written as a program would, else None."""
+    # A cast that fails is slow, so one cell is tried first.
+    first = next((cell.as_py() for cell in cells[:100] if cell.is_valid), "0")
+    if _NUMBER_START.fullmatch(first):
+        with contextlib.suppress(pa.ArrowInvalid):
+            return cells.cast(pa.float64())
+    return None
+
+
+def conventions(columns: list[Evidence], delimiter: str) -> dict[str, str]:
+    """By kind, the reading that the options name, or that every telling column of a file shows."""
+    chosen = {}
+    for kind in _SETTLED_BY:
+        shown = {fitting[0] for column in columns if len(fitting := column.fitting(kind)) == 1}
+        if len(shown) == 1:
+            chosen[kind] = shown.pop()
+    # Where semicolons part the cells, 1.234 is as likely to be a thousand.
+    if "number" not in chosen and delimiter != ";":
+        chosen["plain"] = "."
+    return chosen
+
+
+def decide(
+    name: str, evidence: Evidence, wanted: str | None, usual: dict[str, str], options: ReadOptions
+) -> Verdict:
+    """`wanted` is the type that the user or a model asks for; `usual` is from `conventions`."""
+    if wanted == "category":
+        return Verdict("category", pa.string())
+    if evidence.present == 0:
+        words = [word for word in evidence.distinct.values().to_pylist() if word]
+        several = wanted is None and len(set(words) - set(options.missing)) > 1
+        return Verdict("category", pa.string()) if several else Verdict("empty", pa.null())
+    given = {"number": options.decimal, "date": options.date_order}
+    kinds = [wanted] if wanted else list(READINGS_OF_KIND)
+    if wanted in ("number", "boolean"):
+        kinds = ["number", "boolean"] if evidence.fits["boolean"] == 0 else ["boolean", "number"]
+    allowed = {
+        reading: kind
+        for kind in kinds
+        for reading in READINGS_OF_KIND[kind]
+        if given.get(kind) in (None, reading)
+    }
+    for kind in kinds:
+        if fitting := [reading for reading in evidence.fitting(kind) if reading in allowed]:
+            return _verdict(kind, _choose(name, kind, fitting, evidence, usual), evidence, wanted)
+    best = max(allowed, key=lambda reading: evidence.fits[reading])
+    if wanted is not None or any(evidence.fitting(kind) for kind in kinds):
+        kind = wanted or next(kind for kind in kinds if evidence.fitting(kind))
+        best = best if wanted else given[kind] or best
+        raise DataError(
+            f"Column {name!r} must hold {kind}s, but has {evidence.misfits[best]}. Correct the "
+            "cell, or name the word that stands for no value with --missing."
+        )
+    return Verdict("category", pa.string(), best)
+
+
+def _choose(
+    name: str, kind: str, fitting: list[str], evidence: Evidence, usual: dict[str, str]
+) -> str:
+    conflict = next((c for pair, c in evidence.conflicts.items() if {*pair} <= {*fitting}), None)
+    if conflict is None:
+        return fitting[0]
+    if usual.get(kind) in fitting:
+        return usual[kind]
+    if kind == "number" and "plain" in usual and "," not in conflict.text:
+        return "."
+    raise DataError(
+        f"Column {name!r} can be read in two ways: see {conflict}. "
+        f"Say which is meant with {_SETTLED_BY[kind]}."
+    )
+
+
+def _verdict(kind: str, reading: str, evidence: Evidence, wanted: str | None) -> Verdict:
+    if kind == "number" and evidence.digits_only:
+        if evidence.zero_padded and wanted is None:
+            return Verdict("category", pa.string(), "zeros")
+        if not evidence.fits_int64:
+            return Verdict(kind, pa.float64(), reading, loses_digits=wanted is None)
+        return Verdict(kind, pa.int64(), reading)
+    if kind == "date" and not evidence.dates_only:
+        return Verdict("timestamp", pa.timestamp("us", "UTC" if evidence.zoned else None), reading)
+    types = {"number": pa.float64(), "date": pa.date32(), "boolean": pa.bool_()}
+    return Verdict(kind, types.get(kind, pa.time64("us")), reading)
+
+
+def check_mostly_values(name: str, evidence: Evidence, verdict: Verdict) -> None:
+    """The part of `check_category` that needs no list of the column's values."""
+    if verdict.reading in READINGS and evidence.fits[verdict.reading] >= 0.9 * evidence.present:
+        raise _stray_word(name, evidence, verdict.reading)
+
+
+def _stray_word(name: str, evidence: Evidence, reading: str) -> DataError:
+    stray = evidence.misfits[reading]
+    return DataError(
+        f"Column {name!r} holds {_kind_of(reading)}s, except for {stray}. Correct the cell, read "
+        f"it as no value with --missing {shlex.quote(stray.text[:40])}, or pass "
+        f"--type {shlex.quote(f'{name}=category')}."
+    )
+
+
+def _kind_of(reading: str) -> str:
+    return next(kind for kind, readings in READINGS_OF_KIND.items() if reading in readings)
+
+
+def check_category(name: str, evidence: Evidence, verdict: Verdict, levels: Any) -> None:
+    """Refuse a category that looks like numbers or dates with a few cells gone wrong."""
+    reading, as_category = verdict.reading, f"--type {shlex.quote(f'{name}=category')}"
+    if reading == "zeros" and len(levels) > 32:
+        log.warning(
+            f"Column {name!r} is read as {len(levels)} categories because of its leading zeros. "
+            f"Pass --type {shlex.quote(f'{name}=number')}, or {as_category} to confirm."
+        )
+    if reading is None or reading == "zeros":
+        return
+    kind = _kind_of(reading)
+    levels = levels.filter(~spellings.means_missing(levels, ()))
+    share, stray = evidence.fits[reading] / evidence.present, evidence.misfits[reading]
+    fitting = len(levels) - READINGS[reading](levels).null_count if share else 0
+    words = len(levels) - fitting
+    if share >= 0.9 or (share > 0.5 and words <= 2) or (fitting > 10 and words <= 5):
+        raise _stray_word(name, evidence, reading)
+    amounts = levels.filter(spellings.matches(levels, _AMOUNT))
+    units = pc.unique(pc.replace_substring_regex(amounts, r"[-+()\d.,' ]", ""))
+    if len(levels) > 10 and len(amounts) >= 0.9 * len(levels) and len(units) <= 2:
+        raise DataError(
+            f"Column {name!r} holds numbers with a unit or a sign that is not understood, such as "
+            f"{stray}. Write them as plain numbers, or pass {as_category}."
+        )
+    if share > 0.5:
+        log.warning(
+            f"Column {name!r} is read as {len(levels)} categories, though {share:.0%} of its cells "
+            f"are {kind}s; one that is not is {stray}. Pass {as_category} to confirm."
+        )
+
+
+def convert(cells: Any, verdict: Verdict, missing: tuple[str, ...]) -> Any:
+    if verdict.kind == "empty":
+        return pa.nulls(len(cells))
+    if verdict.kind == "category":
+        text = pc.utf8_trim_whitespace(cells)
+        return pc.if_else(pc.is_in(text, pa.array(["", *missing])), None, text)
+    whole = verdict.type == pa.int64()
+    if not missing and (verdict.reading == "." or whole):
+        numbers = _plain_numbers(cells)
+        if numbers is not None and not whole:
+            return numbers
+        if numbers is not None and not pc.any(pc.is_nan(numbers)).as_py():
+            return cells.cast(verdict.type)
+    assert verdict.reading is not None
+    encoded = cells.dictionary_encode()
+    text = pc.utf8_trim_whitespace(encoded.dictionary)
+    text = pc.if_else(spellings.means_missing(text, missing), None, text)
+    values = text if whole else READINGS[verdict.reading](text)
+    return values.cast(verdict.type).take(encoded.indices)

@@ -1,0 +1,300 @@
+"""One or more files as a single table whose columns each have one type."""
+
+import functools
+import os
+import re
+import unicodedata
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from hornbeam.columns.column import Column, as_column
+from hornbeam.columns.files import survey
+from hornbeam.columns.files.delimited import DelimitedFile
+from hornbeam.columns.files.formats import expand, open_raw
+from hornbeam.columns.files.options import ReadOptions
+from hornbeam.columns.files.raw import RawBatch, RawFile
+from hornbeam.columns.files.survey import Evidence, Verdict
+from hornbeam.columns.matching import listed, locate_features, suggestion
+from hornbeam.columns.schema import Feature, Schema, first_repeated
+from hornbeam.errors import DataError
+from hornbeam.runtime.pool import run_tasks, thread_count
+
+# A table whose cells take no more than this is parsed once and kept.
+KEPT_BYTES = 1 << 26
+
+_TEXT = Verdict("category", pa.string())
+
+
+def folded(name: str) -> str:
+    """A name without the differences that people do not mean: case, spacing and Unicode form."""
+    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass found. `verdicts` covers the columns that are read from text.
+
+    `levels` has the values of those that are categories, and `kept` the raw cells asked for.
+    """
+
+    num_rows: int
+    verdicts: dict[int, Verdict]
+    levels: dict[int, list[str]]
+    kept: dict[int, list[Any]]
+
+
+def open_file(pattern: str | os.PathLike[str], options: ReadOptions | None = None) -> "TableFile":
+    options = options or ReadOptions()
+    return TableFile(os.fspath(pattern), [open_raw(p, options) for p in expand(pattern)], options)
+
+
+class TableFile:
+    def __init__(self, pattern: str, files: list[RawFile], options: ReadOptions) -> None:
+        self.pattern, self.files, self.options = pattern, files, options
+        first = max(files, key=lambda file: len(file.names)) if not files[0].named else files[0]
+        self.named, self.layout = first.named, first.layout
+        self.nameless = {position for position, name in enumerate(first.names) if not name}
+        self.names = _filled(first.names)
+        if not self.names:
+            raise DataError(f"{pattern} has no rows.")
+        if (twice := first_repeated(self.names)) is not None:
+            raise DataError(
+                f"{first.path} has several columns named {twice!r}. Rename them, or pass "
+                "--no-header if the first line is not a header."
+            )
+        self._first, self.is_text = first, first.types is None
+        self._stamps = [_stamp(file) for file in files]
+        self._kept: tuple[list[int], list[RawBatch]] | None = None
+        self.threads = thread_count()
+
+    def position(self, name: str) -> int:
+        """Of the column with this name, in any letter case, or failing that with this number."""
+        if name in self.names:
+            return self.names.index(name)
+        alike = [index for index, other in enumerate(self.names) if folded(other) == folded(name)]
+        if len(alike) == 1:
+            return alike[0]
+        if not alike and name.isdecimal() and int(name) < len(self.names):
+            return int(name)
+        if not self.named:
+            raise DataError(
+                f"{self.pattern} has no column {name!r}: it has no header, so its columns are "
+                f"numbered 0 to {len(self.names) - 1}. Pass --header if it does have one."
+            )
+        raise DataError(
+            f"{self.pattern} has no column {name!r}."
+            + (suggestion(name, self.names) or f" Its columns are {listed(self.names, 20)}.")
+        )
+
+    def stored_type(self, position: int) -> Any:
+        """The column's Arrow type in the files, or None where they hold only text."""
+        if self.is_text:
+            return None
+        found = [file.types[at[position]] for file, at in self._aligned if file.types]
+        try:
+            schemas = [pa.schema([("column", kind)]) for kind in found]
+            return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+        except pa.ArrowException:
+            raise DataError(
+                f"Column {self.names[position]!r} has different types in the files of "
+                f"{self.pattern}: {', '.join(sorted(set(map(str, found))))}. Convert them to one."
+            ) from None
+
+    def declared_types(self) -> dict[int, str]:
+        return {self.position(name): kind for name, kind in self.options.types.items()}
+
+    def survey(
+        self,
+        positions: Sequence[int],
+        wanted: Mapping[int, str],
+        keep: Collection[int] = (),
+        find_levels: bool = True,
+    ) -> Survey:
+        """Read every row, to count them and to type the columns of text among `positions`."""
+        is_text = self.is_text
+        textual = [p for p in positions if is_text or self._holds_text(p, wanted.get(p))]
+        # Where a model supplies the categories, their columns have nothing left to tell.
+        settled = {p for p in textual if wanted.get(p, is_text or "category") == "category"}
+        settled = set() if find_levels else settled
+        evidence = {
+            position: Evidence(self.options.missing, wanted.get(position) == "category")
+            for position in textual
+            if position not in settled
+        }
+        read = list(dict.fromkeys(positions if is_text else [*evidence, *keep]))
+        kept: dict[int, list[Any]] = {position: [] for position in keep}
+        held: list[RawBatch] = []
+        num_rows = size = 0
+        for batch in self.raw_batches(read):
+            cells = dict(zip(read, batch.columns, strict=True))
+            self._observe(evidence, cells, batch)
+            for position in keep:
+                kept[position].append(cells[position])
+            num_rows += batch.num_rows
+            size += sum(column.nbytes for column in batch.columns)
+            held = [*held, batch] if is_text and size <= KEPT_BYTES else []
+        if held:
+            self._kept = read, held
+        # A string column of a typed format stays text unless it is asked to be something else.
+        verdicts = self._decide(
+            {p: e for p, e in evidence.items() if is_text or p in wanted}, wanted
+        )
+        verdicts |= {p: _stored_text(e) for p, e in evidence.items() if p not in verdicts}
+        levels = self._levels(evidence, verdicts)
+        return Survey(num_rows, verdicts | dict.fromkeys(settled, _TEXT), levels, kept)
+
+    def _holds_text(self, position: int, wanted: str | None) -> bool:
+        kind = self.stored_type(position)
+        if pa.types.is_dictionary(kind) and wanted not in (None, "category"):
+            kind = kind.value_type
+        return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+    def is_blank(self, position: int) -> bool:
+        cells = (batch.columns[0] for batch in self.raw_batches([position]))
+        trimmed = (self.convert(c, _TEXT if self.is_text else None) for c in cells)
+        return all(column.null_count == len(column) for column in trimmed)
+
+    def _observe(
+        self, evidence: dict[int, Evidence], cells: dict[int, Any], batch: RawBatch
+    ) -> None:
+        pairs = [(found, cells[position]) for position, found in evidence.items()]
+        run_tasks(
+            lambda i: pairs[i][0].observe(_as_string(pairs[i][1]), batch.place),
+            len(pairs),
+            self.threads if batch.num_rows > 1000 else 1,
+        )
+
+    def _decide(
+        self, evidence: dict[int, Evidence], wanted: Mapping[int, str]
+    ) -> dict[int, Verdict]:
+        first = self._first
+        delimiter = first.dialect.delimiter if isinstance(first, DelimitedFile) else ""
+        telling = [found for p, found in evidence.items() if wanted.get(p) != "category"]
+        usual = survey.conventions(telling, delimiter)
+        return {
+            position: survey.decide(
+                self.names[position], found, wanted.get(position), usual, self.options
+            )
+            for position, found in evidence.items()
+        }
+
+    def _levels(
+        self, evidence: dict[int, Evidence], verdicts: dict[int, Verdict]
+    ) -> dict[int, list[str]]:
+        categories = [position for position in verdicts if verdicts[position].kind == "category"]
+        again = [position for position in categories if not evidence[position].distinct_is_complete]
+        for position in again:
+            survey.check_mostly_values(self.names[position], evidence[position], verdicts[position])
+        for batch in self.raw_batches(again) if again else ():
+            for position, cells in zip(again, batch.columns, strict=True):
+                evidence[position].distinct.add(pc.unique(_as_string(cells)))
+        levels = {}
+        for position in categories:
+            found, verdict = evidence[position], verdicts[position]
+            values = found.distinct.values()
+            trimmed = pc.unique(survey.convert(values, _TEXT, self.options.missing)).drop_null()
+            survey.check_category(self.names[position], found, verdict, trimmed)
+            levels[position] = self.convert(values, verdict).drop_null().unique().to_pylist()
+        return levels
+
+    def convert(self, cells: Any, verdict: Verdict | None) -> Any:
+        if verdict is None:
+            return cells
+        if verdict.kind == "category" and not self.is_text:
+            named = pa.array(self.options.missing, pa.string())
+            cells = _as_string(cells)
+            return pc.if_else(pc.is_in(cells, named), None, cells) if len(named) else cells
+        return survey.convert(_as_string(cells), verdict, self.options.missing)
+
+    def column(self, cells: Any, position: int, found: Survey) -> Column:
+        converted = self.convert(cells, found.verdicts.get(position))
+        return as_column(converted, f"Column {self.names[position]!r}")
+
+    def empty_column(self, position: int, found: Survey) -> Column:
+        """No rows of the column: enough to learn its kind, or that it cannot be a feature."""
+        return self.column(pa.nulls(0, self.stored_type(position) or pa.string()), position, found)
+
+    def raw_batches(self, positions: Sequence[int]) -> Iterator[RawBatch]:
+        if self._kept is not None and set(positions) <= set(self._kept[0]):
+            index = {position: at for at, position in enumerate(self._kept[0])}
+            for batch in self._kept[1]:
+                yield replace(batch, columns=[batch.columns[index[p]] for p in positions])
+            return
+        types = [self.stored_type(position) for position in positions]
+        for (file, at), stamp in zip(self._aligned, self._stamps, strict=True):
+            for batch in file.batches([at[position] for position in positions]):
+                if _stamp(file) != stamp:
+                    raise DataError(f"{file.path} changed while it was being read.")
+                pairs = zip(batch.columns, types, strict=True)
+                columns = [c if kind in (None, c.type) else c.cast(kind) for c, kind in pairs]
+                yield replace(batch, columns=columns)
+
+    def place(self, row: int) -> str:
+        """Where a row of the table is in its file, found by reading up to it."""
+        for batch in (batch for file in self.files for batch in file.batches([])):
+            if row < batch.num_rows:
+                return batch.place(row)
+            row -= batch.num_rows
+        raise IndexError(row)
+
+    def record_batches(self, as_text: Collection[str] = ()) -> Any:
+        """The whole table as a `RecordBatchReader`. Text formats keep `as_text` columns as text."""
+        positions = range(len(self.names))
+        plain = set(map(self.position, as_text))
+        wanted, verdicts = self.declared_types(), {}
+        if self.is_text:
+            typed = [position for position in positions if position not in plain]
+            verdicts = dict.fromkeys(plain, _TEXT) | self.survey(typed, wanted).verdicts
+        elif wanted:
+            verdicts = self.survey(list(wanted), wanted).verdicts
+        # Whole numbers too long for any Arrow integer are identifiers, and keep all their digits.
+        verdicts |= {p: _TEXT for p, verdict in verdicts.items() if verdict.loses_digits}
+        types = [verdicts[p].type if p in verdicts else self.stored_type(p) for p in positions]
+        schema = pa.schema(zip(self.names, types, strict=True))
+        batches = (
+            pa.record_batch(
+                [self.convert(cells, verdicts.get(p)) for p, cells in enumerate(batch.columns)],
+                schema,
+            )
+            for batch in self.raw_batches(positions)
+        )
+        return pa.RecordBatchReader.from_batches(schema, batches)
+
+    @functools.cached_property
+    def _aligned(self) -> list[tuple[RawFile, Sequence[int]]]:
+        """Each file, with its own position of each of the table's columns."""
+        return [(file, self._align(file)) for file in self.files]
+
+    def _align(self, file: RawFile) -> Sequence[int]:
+        first, names = self._first, _filled(file.names)
+        if (file.named, file.types is None) == (first.named, first.types is None):
+            if names == self.names:
+                return range(len(names))
+            if sorted(map(folded, names)) == sorted(map(folded, self.names)):
+                return locate_features(Schema(tuple(map(Feature, self.names))), names, folded)
+        odd = sorted(set(names) ^ set(self.names))
+        difference = f"only one has {listed(odd)}" if odd else f"{file.layout}; {first.layout}"
+        raise DataError(f"{file.path} and {first.path} are not parts of one table: {difference}.")
+
+
+def _filled(names: list[str]) -> list[str]:
+    return [name or f"Column_{position}" for position, name in enumerate(names)]
+
+
+def _stamp(file: RawFile) -> tuple[int, int]:
+    status = file.path.stat()
+    return status.st_size, status.st_mtime_ns
+
+
+def _as_string(cells: Any) -> Any:
+    return cells if cells.type == pa.string() else cells.cast(pa.large_string())
+
+
+def _stored_text(evidence: Evidence) -> Verdict:
+    """A category, which is still checked for being numbers with a stray word."""
+    spoiled = evidence.present and not evidence.fitting("number")
+    return Verdict("category", pa.string(), "." if spoiled else None)

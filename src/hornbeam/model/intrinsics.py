@@ -15,20 +15,22 @@ LANES = 256
 
 
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
-def stack_int32(typing_context: Any, count: Any) -> Any:
-    """An array of a constant number of int32 on the kernel's stack."""
-    array_type = types.Array(types.int32, 1, "C")
+def stack_array(typing_context: Any, count: Any, dtype: Any) -> Any:
+    """An array of constant length on the kernel's stack."""
+    array_type = types.Array(dtype.dtype, 1, "C")
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array = context.make_array(array_type)(context, builder)
-        data = cgutils.alloca_once(builder, ir.IntType(32), size=count.literal_value)
-        length, item = (context.get_constant(types.intp, n) for n in (count.literal_value, 4))
+        element = context.get_data_type(dtype.dtype)
+        data = cgutils.alloca_once(builder, element, size=count.literal_value)
+        length = context.get_constant(types.intp, count.literal_value)
+        item = context.get_constant(types.intp, context.get_abi_sizeof(element))
         context.populate_array(
             array, data=data, shape=[length], strides=[item], itemsize=item, meminfo=None
         )
         return array._getvalue()
 
-    return array_type(count), generate
+    return array_type(count, dtype), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]

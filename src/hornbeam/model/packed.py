@@ -37,13 +37,12 @@ _ABOVE, _ZERO, _NAN = 0b00010, 0b01100, 0b10000
 
 @inline
 def goes_right(split: Record, words: Array, value: float) -> Scalar:
-    """1 or 0. Numeric splits take no branch, because no branch on a value is predictable."""
+    """1 or 0. It never branches on the value, because no such branch is predictable."""
     if split.categorical:
-        if not -1.0 < value < split.threshold:
-            return np.uint64(1)
-        code = np.uint64(np.int64(value))
+        inside = (value > -1.0) & (value < split.threshold)
+        code = np.uint64(np.int64(value if inside else 0.0))
         word = words[split.first_word + (code >> np.uint64(5))]
-        return ~(np.uint64(word) >> (code & np.uint64(31))) & np.uint64(1)
+        return (np.uint64(word) >> (code & np.uint64(31))) & np.uint64(inside) ^ np.uint64(1)
     case = (value > split.threshold) + 2 * (abs(value) <= ZERO_THRESHOLD) + 4 * (value != value)
     return (np.uint64(split.turns) >> np.uint64(case)) & np.uint64(1)
 
@@ -71,7 +70,8 @@ class PackedTrees:
             self.split_counts > 0, self.split_starts[:-1], ~self.leaf_starts[:-1]
         ).astype(np.int32)
         self.leaf_values = self.joined("leaf_value", np.float64)
-        self.words = self.joined("cat_threshold", np.uint32)
+        # The extra word is what an empty set at the very end reads, and then ignores.
+        self.words = np.append(self.joined("cat_threshold", np.uint32), np.uint32(0))
         self.decision_types = self.joined("decision_type", np.int8)
 
         used = self.joined("split_feature", np.int32)

@@ -127,7 +127,7 @@ def predict_array(
 
 
 def _scorer(forest: Forest, start_round: int, num_rounds: int | None) -> Scorer:
-    whole = not start_round and num_rounds is None
+    whole = start_round <= 0 and (num_rounds is None or num_rounds <= 0)
     trees = forest.trees if whole else forest.trees_of(start_round, num_rounds)
     key = (start_round, len(trees), len(forest.schema.features))
     scorer: Scorer | None = forest.compiled.get(key)

@@ -24,7 +24,7 @@ from hornbeam.runtime.pool import run_ranges, thread_count
 # Rough costs, in steps of a walk (a nanosecond or two).
 _SWEEP_CALL = 4000
 _SWEEP_SPLIT = 2  # for a whole block
-_SWEEP_CODER = 2  # for each row
+_SWEEP_CODER = 0.7  # for each row
 _PLAN_SPLIT = 200
 _PLAN_COLUMN = 30_000
 _WORTH_A_THREAD = 300_000

@@ -6,7 +6,7 @@ and never branches. `sweep_plan` explains the terms.
 
 import numpy as np
 
-from hornbeam.model.intrinsics import LANES, stack_int32, sweep_steps
+from hornbeam.model.intrinsics import LANES, stack_array, sweep_steps
 from hornbeam.model.packed import PackedTrees
 from hornbeam.model.sweep_plan import SweepPlan
 from hornbeam.model.tree import ZERO_THRESHOLD
@@ -66,8 +66,7 @@ def _sweep(
     leaf_values: Array, rows: Array, scores: Array, offset: int, leaves: Array | None,
     values: Array, codes: Array, planes: Array, labels: Array,
 ) -> None:  # fmt: skip
-    nodes = stack_int32(LANES)
-    active = stack_int32(LANES)
+    nodes = stack_array(LANES, np.int32)
     for start in range(0, len(rows), LANES):
         count = np.uint64(min(LANES, len(rows) - start))
         first_row, first_score = np.uint64(start), np.uint64(offset + start)
@@ -99,7 +98,7 @@ def _sweep(
             for row in range(count):
                 nodes[row] = exits[first_label + labels[row]]
             if is_deep[tree]:
-                descend(splits, words, rows, nodes, active, count, start, 1)
+                descend(splits, words, rows, nodes, np.int64(count), start, 1)
             for row in range(count):
                 leaf = np.uint32(~nodes[row])
                 if leaves is None:

@@ -6,35 +6,38 @@ and those that reach a leaf drop out of the list without a branch.
 
 import numpy as np
 
-from hornbeam.model.intrinsics import stack_int32
+from hornbeam.model.intrinsics import LANES, stack_array
 from hornbeam.model.packed import goes_right
 from hornbeam.model.tree import ZERO_THRESHOLD
 from hornbeam.runtime.kernel import Array, inline, kernel
 
-_WALKS = 256
-
 
 @inline
 def descend(
-    splits: Array, words: Array, rows: Array, nodes: Array, active: Array, count: int,
-    first_row: int, row_step: int,
-) -> None:  # fmt: skip
+    splits: Array,
+    words: Array,
+    rows: Array,
+    nodes: Array,
+    count: int,
+    first_row: int,
+    row_step: int,
+) -> None:
     """Take `nodes[:count]` down to leaves. Walk `i` is that of row `first_row + i * row_step`."""
-    remaining = np.uint64(0)
-    for walk in range(np.uint64(count)):
-        active[remaining] = walk
-        remaining += np.uint64(nodes[walk] >= 0)
-    while remaining:
+    walks, places = stack_array(LANES, np.uint32), stack_array(LANES, np.int32)
+    going = np.uint64(count)
+    for entry in range(going):
+        walks[entry], places[entry] = entry, nodes[entry]
+    while going:
         kept = np.uint64(0)
-        for place in range(remaining):
-            walk = np.uint32(active[place])
-            split = splits[np.uint32(nodes[walk])]
-            value = rows[np.uint64(first_row + walk * row_step), split.column]
-            child = split.children[goes_right(split, words, value)]
-            nodes[walk] = child
-            active[kept] = walk
-            kept += np.uint64(child >= 0)
-        remaining = kept
+        for entry in range(going):
+            walk, place = walks[entry], places[entry]
+            nodes[walk], walks[kept], places[kept] = place, walk, place
+            kept += np.uint64(place >= 0)
+        going = kept
+        for entry in range(going):
+            split = splits[np.uint32(places[entry])]
+            value = rows[np.uint64(first_row + walks[entry] * row_step), split.column]
+            places[entry] = split.children[goes_right(split, words, value)]
 
 
 @kernel
@@ -43,16 +46,15 @@ def walk_trees(
     scores: Array, offset: int, leaves: Array | None,
 ) -> None:  # fmt: skip
     """Add leaf values to `scores[:, offset:]` or, given `leaves`, write the leaves there."""
-    nodes = stack_int32(_WALKS)
-    active = stack_int32(_WALKS)
+    nodes = stack_array(LANES, np.int32)
     classes = len(scores)
     # All the rows pass a group of trees while it is in the cache.
-    for first in range(0, len(roots), _WALKS):
-        count = min(_WALKS, len(roots) - first)
+    for first in range(0, len(roots), LANES):
+        count = min(LANES, len(roots) - first)
         for row in range(len(rows)):
             for tree in range(count):
                 nodes[tree] = roots[np.uint64(first + tree)]
-            descend(splits, words, rows, nodes, active, count, row, 0)
+            descend(splits, words, rows, nodes, count, row, 0)
             if leaves is not None:
                 for tree in range(count):
                     leaves[row, first + tree] = ~nodes[tree]

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hornbeam.errors import DataError
 from hornbeam.model.tree import (
     CATEGORICAL,
     DEFAULT_LEFT,
@@ -39,7 +40,7 @@ _ABOVE, _ZERO, _NAN = 0b00010, 0b01100, 0b10000
 def goes_right(split: Record, words: Array, value: float) -> Scalar:
     """1 or 0. It never branches on the value, because no such branch is predictable."""
     if split.categorical:
-        inside = (value > -1.0) & (value < split.threshold)
+        inside = (value > -1.0) & (abs(value) < split.threshold)  # -0.5 is code 0
         code = np.uint64(np.int64(value if inside else 0.0))
         word = words[split.first_word + (code >> np.uint64(5))]
         return (np.uint64(word) >> (code & np.uint64(31))) & np.uint64(inside) ^ np.uint64(1)
@@ -78,6 +79,11 @@ class PackedTrees:
         self.linear = self._linear_leaves()
         if features is None:
             features = np.union1d(used, used[:0] if self.linear is None else self.linear.features)
+            if len(features) and features[-1] >= num_features:
+                raise DataError(
+                    f"The trees read feature {features[-1]}, but the data has only {num_features} "
+                    "features. Pass the same columns as in training."
+                )
             if num_features <= 2 * len(features) + 32:
                 features = np.arange(num_features)  # copying whole rows beats picking from them
         self.features = features

@@ -1,0 +1,16 @@
+import pytest
+
+from hornbeam.model.scorer import Scorer
+from hornbeam.model.sweep_plan import SweepPlan
+
+
+@pytest.fixture(params=["walk", "sweep"])
+def method(request, monkeypatch):
+    """Make every prediction take one method, whatever it costs."""
+
+    def expect(self, *sizes):
+        if request.param == "sweep" and self._plan is None:
+            self._plan = SweepPlan(self.packed)
+
+    monkeypatch.setattr(Scorer, "expect", expect)
+    monkeypatch.setattr(Scorer, "_sweep_saving", lambda self, rows: 1)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.data.bins import Bins
 from hornbeam.runtime.kernel import Array
 
 
@@ -68,6 +69,21 @@ FEATURE = record(
     monotone="i4",  # -1, 0 or 1
     active="i4",  # whether this tree may use it; if not, its histograms may hold anything
 )
+
+
+def feature_table(bins: Bins) -> Array:
+    """A FEATURE for each feature, active and free of constraints."""
+    table = np.zeros(bins.num_features, FEATURE)
+    table["offset"], table["num_bins"] = bins.offsets[:-1], bins.counts
+    table["zero_bin"], table["categorical"] = bins.zero_bins, bins.categorical
+    table["factor"] = table["active"] = 1
+    return table
+
+
+def category_words(bins: Bins) -> int:
+    """How many uint32 hold a bit for each bin of any categorical feature."""
+    return -(-int(bins.counts[bins.categorical].max(initial=0)) // 32)
+
 
 RULES = record(
     grad_unit="f8",  # the value of 1 in fixed point

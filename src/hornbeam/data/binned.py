@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from hornbeam.columns.schema import Schema
 from hornbeam.data.bins import MAX_VALUE_BINS, Bins
-from hornbeam.data.rows import NARROW, SPARSE, WIDE, BinnedRows, number_columns
+from hornbeam.data.rows import NARROW, SPARSE, WIDE, BinnedRows, number_columns, to_host
 from hornbeam.errors import DataError
 from hornbeam.runtime.kernel import Array
 
@@ -42,14 +43,39 @@ class BinnedData:
     def num_features(self) -> int:
         return self.bins.num_features
 
-    def num_bins(self, feature: int) -> int:
-        """The bins in use, or 0 for a feature that cannot be split on."""
+    @cached_property
+    def bins_in_use(self) -> Array:
+        """Per feature, the bins that rows can be in, or 0 if that leaves nothing to split."""
         bins = self.bins
-        uses_missing = (
-            bins.categorical[feature] or bins.zero_as_missing or self.has_missing[feature]
+        used = bins.counts - ~(bins.categorical | bins.zero_as_missing | self.has_missing)
+        return np.where(used > 1, used, 0)
+
+    def num_bins(self, feature: int) -> int:
+        return int(self.bins_in_use[feature])
+
+    def same_bins(self, other: "BinnedData") -> bool:
+        ours, theirs = self.bins, other.bins
+        return ours is theirs or (
+            _missing_rules(ours) == _missing_rules(theirs)
+            and np.array_equal(ours.categorical, theirs.categorical)
+            and np.array_equal(ours.values, theirs.values, equal_nan=True)
         )
-        used = int(bins.counts[feature]) - (not uses_missing)
-        return used if used > 1 else 0
+
+    def with_schema(self, schema: Schema) -> "BinnedData":
+        return replace(self, schema=schema)
+
+    def column(self, feature: int) -> Array:
+        """One feature's bin for every row."""
+        rows = self.rows
+        if rows.storage[feature] != SPARSE:
+            columns = rows.narrow if rows.storage[feature] == NARROW else rows.wide
+            return to_host(columns[int(rows.column[feature])])
+        first, stop = self.bins.offsets[feature : feature + 2]
+        entries = to_host(rows.entries)
+        own = np.flatnonzero((entries >= first) & (entries < stop))
+        column = np.full(self.num_rows, self.bins.zero_bins[feature], np.uint16)
+        column[to_host(rows.row_starts).searchsorted(own, "right") - 1] = entries[own] - first
+        return column
 
     def take(self, row_indices: Array) -> "BinnedData":
         rows = self.rows.on_host()

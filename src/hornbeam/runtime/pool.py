@@ -53,12 +53,15 @@ def thread_count(requested: int | None = None) -> int:
     return min(requested, MAX_THREADS)
 
 
-def offer(job: Callable[[], object], helpers: int) -> None:
-    """Have `helpers` pool threads call `job` when they are free. It must not raise."""
+def reserve(helpers: int) -> None:
+    """See that the pool has at least this many threads."""
     if _pool.size < helpers:
         _pool.grow_to(helpers)
-    for _ in range(helpers):
-        _pool.jobs.put(job)
+
+
+def offer(job: Callable[[], object]) -> None:
+    """Have a pool thread call `job` when one is free. It must not raise."""
+    _pool.jobs.put(job)
 
 
 def run_tasks(task: Callable[[int], _Result], count: int, threads: int) -> list[_Result]:
@@ -88,7 +91,10 @@ def run_tasks(task: Callable[[int], _Result], count: int, threads: int) -> list[
             running.append(busy)
             work()
 
-    offer(assist, min(threads, count) - 1)
+    helpers = min(threads, count) - 1
+    reserve(helpers)
+    for _ in range(helpers):
+        offer(assist)
     try:
         work()
     except BaseException as error:

@@ -1,0 +1,3 @@
+"""The CPU backend: Numba kernels on the thread pool."""
+
+__all__: list[str] = []

@@ -1,0 +1,182 @@
+"""Carrying out the tasks of a batch: partition, histograms, subtraction and split search."""
+
+from typing import NamedTuple
+
+from hornbeam.backends.cpu import crew
+from hornbeam.backends.cpu.blocks import Blocks
+from hornbeam.backends.cpu.histogram import MAX_PACKED_ROWS, subtract, sum_dense, sum_sparse, unpack
+from hornbeam.backends.cpu.partition import Columns, divide, put_back
+from hornbeam.backends.cpu.search import SearchScratch, search_feature
+from hornbeam.backends.cpu.tasks import (
+    DIVIDE,
+    DIVIDING,
+    FIRST_FEATURE,
+    HAS_COSTS,
+    MOVE,
+    MOVING,
+    STAGES,
+    STOP_FEATURE,
+    SUM,
+    SUMMING,
+    Plan,
+)
+from hornbeam.backends.protocol import Stage
+from hornbeam.backends.records import FROM_SIBLING, TreeTables
+from hornbeam.runtime.intrinsics import atomic_add, lock, unlock
+from hornbeam.runtime.kernel import Array, Record, inline, kernel
+
+_SUBTRACT, _SEARCH = int(Stage.SUBTRACT), int(Stage.SEARCH)
+_FORBIDDEN = float("inf")
+
+
+class NodeRows(NamedTuple):
+    """Which rows each node holds."""
+
+    index: Array  # uint32 row numbers, ascending within a node that has not been expanded
+    spare: Array  # as long again
+    segments: Array  # int64 (nodes, 2): where each node's rows start and stop in `index`
+    marks: Array  # see `divide`
+
+
+class Sums(NamedTuple):
+    gradients: Array  # GRADIENT per row
+    cells: Array  # int64, a row per thread
+    histograms: Array  # int64 (slots, 3, bins)
+    split_locks: Array  # int64 per node
+
+
+@inline
+def _piece(rows: NodeRows, node: int, piece: int, pieces: int) -> slice:
+    start, length = rows.segments[node, 0], rows.segments[node, 1] - rows.segments[node, 0]
+    return slice(start + length * piece // pieces, start + length * (piece + 1) // pieces)
+
+
+@inline
+def _move(task: Record, job: Record, divided: Array, rows: NodeRows) -> None:
+    """Put this piece's rows in their places, given the DIVIDE tasks of all the pieces."""
+    lefts_before = lefts = 0
+    for piece in range(task.pieces):
+        lefts += divided[piece].lefts
+        lefts_before += divided[piece].lefts if piece < task.piece else 0
+    start, stop = rows.segments[job.parent, 0], rows.segments[job.parent, 1]
+    own = _piece(rows, job.parent, task.piece, task.pieces)
+    left_out = rows.index[start + lefts_before :]
+    right_out = rows.index[own.start + lefts - lefts_before :]
+    put_back(rows.spare[own], divided[task.piece].lefts, left_out, right_out)
+    if task.piece == 0:
+        rows.segments[job.left, 0], rows.segments[job.left, 1] = start, start + lefts
+        rows.segments[job.right, 0], rows.segments[job.right, 1] = start + lefts, stop
+
+
+@inline
+def _sum(
+    task: Record,
+    plan: Plan,
+    tables: TreeTables,
+    rows: NodeRows,
+    packed: Blocks,
+    sums: Sums,
+    thread: int,
+) -> None:
+    job, block, cells = plan.jobs[task.job], packed.blocks[task.block], sums.cells[thread]
+    node = job.right if task.side else job.left
+    own = rows.index[_piece(rows, node, task.piece, task.pieces)]
+    histogram = sums.histograms[tables.nodes[node].slot]
+    for start in range(0, max(len(own), 1), MAX_PACKED_ROWS):
+        some, total = own[start : start + MAX_PACKED_ROWS], (0, 0)
+        if block.stride:
+            sum_dense(some, sums.gradients, packed, block, cells)
+        else:
+            total = sum_sparse(some, sums.gradients, packed, cells)
+        lock(plan.locks[task.job], task.block)
+        first = not plan.begun[task.job, task.block, task.side]
+        plan.begun[task.job, task.block, task.side] = True
+        unpack(cells, total, packed, block, tables.features, histogram, first)
+        unlock(plan.locks[task.job], task.block)
+
+
+@inline
+def _finish(
+    task: Record,
+    plan: Plan,
+    tables: TreeTables,
+    packed: Blocks,
+    sums: Sums,
+    scratch: SearchScratch,
+    thread: int,
+) -> None:
+    """Subtract and search a block's features one by one, each while it is in the cache."""
+    job, block, settings = plan.jobs[task.job], packed.blocks[task.block], plan.settings
+    for member in packed.members[block.first_member : block.stop_member]:
+        index = member.feature
+        if not (
+            settings[FIRST_FEATURE] <= index < settings[STOP_FEATURE]
+            and tables.features[index].active
+        ):
+            continue
+        for side in range(1 + (job.right >= 0)):
+            number, sibling = (job.right, job.left) if side else (job.left, job.right)
+            node = tables.nodes[number]
+            if not node.searched:
+                continue
+            histogram = sums.histograms[node.slot]
+            if settings[STAGES] & _SUBTRACT and node.source == FROM_SIBLING:
+                subtract(
+                    histogram, sums.histograms[tables.nodes[sibling].slot], tables.features[index]
+                )
+            if settings[STAGES] & _SEARCH:
+                cost = plan.costs[task.job, side, index] if settings[HAS_COSTS] else 0.0
+                if cost < _FORBIDDEN:
+                    search_feature(
+                        histogram, index, cost, number, tables, sums.split_locks, scratch, thread
+                    )
+
+
+@kernel
+def work(
+    board: Array,
+    plan: Plan,
+    tables: TreeTables,
+    rows: NodeRows,
+    columns: Columns,
+    packed: Blocks,
+    sums: Sums,
+    scratch: SearchScratch,
+    thread: int,
+    count: int,
+) -> None:
+    """Post `count` tasks, if any, and carry out tasks for as long as this thread is wanted."""
+    if count:
+        crew.post(board, count)
+    while True:
+        number = crew.take(board, thread)
+        if number < 0:
+            return
+        task = plan.tasks[number]
+        job, counters = plan.jobs[task.job], plan.counters[task.job]
+        if task.kind == DIVIDE:
+            split, own = (
+                tables.splits[job.parent],
+                _piece(rows, job.parent, task.piece, task.pieces),
+            )
+            feature, categories = tables.features[split.feature], tables.categories[job.parent]
+            marks = rows.marks[thread]
+            task.lefts = divide(
+                rows.index[own], columns, split, feature, categories, marks, rows.spare[own]
+            )
+            task.divided = number
+            atomic_add(counters, DIVIDING, -1)
+        if task.kind == MOVE or (task.kind == DIVIDE and task.pieces == 1):
+            if not crew.wait_for_zero(counters, DIVIDING, board):
+                return
+            _move(task, job, plan.tasks[task.divided :], rows)
+            atomic_add(counters, MOVING, -1)
+        elif task.kind != DIVIDE:
+            if task.kind == SUM:
+                if not crew.wait_for_zero(counters, MOVING, board):
+                    return
+                _sum(task, plan, tables, rows, packed, sums, thread)
+            # Whoever sums a block's last piece goes on to search it.
+            if task.kind != SUM or atomic_add(counters, SUMMING + task.block, -1) == 1:
+                _finish(task, plan, tables, packed, sums, scratch, thread)
+        crew.finish(board)

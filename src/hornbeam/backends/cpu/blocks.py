@@ -1,0 +1,163 @@
+"""The training rows as the histogram kernel reads them.
+
+Dense features are stored row by row, in blocks of columns whose histogram fits the cache. A
+block's row is its byte columns (each a feature or a bundle), then its 16-bit columns. All sparse
+features form one further block, which is read from the entries of `BinnedRows`.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.backends.cpu.bundles import Bundle, bundle_features
+from hornbeam.backends.records import record
+from hornbeam.data.bins import Bins
+from hornbeam.data.rows import NARROW, SPARSE, WIDE, BinnedRows
+from hornbeam.runtime.kernel import Array, kernel
+from hornbeam.runtime.pool import run_ranges
+
+# Cells for each byte column. At exactly 256 all columns' first bins would share one cache set.
+COLUMN_CELLS = 260
+_BLOCK_CELLS = 64 * COLUMN_CELLS
+_BLOCK_COLUMNS = 64
+
+BLOCK = record(
+    start="i8",  # in `Blocks.data`
+    stride="i8",  # bytes in a row; 0 for the sparse block
+    narrow="i8",
+    wide="i8",
+    first_column="i8",
+    first_member="i8",
+    stop_member="i8",
+    cost="i8",  # additions for an average row
+    used_columns="i8",  # how many byte columns this tree needs: see `Blocks.used`
+)
+MEMBER = record(
+    feature="i8",
+    cell="i8",  # where its column's cells begin in the block's histogram
+    column="i8",
+    codes="i8",  # how many its bundle has, or 0 if it has a column to itself
+    decode="i8",  # where the bins of those codes begin in `Blocks.decode`
+)
+
+
+class Blocks(NamedTuple):
+    blocks: Array  # BLOCK
+    members: Array  # MEMBER per feature, block by block
+    cells: Array  # uint32 per column: where its cells begin
+    used: Array  # uint8 per column: each block's list of the byte columns that this tree needs
+    decode: Array  # uint8
+    data: Array  # uint8
+    data_wide: Array  # the same memory as uint16
+    row_starts: Array
+    entries: Array
+
+
+@kernel
+def _interleave(column: Array, out: Array, start: int, stride: int) -> None:
+    at = np.uint64(start)
+    for value in column:
+        out[at] = value
+        at += np.uint64(stride)
+
+
+def _group(sizes: list[int]) -> list[range]:
+    """Cut columns of these sizes in cells into as few and as even blocks as the limits allow."""
+    weights = np.maximum(sizes, _BLOCK_CELLS // _BLOCK_COLUMNS)
+    before = np.cumsum(weights) - weights
+    count = -(-int(weights.sum()) // _BLOCK_CELLS)
+    cuts = np.flatnonzero(np.diff(before * count // max(weights.sum(), 1))) + 1
+    bounds = [0, *cuts.tolist(), len(sizes)]
+    return [range(a, b) for a, b in pairwise(bounds) if b > a]
+
+
+def pack_rows(rows: BinnedRows, bins: Bins, threads: int) -> tuple[Blocks, int]:
+    """The blocks, and the most cells that the histogram of any of them has."""
+    narrow, wide, sparse = (np.flatnonzero(rows.storage == k) for k in (NARROW, WIDE, SPARSE))
+    columns = bundle_features(narrow.tolist(), rows.narrow, bins.counts, threads)
+    sizes = [COLUMN_CELLS] * len(columns) + bins.counts[wide].tolist()
+    columns += [
+        Bundle([f], column, np.empty((1, 0))) for f, column in zip(wide, rows.wide, strict=True)
+    ]
+
+    blocks, members, cells, decode = [], [], [], bytearray()
+    size = most_cells = 0
+    for group in _group(sizes):
+        first_member, cell = len(members), 0
+        for index in group:
+            bundle = columns[index]
+            codes = bundle.bins.shape[1] if len(bundle.features) > 1 else 0
+            for feature, meanings in zip(bundle.features, bundle.bins, strict=True):
+                members.append((feature, cell, index, codes, len(decode)))
+                decode += meanings[:codes].tobytes()
+            cells.append(cell)
+            cell += sizes[index]
+        num_wide = sum(columns[index].codes.itemsize == 2 for index in group)
+        num_narrow = len(group) - num_wide
+        stride = num_narrow + (num_narrow % 2 + 2 * num_wide if num_wide else 0)
+        blocks.append(
+            (
+                size,
+                stride,
+                num_narrow,
+                num_wide,
+                group.start,
+                first_member,
+                len(members),
+                len(group),
+                0,
+            )
+        )
+        size += -(-stride * rows.num_rows // 64) * 64
+        most_cells = max(most_cells, cell)
+    if len(sparse):
+        cost = len(rows.entries) // max(rows.num_rows, 1) + 1
+        blocks.append((0, 0, 0, 0, len(cells), len(members), len(members) + len(sparse), cost, 0))
+        members += [(feature, bins.offsets[feature], len(cells), 0, 0) for feature in sparse]
+        most_cells = max(most_cells, bins.total)
+
+    memory = np.empty(size + 64, np.uint8)
+    data = memory[-memory.ctypes.data % 64 :][:size]
+    packed = Blocks(
+        np.array(blocks, BLOCK),
+        np.array(members, MEMBER),
+        np.array(cells, np.uint32),
+        np.zeros(len(cells), np.uint8),
+        np.frombuffer(decode, np.uint8).copy(),
+        data,
+        data.view(np.uint16),
+        rows.row_starts,
+        rows.entries,
+    )
+    _fill(packed, [bundle.codes for bundle in columns], rows.num_rows, threads)
+    return packed, most_cells
+
+
+def _fill(packed: Blocks, columns: list[Array], num_rows: int, threads: int) -> None:
+    def fill_range(first: int, last: int) -> None:
+        for start, stride, narrow, wide, first_column, *_ in packed.blocks.tolist():
+            height = (1 << 19) // max(stride, 1)
+            for row in range(first, last, height):
+                for j in range(narrow + wide):
+                    piece = columns[first_column + j][row : min(row + height, last)]
+                    corner = start + row * stride
+                    if j < narrow:
+                        _interleave(piece, packed.data, corner + j, stride)
+                    else:
+                        place = (corner + stride) // 2 - (narrow + wide - j)
+                        _interleave(piece, packed.data_wide, place, stride // 2)
+
+    run_ranges(fill_range, num_rows, threads)
+
+
+@kernel
+def list_used_columns(packed: Blocks, features: Array) -> None:
+    """Note which byte columns hold a feature that this tree may use."""
+    for block in packed.blocks:
+        block.used_columns, last = 0, -1
+        for member in packed.members[block.first_member : block.stop_member]:
+            column = member.column - block.first_column
+            if features[member.feature].active and last < column < block.narrow:
+                packed.used[block.first_column + block.used_columns] = last = column
+                block.used_columns += 1

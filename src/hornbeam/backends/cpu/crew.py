@@ -1,0 +1,103 @@
+"""Threads that stay inside a kernel from one batch of a tree to the next.
+
+Waking a Python thread takes longer than most batches do. So helpers wait, without the GIL, on a
+board of counters where tasks are posted. They are optional: the caller takes tasks too and waits
+only for those that were taken, and a helper that finds nothing to do soon goes back to the pool.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from hornbeam.runtime import pool
+from hornbeam.runtime.intrinsics import atomic_add, atomic_load, atomic_replace, yield_thread
+from hornbeam.runtime.kernel import Array, inline
+
+# Places on the board; the busy ones have cache lines to themselves.
+_UNTAKEN, _POSTED, _DISMISSED, _FAILED, _UNFINISHED = 0, 1, 2, 3, 16
+_SPINS_PER_YIELD = 256
+_IDLE_SPINS = 4096 * _SPINS_PER_YIELD
+
+
+@inline
+def _pause(spins: int) -> None:
+    if spins % _SPINS_PER_YIELD == 0:
+        yield_thread()
+
+
+@inline
+def wait_for_zero(counters: Array, index: int, board: Array) -> bool:
+    """Return False instead if another thread has failed, as the wait might then never end."""
+    spins = 0
+    while atomic_load(counters, index) != 0:
+        if atomic_load(board, _FAILED):
+            return False
+        spins += 1
+        _pause(spins)
+    return True
+
+
+@inline
+def post(board: Array, count: int) -> None:
+    board[_POSTED] = board[_UNFINISHED] = count
+    atomic_add(board, _UNTAKEN, count)
+
+
+@inline
+def take(board: Array, thread: int) -> int:
+    """The number of the next task, or -1 when this thread should leave. Thread 0 is the caller."""
+    for spins in range(1, _IDLE_SPINS):
+        untaken = atomic_load(board, _UNTAKEN)
+        if untaken > 0:
+            if atomic_replace(board, _UNTAKEN, untaken, untaken - 1):
+                return board[_POSTED] - untaken  # type: ignore[no-any-return]
+        elif thread == 0:
+            wait_for_zero(board, _UNFINISHED, board)
+            break
+        elif atomic_load(board, _DISMISSED):
+            break
+        else:
+            _pause(spins)
+    return -1
+
+
+@inline
+def finish(board: Array) -> None:
+    atomic_add(board, _UNFINISHED, -1)
+
+
+class Crew:
+    def __init__(self, threads: int) -> None:
+        self.board = np.zeros(32, np.int64)
+        self._threads = threads
+        self._absent = list(range(1, threads))
+        self._error: BaseException | None = None
+
+    def run(self, work: Callable[[int, int], None], count: int) -> None:
+        """Call `work(0, count)`, which posts the tasks, with helpers in `work(thread, 0)`."""
+        self.board[_DISMISSED] = 0
+        if self._absent:
+            pool.reserve(self._threads - 1)
+            for _ in range(len(self._absent)):
+                pool.offer(partial(self._help, work, self._absent.pop()))
+        try:
+            work(0, count)
+        except Exception as error:
+            self._fail(error)
+        if self._error is not None:
+            raise self._error
+
+    def dismiss(self) -> None:
+        self.board[_DISMISSED] = 1
+
+    def _help(self, work: Callable[[int, int], None], thread: int) -> None:
+        try:
+            work(thread, 0)
+        except Exception as error:
+            self._fail(error)
+        self._absent.append(thread)
+
+    def _fail(self, error: Exception) -> None:
+        self._error = self._error or error
+        self.board[_FAILED] = 1

@@ -1,0 +1,111 @@
+"""Choosing a round's rows, and rounding their gradients to fixed point."""
+
+import numpy as np
+
+from hornbeam.backends.protocol import IMPORTANCE_DIGIT_BITS, IMPORTANCE_SHIFT, Rounding, RowDraw
+from hornbeam.backends.records import record
+from hornbeam.runtime.hashing import draw_uniform
+from hornbeam.runtime.intrinsics import float_bits
+from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
+
+GRADIENT = record(grad="i4", hess="i4")
+
+# Below, an empty `selected`, `eligible` or `positive` stands for "every row".
+
+
+@kernel
+def peak_bits(grad: Array, hess: Array, selected: Array) -> tuple[int, int]:
+    """The bits of the greatest sizes. As integers they order like the floats, with NaN on top."""
+    grad_peak = hess_peak = 0
+    if len(selected):
+        for i in range(len(grad)):
+            grad_peak = max(grad_peak, float_bits(abs(grad[i])) * selected[i])
+            hess_peak = max(hess_peak, float_bits(abs(hess[i])) * selected[i])
+    else:
+        for i in range(len(grad)):
+            grad_peak = max(grad_peak, float_bits(abs(grad[i])))
+            hess_peak = max(hess_peak, float_bits(abs(hess[i])))
+    return grad_peak, hess_peak
+
+
+@inline
+def _round(value: float, factor: float, offset: float) -> Scalar:
+    return np.int32(np.floor(value * factor + offset))
+
+
+@kernel
+def round_gradients(
+    grad: Array, hess: Array, selected: Array, keys: Array, rounding: Rounding, out: Array
+) -> tuple[int, int]:
+    """Fill `out`, int32 pairs, and return the two sums. Rows that are not selected get zeros."""
+    grad_sum = hess_sum = 0
+    for i in range(len(grad)):
+        counts = len(selected) == 0 or selected[i]
+        offset = draw_uniform(rounding.stream, keys[i]) if rounding.stochastic else 0.5
+        out[2 * i] = fixed_grad = _round(grad[i] if counts else 0.0, rounding.grad_factor, offset)
+        out[2 * i + 1] = fixed_hess = _round(
+            hess[i] if counts else 0.0, rounding.hess_factor, offset
+        )
+        grad_sum, hess_sum = grad_sum + fixed_grad, hess_sum + fixed_hess
+    return grad_sum, hess_sum
+
+
+@kernel
+def list_rows(selected: Array, first_row: int, out: Array) -> None:
+    """Write the numbers of the selected rows, which `out` has exactly the room for."""
+    if len(selected) == 0:
+        for i in range(len(out)):
+            out[i] = first_row + i
+        return
+    size = np.uint64(0)
+    for i in range(len(selected)):
+        if size == np.uint64(len(out)):
+            break
+        out[size] = first_row + i
+        size += np.uint64(selected[i])
+
+
+@inline
+def _importance(grad: Array, hess: Array, row: int) -> int:
+    total = 0.0
+    for output in range(len(grad)):
+        total += abs(grad[output, np.uint64(row)] * hess[output, np.uint64(row)])
+    return float_bits(abs(total)) >> IMPORTANCE_SHIFT  # type: ignore[no-any-return]
+
+
+@kernel
+def count_importance(
+    grad: Array, hess: Array, eligible: Array, high_digit: int, start: int, stop: int, counts: Array
+) -> None:
+    for row in range(start, stop):
+        if len(eligible) == 0 or eligible[row]:
+            importance = _importance(grad, hess, row)
+            if high_digit < 0:
+                counts[importance >> IMPORTANCE_DIGIT_BITS] += 1
+            elif importance >> IMPORTANCE_DIGIT_BITS == high_digit:
+                counts[importance & (len(counts) - 1)] += 1
+
+
+@kernel
+def draw_rows(
+    keys: Array, eligible: Array, positive: Array, draw: RowDraw, selected: Array
+) -> None:
+    for i in range(len(keys)):
+        is_positive = len(positive) == 0 or positive[i]
+        fraction = draw.positive_fraction if is_positive else draw.negative_fraction
+        drawn = draw_uniform(draw.stream, keys[i]) < fraction
+        selected[i] = drawn & (len(eligible) == 0 or eligible[i])
+
+
+@kernel
+def keep_important(
+    grad: Array, hess: Array, eligible: Array, draw: RowDraw, start: int, stop: int, selected: Array
+) -> None:
+    """Add the important rows to those drawn, and amplify the drawn rows that are not important."""
+    for row in range(start, stop):
+        important = _importance(grad, hess, row) >= draw.importance
+        factor = draw.amplification if selected[row] & (not important) else 1.0
+        for output in range(len(grad)):
+            grad[output, row] *= factor
+            hess[output, row] *= factor
+        selected[row] |= important & (len(eligible) == 0 or eligible[row])

@@ -1,0 +1,89 @@
+"""Adding a finished tree to the scores of binned rows."""
+
+import numpy as np
+
+from hornbeam.backends.cpu.batch import NodeRows
+from hornbeam.backends.cpu.partition import Columns, divide, first_not_below, put_back
+from hornbeam.backends.records import BinnedTree
+from hornbeam.runtime.kernel import Array, kernel
+
+# Rows go down a tree this many at a time, so that their numbers and scores stay in the cache.
+_ROUTED_ROWS = 16384
+_SCORED_ROWS = 65536
+
+
+@kernel
+def route(
+    rows: Array,
+    tree: BinnedTree,
+    features: Array,
+    columns: Columns,
+    marks: Array,
+    spare: Array,
+    segments: Array,
+    scores: Array,
+) -> None:
+    """Add to `scores` the leaf values of the ascending `rows`, which are reordered."""
+    for first in range(0, len(rows), len(spare)):
+        segments[0, 0], segments[0, 1] = first, min(first + len(spare), len(rows))
+        for number in range(len(tree.branches)):
+            branch, start, stop = tree.branches[number], segments[number, 0], segments[number, 1]
+            own, out = rows[start:stop], spare[: stop - start]
+            lefts = divide(
+                own, columns, branch, features[branch.feature], tree.categories[number], marks, out
+            )
+            put_back(out, lefts, own, own[lefts:])
+            for child, a, b in (
+                (branch.left, start, start + lefts),
+                (branch.right, start + lefts, stop),
+            ):
+                if child >= 0:
+                    segments[child, 0], segments[child, 1] = a, b
+                else:
+                    value = tree.leaf_values[~child]
+                    for row in rows[a:b]:
+                        scores[row] += value
+
+
+def route_scratch(tree: BinnedTree) -> tuple[Array, Array]:
+    return np.empty(_ROUTED_ROWS, np.uint32), np.empty((len(tree.branches), 2), np.int64)
+
+
+@kernel
+def list_tips(
+    nodes: Array, leaf_nodes: Array, leaf_values: Array, tips: Array, values: Array
+) -> int:
+    """List the unexpanded nodes at or below each leaf with that leaf's value; return how many.
+
+    A leaf that was expanded on a wrong guess has its rows in several ascending runs, one per tip.
+    """
+    size = len(leaf_nodes)
+    for leaf in range(size):
+        tips[leaf], values[leaf] = leaf_nodes[leaf], leaf_values[leaf]
+    i = 0
+    while i < size:
+        left = nodes[tips[i]].left
+        if left < 0:
+            i += 1
+        else:
+            tips[i], tips[size], values[size] = left, left + 1, values[i]
+            size += 1
+    return size
+
+
+@kernel
+def add_to_nodes(
+    tips: Array, values: Array, rows: NodeRows, start: int, stop: int, scores: Array
+) -> None:
+    """Add each tip's value to the scores of those of its rows that lie in start:stop."""
+    for first in range(start, stop, _SCORED_ROWS):
+        last = min(first + _SCORED_ROWS, stop)
+        for i in range(len(tips)):
+            own, value = (
+                rows.index[rows.segments[tips[i], 0] : rows.segments[tips[i], 1]],
+                values[i],
+            )
+            for row in own[first_not_below(own, first) :]:
+                if row >= last:
+                    break
+                scores[row] += value

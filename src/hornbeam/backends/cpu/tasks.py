@@ -1,0 +1,139 @@
+"""A batch of jobs cut into tasks for the threads.
+
+Tasks are taken in order. Each waits until one counter is zero and lowers another when it is done,
+so a node's histogram is begun as soon as that node's own rows are in place.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.backends.protocol import Stage
+from hornbeam.backends.records import FROM_ROWS, record
+from hornbeam.runtime.kernel import Array, Record, inline, kernel
+
+DIVIDE, MOVE, SUM, FINISH = 0, 1, 2, 3
+_PARTITION, _BUILD, _SEARCH = int(Stage.PARTITION), int(Stage.BUILD), int(Stage.SEARCH)
+
+TASK = record(
+    kind="i4",
+    job="i4",
+    side="i4",  # SUM: 0 for the job's left node, 1 for its right
+    block="i4",
+    piece="i4",  # this task takes piece number `piece` of the node's rows cut into `pieces`
+    pieces="i4",
+    lefts="i8",  # DIVIDE leaves here how many rows of its piece go left
+    divided="i8",  # MOVE: the number of the job's first DIVIDE task
+)
+# Per job, the DIVIDE and the MOVE tasks still to finish, and then the SUM tasks for each block.
+DIVIDING, MOVING, SUMMING = 0, 1, 2
+
+# A few tasks for each thread even out their unequal lengths.
+_TASKS_PER_THREAD = 4
+_MIN_DIVIDE_ROWS = 8192
+_MIN_SUM_ROWS = 3072
+
+
+class Plan(NamedTuple):
+    jobs: Array
+    tasks: Array
+    counters: Array  # int64 (jobs, SUMMING + blocks)
+    locks: Array  # int64 (jobs, blocks): held while a thread adds to the job's histograms
+    begun: Array  # bool (jobs, blocks, 2): whether any thread has added to that histogram yet
+    costs: Array  # see `Backend.run`; read only if `settings[HAS_COSTS]`
+    settings: Array
+
+
+STAGES, HAS_COSTS, FIRST_FEATURE, STOP_FEATURE = range(4)
+
+
+def allocate_plan(jobs: Array, blocks: int, features: int, threads: int) -> Plan:
+    """Room for the largest batch that `jobs` can hold."""
+    count = len(jobs)
+    extra = _TASKS_PER_THREAD * threads
+    return Plan(
+        jobs,
+        np.zeros(2 * (count + extra) + blocks * (2 * count + extra), TASK),
+        np.zeros((count, SUMMING + blocks), np.int64),
+        np.zeros((count, blocks), np.int64),
+        np.zeros((count, blocks, 2), bool),
+        np.empty((count, 2, features)),
+        np.zeros(4, np.int64),
+    )
+
+
+@inline
+def _pieces(rows: float, total: float, wanted: int, min_rows: int) -> int:
+    """This node's share of the `wanted` pieces of a batch of `total` rows."""
+    return max(1, min(int(rows * wanted / max(total, 1.0)), int(rows) // min_rows))
+
+
+@inline
+def _append(plan: Plan, size: int, kind: int, job: int, side: int, block: int, pieces: int) -> int:
+    for piece in range(pieces):
+        task = plan.tasks[size + piece]
+        task.kind, task.job, task.side, task.block = kind, job, side, block
+        task.piece, task.pieces = piece, pieces
+    return size + pieces
+
+
+@inline
+def _length(segments: Array, node: int) -> int:
+    return segments[node, 1] - segments[node, 0]  # type: ignore[no-any-return]
+
+
+@inline
+def _rows_to_sum(job: Record, side: int, nodes: Array, segments: Array) -> float:
+    """About how many of a node's rows are this rank's, or -1 if it is not summed from rows."""
+    number = job.right if side else job.left
+    if number < 0 or nodes[number].source != FROM_ROWS:
+        return -1.0
+    known = max(job.parent, 0) if job.right >= 0 else number
+    return _length(segments, known) * (nodes[number].count / max(nodes[known].count, 1))  # type: ignore[no-any-return]
+
+
+@kernel
+def plan_tasks(
+    jobs: Array, plan: Plan, nodes: Array, splits: Array, segments: Array, blocks: int, threads: int
+) -> int:
+    """Fill `plan` for the stages in its settings, clear old splits, and count the tasks."""
+    stages = plan.settings[STAGES]
+    wanted = _TASKS_PER_THREAD * threads if threads > 1 else 1
+    to_divide = to_sum = 0.0
+    for j in range(len(jobs)):
+        plan.jobs[j] = jobs[j]
+        plan.counters[j, DIVIDING] = plan.counters[j, MOVING] = 0
+        to_divide += _length(segments, jobs[j].parent) if jobs[j].parent >= 0 else 0
+        for side in range(2):
+            child = jobs[j].right if side else jobs[j].left
+            if stages & _SEARCH and child >= 0:
+                splits[child].feature, splits[child].gain = -1, 0.0
+            to_sum += max(0.0, _rows_to_sum(jobs[j], side, nodes, segments))
+
+    size = 0
+    for j in range(len(jobs)):
+        if stages & _PARTITION and jobs[j].parent >= 0:
+            pieces = _pieces(_length(segments, jobs[j].parent), to_divide, wanted, _MIN_DIVIDE_ROWS)
+            plan.counters[j, DIVIDING] = plan.counters[j, MOVING] = pieces
+            size = _append(plan, size, DIVIDE, j, 0, 0, pieces)
+    # A job of one piece puts its rows back itself, while they are in its cache.
+    for number in range(size):
+        task = plan.tasks[number]
+        if task.pieces > 1:
+            plan.tasks[size] = task
+            plan.tasks[size].kind, plan.tasks[size].divided = MOVE, number - task.piece
+            size += 1
+
+    for j in range(len(jobs) if stages != _PARTITION else 0):
+        for block in range(blocks):
+            first = size
+            for side in range(2 if stages & _BUILD else 0):
+                rows = _rows_to_sum(jobs[j], side, nodes, segments)
+                if rows >= 0:
+                    pieces = _pieces(rows, to_sum, -(-wanted // blocks), _MIN_SUM_ROWS)
+                    size = _append(plan, size, SUM, j, side, block, pieces)
+                    plan.begun[j, block, side] = False
+            plan.counters[j, SUMMING + block] = size - first
+            if size == first:
+                size = _append(plan, size, FINISH, j, 0, block, 1)
+    return size

@@ -1,0 +1,39 @@
+"""The scale at which a round's gradients and hessians become integers."""
+
+import math
+
+import numpy as np
+
+from hornbeam.backends.protocol import FIXED_POINT_BITS, Rounding
+from hornbeam.errors import DataError
+from hornbeam.params import Config
+from hornbeam.runtime.hashing import stream
+
+# A gain squares a sum of gradients, which must stay finite.
+_LARGEST_GRADIENT = 1e140
+_SMALLEST_PEAK = 1e-280
+_NO_STREAM = np.uint64(0)
+
+
+def choose_rounding(
+    grad_peak: float, hess_peak: float, config: Config, round: int, output: int
+) -> Rounding:
+    """`grad_peak` and `hess_peak` are the greatest sizes on any rank."""
+    if not (grad_peak <= _LARGEST_GRADIENT and hess_peak <= _LARGEST_GRADIENT):
+        raise DataError(
+            f"In round {round + 1} the gradients reach {grad_peak:g} and the hessians "
+            f"{hess_peak:g}; both must be numbers below {_LARGEST_GRADIENT:g}. Rescale the labels "
+            "or weights, lower learning_rate, or mend the custom objective."
+        )
+    grad_peak, hess_peak = max(grad_peak, _SMALLEST_PEAK), max(hess_peak, _SMALLEST_PEAK)
+    if config.use_quantized_grad:
+        levels = config.num_grad_quant_bins
+        noise = stream(config.seed, "rounding", round, output)
+        factors = (levels // 2) / grad_peak, levels / hess_peak
+        return Rounding(*factors, config.stochastic_rounding, noise, levels + 1)
+    factors = _power_of_two(grad_peak), _power_of_two(hess_peak)
+    return Rounding(*factors, False, _NO_STREAM, 1 << FIXED_POINT_BITS)
+
+
+def _power_of_two(peak: float) -> float:
+    return math.ldexp(1.0, FIXED_POINT_BITS - math.frexp(peak)[1])

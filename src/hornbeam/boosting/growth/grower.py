@@ -1,0 +1,145 @@
+"""The one tree grower: it decides which nodes to expand, and a backend does the work."""
+
+import numpy as np
+
+from hornbeam.backends.protocol import Backend
+from hornbeam.backends.records import JOB, NODE, SPLIT, TreeTables, category_words
+from hornbeam.boosting.growth.assemble import Assembler, GrownTree
+from hornbeam.boosting.growth.fixed_point import choose_rounding
+from hornbeam.boosting.growth.replay import (
+    PROGRESS,
+    Replay,
+    max_nodes,
+    next_batch,
+    prepare_revisit,
+    rank_again,
+)
+from hornbeam.boosting.growth.restrictions import Restriction
+from hornbeam.boosting.growth.settings import make_features, make_rules, monotone_factors
+from hornbeam.boosting.growth.strategies import make_strategy
+from hornbeam.boosting.sampling import draw_features
+from hornbeam.comm import MAX, MIN, SUM, Communicator
+from hornbeam.data.binned import BinnedData
+from hornbeam.params import Config
+from hornbeam.runtime.hashing import stream
+from hornbeam.runtime.kernel import CHECKED, Array
+
+# Trees resemble the one before, so a node is unlikely to be split if it gains far less than the
+# least of that tree's splits did.
+_GUESS_MARGIN = 0.8
+
+
+def most_splits(config: Config, total_rows: int) -> int:
+    leaves = min(config.num_leaves, total_rows // max(config.min_data_in_leaf, 1))
+    if 0 < config.max_depth < 32:
+        leaves = min(leaves, 1 << config.max_depth)
+    return max(leaves - 1, 1)
+
+
+class Grower:
+    def __init__(
+        self,
+        config: Config,
+        data: BinnedData,
+        backend: Backend,
+        comm: Communicator,
+        max_splits: int,
+        restrictions: list[Restriction],
+    ) -> None:
+        self._config, self._backend, self._comm = config, backend, comm
+        self._restrictions = restrictions
+        self._strategy = make_strategy(config, backend, comm)
+        capacity = max_nodes(max_splits)
+        self.tables = TreeTables(
+            make_rules(config),
+            make_features(config, data),
+            np.zeros(capacity, NODE),
+            np.zeros(capacity, SPLIT),
+            np.zeros((capacity, category_words(data.bins)), np.uint32),
+        )
+        self._usable = np.flatnonzero(data.bins_in_use)
+        self.tables.features["active"] = data.bins_in_use > 0
+        self._assembler = Assembler(data.bins, data.has_missing)
+
+        # Every rank must form the same batches, whatever its device.
+        limits = np.array([backend.histogram_slots, backend.max_jobs, backend.speculation])
+        slots, max_jobs, speculation = comm.allreduce(limits, MIN).tolist()
+        if any(restriction.one_at_a_time for restriction in restrictions):
+            max_jobs = 1
+        progress = np.zeros(1, PROGRESS)
+        progress["max_splits"], progress["speculation"] = max_splits, speculation
+        progress["max_depth"] = config.max_depth if config.max_depth > 0 else max_splits
+        self._progress = progress[0]
+        self._replay = Replay(
+            progress,
+            np.empty(max_splits, np.int32),
+            np.empty(capacity, np.int32),
+            np.empty(capacity, np.int32),
+            np.empty(int(slots), np.int32),
+            np.empty(int(min(max_jobs, slots // 2)), JOB),
+            monotone_factors(config.monotone_penalty),
+            data.has_missing | data.bins.zero_as_missing,
+        )
+        self._least_gains: dict[int, float] = {}
+
+    def grow(self, round: int, output: int) -> GrownTree | None:
+        """A tree for the backend's gradients, or None if no split is worth making."""
+        tables, replay, progress = self.tables, self._replay, self._progress
+        self._start(round, output)
+        while count := next_batch(tables, replay):
+            jobs = replay.jobs[:count]
+            if self._restrictions:
+                self._run_restricted(jobs)
+            else:
+                self._strategy.run(tables, jobs, None)
+        order = replay.order[: progress["num_splits"]]
+        if len(order) == 0:
+            return None
+        grown = self._assembler.assemble(tables, order)
+        full = len(order) == len(replay.order)
+        self._least_gains[output] = grown.tree.split_gain.min() if full else 0.0
+        if CHECKED:
+            assert grown.tree.leaf_count.sum() == tables.nodes["count"][0], "rows were lost"
+            assert grown.tree.leaf_count.min() >= self._config.min_data_in_leaf, (
+                "a leaf is too small"
+            )
+        return grown
+
+    def _start(self, round: int, output: int) -> None:
+        config, tables, comm = self._config, self.tables, self._comm
+        # As integers the peaks order like floats, and a NaN wins on every rank.
+        peaks = np.array(self._backend.gradient_peaks(output)).view(np.int64)
+        grad_peak, hess_peak = comm.allreduce(peaks, MAX).view(np.float64).tolist()
+        rounding = choose_rounding(grad_peak, hess_peak, config, round, output)
+        tables.rules["grad_unit"] = 1 / rounding.grad_factor
+        tables.rules["hess_unit"] = 1 / rounding.hess_factor
+        if config.feature_fraction < 1 or self._restrictions:
+            tables.features["active"] = 0
+            tables.features["active"][draw_features(config, self._usable, round, output)] = 1
+        for restriction in self._restrictions:
+            restriction.start_tree(tables)
+        totals = comm.allreduce(self._backend.start_tree(output, rounding, tables), SUM)
+        root = tables.nodes[0]
+        root["grad"], root["hess"], root["count"] = totals.tolist()
+        root["key"] = stream(config.extra_seed, "nodes", round, output)
+        self._progress["num_nodes"] = 0
+        self._progress["guess_floor"] = _GUESS_MARGIN * self._least_gains.get(output, 0.0)
+
+    def _run_restricted(self, jobs: Array) -> None:
+        self._strategy.run(self.tables, jobs, self._costs(jobs))
+        for restriction in self._restrictions:
+            revisits = restriction.revisits(self.tables, jobs)
+            for node in revisits:
+                prepare_revisit(self.tables, self._replay, node)
+                self._run_restricted(np.array([(-1, node, -1)], JOB))
+            if revisits:
+                rank_again(self.tables, self._replay)
+
+    def _costs(self, jobs: Array) -> Array:
+        costs = np.zeros((len(jobs), 2, len(self.tables.features)))
+        for pair, (_, *children) in zip(costs, jobs.tolist(), strict=True):
+            for own, node in zip(pair, children, strict=True):
+                if node >= 0 and self.tables.nodes["searched"][node]:
+                    for restriction in self._restrictions:
+                        restriction.restrict(self.tables, node, own)
+        return costs

@@ -1,0 +1,123 @@
+"""Options that say, node by node, which features may be split on and at what cost."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hornbeam.backends.records import TreeTables
+from hornbeam.boosting.sampling import share_of
+from hornbeam.data.binned import BinnedData
+from hornbeam.errors import ParameterError
+from hornbeam.params import Config
+from hornbeam.runtime.hashing import stream, uniforms
+from hornbeam.runtime.kernel import Array
+
+
+class Restriction:
+    """One such option. It must decide from a node's path alone, unless `one_at_a_time`."""
+
+    one_at_a_time = False
+
+    def start_tree(self, tables: TreeTables) -> None:
+        """Called before the backend sees `tables`."""
+
+    def restrict(self, tables: TreeTables, node: int, costs: Array) -> None:
+        """Raise the `costs` of the features for a node that is about to be searched."""
+
+    def revisits(self, tables: TreeTables, jobs: Array) -> list[int]:
+        """The nodes to search again, now that these jobs are done."""
+        return []
+
+
+def path_features(tables: TreeTables, node: int) -> list[int]:
+    """The features of the splits above `node`."""
+    parents, features, path = tables.nodes["parent"], tables.splits["feature"], []
+    while (node := parents[node]) >= 0:
+        path.append(int(features[node]))
+    return path
+
+
+class Interactions(Restriction):
+    """All features on a path come from one of the given groups."""
+
+    def __init__(self, config: Config, data: BinnedData) -> None:
+        self._groups = np.zeros((len(config.interaction_constraints), data.num_features), bool)
+        for members, group in zip(self._groups, config.interaction_constraints, strict=True):
+            if not all(0 <= feature < data.num_features for feature in group):
+                raise ParameterError(
+                    f"interaction_constraints has the group {list(group)}, but features are "
+                    f"numbered from 0 to {data.num_features - 1}."
+                )
+            members[list(group)] = True
+
+    def restrict(self, tables: TreeTables, node: int, costs: Array) -> None:
+        still_open = self._groups[:, path_features(tables, node)].all(axis=1)
+        costs[~self._groups[still_open].any(axis=0)] = np.inf
+
+
+class NodeSampling(Restriction):
+    """Each node sees a random share of the features that are otherwise open to it."""
+
+    def __init__(self, config: Config) -> None:
+        self._fraction = config.feature_fraction_bynode
+        self._stream = stream(config.feature_fraction_seed, "node features")
+
+    def restrict(self, tables: TreeTables, node: int, costs: Array) -> None:
+        features = np.flatnonzero((costs < np.inf) & (tables.features["active"] != 0))
+        draws = uniforms(self._stream ^ tables.nodes["key"][node], features)
+        kept = share_of(len(features), self._fraction)
+        costs[features[np.argsort(draws, kind="stable")[kept:]]] = np.inf
+
+
+class ForcedSplits(Restriction):
+    """The top of every tree is given. A split that a node's rows do not allow is left free."""
+
+    def __init__(self, config: Config, data: BinnedData) -> None:
+        self._data = data
+        self._features: list[int] = []
+        self._wanted: dict[int, dict[str, Any]] = {}
+        try:
+            self._root = self._read(json.loads(Path(config.forcedsplits_filename).read_bytes()))
+        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+            raise ParameterError(
+                f"forcedsplits_filename={config.forcedsplits_filename!r} must be a JSON file like "
+                f'{{"feature": 0, "threshold": 1.5, "left": {{...}}, "right": {{...}}}}: {error!r}'
+            ) from error
+
+    def _read(self, entry: Any) -> dict[str, Any]:
+        if not entry:
+            return {}
+        feature, value, bins = int(entry["feature"]), float(entry["threshold"]), self._data.bins
+        if not 0 <= feature < bins.num_features:
+            raise ValueError(f"there is no feature {feature}")
+        number = int(np.searchsorted(bins.of(feature), value))
+        if np.isnan(value) or (bins.categorical[feature] and value not in bins.of(feature)):
+            raise ValueError(f"feature {feature} has no bin for {value}")
+        self._features.append(feature)
+        children = [self._read(entry.get(side)) for side in ("left", "right")]
+        return {"feature": feature, "bin": number, "children": children}
+
+    def start_tree(self, tables: TreeTables) -> None:
+        self._not_drawn = tables.features["active"] == 0
+        tables.features["active"][self._features] = 1
+        self._wanted = {0: self._root}
+
+    def restrict(self, tables: TreeTables, node: int, costs: Array) -> None:
+        record = tables.nodes[node]
+        if node not in self._wanted and (above := self._wanted.get(int(record["parent"]))):
+            self._wanted[node] = above["children"][node - tables.nodes["left"][record["parent"]]]
+        costs[self._not_drawn] = np.inf
+        if wanted := self._wanted.get(node):
+            record["forced"], record["only_bin"] = 1, wanted["bin"]
+            costs[:] = np.inf
+            costs[wanted["feature"]] = 0
+
+    def revisits(self, tables: TreeTables, jobs: Array) -> list[int]:
+        nodes = [node for _, *children in jobs.tolist() for node in children]
+        failed = [n for n in nodes if self._wanted.get(n) and tables.splits["feature"][n] < 0]
+        for node in failed:
+            self._wanted[node] = {}
+            tables.nodes["forced"][node], tables.nodes["only_bin"][node] = 0, -1
+        return failed

@@ -1,0 +1,51 @@
+"""What a forest records about its training besides the trees."""
+
+from hornbeam.boosting.objectives import Objective
+from hornbeam.data.binned import BinnedData
+from hornbeam.errors import ParameterError
+from hornbeam.model.forest import Forest
+from hornbeam.params import Config
+
+
+def start_forest(config: Config, data: BinnedData, init: Forest | None) -> Forest:
+    """An empty forest, or a copy of `init` once it is known to fit this training."""
+    averages = config.boosting == "rf"
+    if init is None:
+        outputs = config.num_class
+        forest = Forest(trees_per_round=outputs, num_class=outputs, average_output=averages)
+    else:
+        _check_fit(init, config, data, averages)
+        forest = init.copy()
+    forest.schema = data.schema
+    forest.feature_infos = [_feature_info(data, index) for index in range(data.num_features)]
+    return forest
+
+
+def record_settings(forest: Forest, config: Config, objective: Objective | None) -> None:
+    if objective is not None:
+        forest.objective = objective.model_text
+    forest.monotone_constraints = list(config.monotone_constraints)
+    forest.parameters = config.model_parameters()
+
+
+def _check_fit(init: Forest, config: Config, data: BinnedData, averages: bool) -> None:
+    for what, theirs, ours in (
+        ("features", init.num_features, data.num_features),
+        ("classes (num_class)", init.trees_per_round, config.num_class),
+    ):
+        if theirs != ours:
+            raise ParameterError(f"init_model has {theirs} {what}, but this training has {ours}.")
+    if init.average_output != averages:
+        raise ParameterError(
+            "A random forest averages its trees and a boosted model adds them, so neither can "
+            'continue the other. Set boosting="rf" for both or for neither.'
+        )
+
+
+def _feature_info(data: BinnedData, index: int) -> str:
+    if not data.bins_in_use[index]:
+        return "none"
+    if data.bins.categorical[index]:
+        return ":".join(["-1", *(str(int(code)) for code in data.bins.of(index).tolist())])
+    low, high = data.bins.ranges[index].tolist()
+    return f"[{low:.17g}:{high:.17g}]"

@@ -1,0 +1,199 @@
+"""How a round's trees join the forest: plain boosting, random forest, or DART."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from hornbeam.boosting.objectives import Objective
+from hornbeam.boosting.scores import Scores
+from hornbeam.comm import MAX, Communicator
+from hornbeam.errors import ParameterError
+from hornbeam.model.forest import Forest
+from hornbeam.model.tree import Tree
+from hornbeam.params import Config
+from hornbeam.runtime.hashing import stream, uniforms
+from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.pool import thread_count
+
+_SCORES_LIKE_LABELS = ("regression", "regression_l1", "huber", "fair", "quantile", "mape", "custom")
+
+
+class Boosting:
+    """Each tree corrects the sum of those before it."""
+
+    def __init__(
+        self,
+        config: Config,
+        forest: Forest,
+        scores: Scores,
+        objective: Objective | None,
+        comm: Communicator,
+    ) -> None:
+        self.config, self._forest, self._scores, self._objective = config, forest, scores, objective
+
+    def load_scores(self, which: int) -> None:
+        self._scores.reset(which)
+        self._scores.add_rounds(which, self._forest.trees)
+
+    def raw_scores(self, which: int) -> Array:
+        return self._scores.backend.read_scores(which)
+
+    def fitted_scores(self, output: int) -> Array:
+        """The training scores that this round's trees correct."""
+        return self._scores.backend.read_scores(0)[output]  # type: ignore[no-any-return]
+
+    def start_round(self, round: int) -> None:
+        """Called before the round's gradients are computed."""
+
+    def compute_gradients(self, objective: Objective, round: int) -> None:
+        self._scores.backend.compute_gradients(objective, round)
+
+    def settle(self, tree: Tree, output: int) -> Tree:
+        """The tree as it is added to the scores."""
+        return tree.scaled(self.config.learning_rate)
+
+    def snap(self, values: Array) -> Array:
+        """Values in the form in which they may be added to the scores."""
+        return values
+
+    def end_round(self) -> None:
+        """Called once the round's trees are in the forest."""
+
+    def undo_round(self) -> None:
+        del self._forest.trees[-self._forest.trees_per_round :]
+
+
+class RandomForest(Boosting):
+    """Every tree corrects the same constant, and the forest averages them."""
+
+    def __init__(
+        self,
+        config: Config,
+        forest: Forest,
+        scores: Scores,
+        objective: Objective | None,
+        comm: Communicator,
+    ) -> None:
+        super().__init__(config, forest, scores, objective, comm)
+        if objective is None or scores.parts[0].targets.init_score is not None:
+            raise ParameterError('boosting="rf" takes neither a custom objective nor init_score.')
+        self._start = objective.start_scores() * config.boost_from_average
+        self._constant = np.repeat(self._start[:, None], scores.parts[0].data.num_rows, axis=1)
+
+    def raw_scores(self, which: int) -> Array:
+        return super().raw_scores(which) / max(self._forest.num_rounds, 1)
+
+    def fitted_scores(self, output: int) -> Array:
+        return self._constant[output]  # type: ignore[no-any-return]
+
+    def compute_gradients(self, objective: Objective, round: int) -> None:
+        grad, hess = np.empty((2, *self._constant.shape))
+        objective.gradients(
+            self._constant, grad, hess, round, thread_count(self.config.num_threads)
+        )
+        self._scores.backend.write_gradients(grad, hess)
+
+    def settle(self, tree: Tree, output: int) -> Tree:
+        return tree.shifted(self._start[output])
+
+
+class Dart(Boosting):
+    """Each round corrects the forest less some dropped rounds, and then shares their weight.
+
+    Trees are taken out of the scores and put back again and again. So that this leaves no trace of
+    rounding, and training can stop and go on, all that is added lies on one binary grid.
+    """
+
+    _GRID_BITS = 45
+
+    def __init__(
+        self,
+        config: Config,
+        forest: Forest,
+        scores: Scores,
+        objective: Objective | None,
+        comm: Communicator,
+    ) -> None:
+        super().__init__(config, forest, scores, objective, comm)
+        self._dropped: list[int] = []
+        self._rate = self._newcomer = 1.0
+        self._before: tuple[list[Tree], list[float]] | None = None
+        stored = forest.extras.get("dart")
+        # A model that was cut short or trained on in another mode keeps its trees as they are.
+        if not (stored and stored["first"] + len(stored["weights"]) == forest.num_rounds):
+            label = scores.parts[0].targets.label if objective is None else objective.label
+            peak = float(comm.allreduce(np.abs(label).max(initial=0), MAX))
+            grid = math.frexp(peak if config.objective in _SCORES_LIKE_LABELS else 1.0)[1]
+            stored = {"first": forest.num_rounds, "grid": grid - self._GRID_BITS, "weights": []}
+        self._state = forest.extras["dart"] = stored
+
+    def snap(self, values: Array) -> Array:
+        grid = self._state["grid"]
+        return np.ldexp(np.rint(np.ldexp(values, -grid)), grid)  # type: ignore[no-any-return]
+
+    def _scaled(self, tree: Tree, factor: float) -> Tree:
+        tree = tree.scaled(factor)
+        return replace(tree, leaf_value=self.snap(tree.leaf_value))
+
+    def load_scores(self, which: int) -> None:
+        scores, first = self._scores, self._state["first"] * self._forest.trees_per_round
+        scores.reset(which)
+        scores.add_rounds(which, self._forest.trees[:first])
+        scores.backend.write_scores(which, self.snap(scores.backend.read_scores(which)))
+        scores.add_rounds(which, self._forest.trees[first:])
+
+    def _trees_of(self, own_round: int) -> list[tuple[int, int]]:
+        """The output and the place in the forest of each tree of one of DART's rounds."""
+        outputs = self._forest.trees_per_round
+        first = (self._state["first"] + own_round) * outputs
+        return [(output, first + output) for output in range(outputs)]
+
+    def _choose_drops(self, round: int) -> list[int]:
+        config, weights = self.config, np.array(self._state["weights"])
+        draws = uniforms(stream(config.drop_seed, "drop", round), np.arange(-1, len(weights)))
+        if len(weights) == 0 or draws[0] < config.skip_drop:
+            return []
+        limit = config.max_drop if config.max_drop > 0 else len(weights)
+        rate = min(config.drop_rate, limit / len(weights))
+        chances = (
+            rate if config.uniform_drop else rate * weights * len(weights) / math.fsum(weights)
+        )
+        return np.flatnonzero(draws[1:] < chances)[:limit].tolist()  # type: ignore[no-any-return]
+
+    def start_round(self, round: int) -> None:
+        config, trees = self.config, self._forest.trees
+        self._before = list(trees), list(self._state["weights"])
+        self._dropped = self._choose_drops(round)
+        for dropped in self._dropped:
+            for output, index in self._trees_of(dropped):
+                self._scores.add_everywhere(output, trees[index].scaled(-1))
+        # The new round takes this much weight beside each dropped round's 1.
+        self._newcomer = config.learning_rate if config.xgboost_dart_mode else 1.0
+        shared = len(self._dropped) + self._newcomer if self._dropped else 1.0
+        self._rate = config.learning_rate / shared
+
+    def settle(self, tree: Tree, output: int) -> Tree:
+        return self._scaled(tree, self._rate)
+
+    def end_round(self) -> None:
+        trees, weights = self._forest.trees, self._state["weights"]
+        factor = len(self._dropped) / (len(self._dropped) + self._newcomer)
+        for dropped in self._dropped:
+            weights[dropped] *= factor
+            for output, index in self._trees_of(dropped):
+                trees[index] = self._scaled(trees[index], factor)
+                self._scores.add_everywhere(output, trees[index])
+        weights.append(self._rate)
+
+    def undo_round(self) -> None:
+        if self._before is not None:
+            self._forest.trees[:], self._state["weights"] = self._before
+            self._before = None
+            return
+        super().undo_round()
+        del self._state["weights"][-1:]
+        self._state["first"] = min(self._state["first"], self._forest.num_rounds)
+
+
+MODES: dict[str, type[Boosting]] = {"gbdt": Boosting, "rf": RandomForest, "dart": Dart}

@@ -1,0 +1,104 @@
+"""Which rows and features a round sees. Every choice is a hash, so there is no state to keep."""
+
+import numpy as np
+
+from hornbeam.backends.protocol import IMPORTANCE_DIGIT_BITS, Backend, RowDraw
+from hornbeam.comm import SUM, Communicator
+from hornbeam.data.targets import Targets, row_keys
+from hornbeam.errors import ParameterError
+from hornbeam.params import Config
+from hornbeam.runtime.hashing import stream, uniforms
+from hornbeam.runtime.kernel import Array
+
+
+def share_of(count: int, fraction: float) -> int:
+    return max(min(count, 1), int(count * fraction + 0.5))
+
+
+def draw_features(config: Config, usable: Array, round: int, output: int) -> Array:
+    draws = uniforms(stream(config.feature_fraction_seed, "features", round, output), usable)
+    return usable[
+        np.argsort(draws, kind="stable")[: share_of(len(usable), config.feature_fraction)]
+    ]
+
+
+def is_balanced(config: Config) -> bool:
+    """Whether each class is bagged at its own rate."""
+    rates = config.pos_bagging_fraction, config.neg_bagging_fraction
+    return config.objective == "binary" and min(rates) < 1
+
+
+def is_bagging(config: Config) -> bool:
+    return config.bagging_freq > 0 and (config.bagging_fraction < 1 or is_balanced(config))
+
+
+def draws_rows(config: Config) -> bool:
+    noisy_rounding = config.use_quantized_grad and config.stochastic_rounding
+    return is_bagging(config) or config.data_sample_strategy == "goss" or noisy_rounding
+
+
+def is_random(config: Config) -> bool:
+    """Whether a round that found no split may be followed by one that does."""
+    fraction = min(config.feature_fraction, config.feature_fraction_bynode)
+    return draws_rows(config) or fraction < 1 or config.extra_trees or config.boosting == "dart"
+
+
+def sampling_keys(config: Config, targets: Targets, comm: Communicator) -> Array:
+    """What each row's draws are keyed on. To bag by query, its rows share their least key."""
+    keys = row_keys(targets, comm)
+    if not (config.bagging_by_query and is_bagging(config)) or len(keys) == 0:
+        return keys
+    if targets.group_offsets is None:
+        raise ParameterError("bagging_by_query needs queries. Give the Dataset a group.")
+    bounds = np.unique(targets.group_offsets)
+    return np.repeat(np.minimum.reduceat(keys, bounds[:-1]), np.diff(bounds))
+
+
+class RowSampler:
+    def __init__(self, config: Config, backend: Backend, comm: Communicator) -> None:
+        self._config, self._backend, self._comm = config, backend, comm
+        self._current: RowDraw | None = None
+        backend.select_rows(None)
+
+    def select(self, round: int) -> None:
+        """Choose the rows for this round, whose gradients are known."""
+        goss = self._config.data_sample_strategy == "goss"
+        draw = self._goss(round) if goss else self._bag(round)
+        if draw != self._current or (goss and draw is not None):
+            self._backend.select_rows(draw)
+            self._current = draw
+
+    def _bag(self, round: int) -> RowDraw | None:
+        config = self._config
+        if not is_bagging(config):
+            return None
+        draws = stream(config.bagging_seed, "bagging", round // config.bagging_freq)
+        if is_balanced(config):
+            return RowDraw(draws, config.pos_bagging_fraction, config.neg_bagging_fraction)
+        return RowDraw(draws, config.bagging_fraction, config.bagging_fraction)
+
+    def _goss(self, round: int) -> RowDraw | None:
+        """Keep the rows with the largest gradients, and a random few of the rest, amplified."""
+        config = self._config
+        # Until the model has taken one whole step, all gradients are large.
+        if round < int(1 / config.learning_rate):
+            return None
+        high = self._at_least(-1)
+        total = int(high[0])
+        top = max(1, int(total * config.top_rate))
+        high_digit = int(np.count_nonzero(high >= top)) - 1
+        low = self._at_least(high_digit) + high[high_digit + 1]
+        low_digit = int(np.count_nonzero(low >= top)) - 1
+        fraction = min(1.0, total * config.other_rate / max(total - top, 1))
+        return RowDraw(
+            stream(config.bagging_seed, "goss", round),
+            fraction,
+            fraction,
+            (high_digit << IMPORTANCE_DIGIT_BITS) + low_digit,
+            1 / fraction if fraction else 1.0,
+        )
+
+    def _at_least(self, high_digit: int) -> Array:
+        """For each digit and one past the last, how many rows have that one or a higher."""
+        counts = self._comm.allreduce(self._backend.count_importance(high_digit), SUM)
+        return np.append(np.cumsum(counts[::-1])[::-1], 0)

@@ -1,0 +1,140 @@
+"""The raw scores of the training and validation sets, which a backend holds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hornbeam.backends.protocol import Backend
+from hornbeam.backends.records import BRANCH, BinnedTree, category_words
+from hornbeam.boosting.training_set import TrainingSet
+from hornbeam.columns.source import FeatureSource
+from hornbeam.data.bins import Bins
+from hornbeam.errors import DataError
+from hornbeam.model.forest import Forest
+from hornbeam.model.predict import add_raw_scores, predict
+from hornbeam.model.tree import (
+    CATEGORICAL,
+    DEFAULT_LEFT,
+    MISSING_MASK,
+    MISSING_NAN,
+    MISSING_ZERO,
+    Tree,
+)
+from hornbeam.runtime.kernel import Array
+
+
+def in_bins(tree: Tree, bins: Bins) -> BinnedTree | None:
+    """The same tree over binned rows, or None if its splits cut through a bin."""
+    branches = np.zeros(tree.num_leaves - 1, BRANCH)
+    categories = np.zeros((len(branches), category_words(bins)), np.uint32)
+    splits = (
+        tree.split_feature,
+        tree.threshold,
+        tree.decision_type,
+        tree.left_child,
+        tree.right_child,
+    )
+    for i, (feature, value, decision, left, right) in enumerate(
+        zip(*(a.tolist() for a in splits), strict=True)
+    ):
+        own, missing = bins.of(feature), decision & MISSING_MASK
+        if (
+            bool(decision & CATEGORICAL) != bins.categorical[feature]
+            or 0 <= left <= i
+            or 0 <= right <= i
+        ):
+            return None
+        if decision & CATEGORICAL:
+            codes = tree.left_categories(i)
+            numbers = np.flatnonzero(np.isin(own, codes))
+            if len(numbers) < len(codes):
+                return None
+            np.bitwise_or.at(categories[i], numbers >> 5, (1 << (numbers & 31)).astype(np.uint32))
+            branches[i] = feature, 0, 0, left, right
+            continue
+        number = min(int(own.searchsorted(value)), len(own) - 1)
+        same_missing = (missing == MISSING_ZERO) == bins.zero_as_missing
+        if (
+            own[number] != value
+            or not same_missing
+            or (missing == MISSING_NAN and not bins.use_missing)
+        ):
+            return None
+        missing_left = bool(decision & DEFAULT_LEFT) if missing else value >= 0
+        branches[i] = feature, number, missing_left, left, right
+    return BinnedTree(branches, categories, tree.leaf_value)
+
+
+class Scores:
+    def __init__(
+        self, backend: Backend, parts: list[TrainingSet], outputs: int, threads: int
+    ) -> None:
+        self.backend, self.parts = backend, parts
+        self._bins, self._outputs, self._threads = parts[0].data.bins, outputs, threads
+        # Keyed on the thresholds, which a rescaled tree shares; the entry keeps that id taken.
+        self._binned: dict[int, tuple[Array, BinnedTree | None]] = {}
+
+    def add_part(self, part: TrainingSet) -> int:
+        self.parts.append(part)
+        return self.backend.add_rows(part.data)
+
+    def reset(self, which: int) -> None:
+        """Go back to the user's `init_score`, or to zero."""
+        part = self.parts[which]
+        start = part.targets.init_score
+        shape = self._outputs, part.data.num_rows
+        self.backend.write_scores(which, np.zeros(shape) if start is None else start)
+
+    def remember(self, tree: Tree, binned: BinnedTree | None) -> None:
+        self._binned[id(tree.threshold)] = tree.threshold, binned
+
+    def _in_bins(self, tree: Tree) -> BinnedTree | None:
+        if id(tree.threshold) not in self._binned:
+            self.remember(tree, in_bins(tree, self._bins))
+        binned = self._binned[id(tree.threshold)][1]
+        return binned and binned._replace(leaf_values=tree.leaf_value)
+
+    def add_tree(self, which: int, output: int, tree: Tree) -> None:
+        binned = None if tree.linear else self._in_bins(tree)
+        if binned is not None:
+            self.backend.add_tree(which, output, binned)
+            return
+        scores = self.backend.read_scores(which).copy()
+        add_raw_scores([tree], 1, self.source(which), scores[output : output + 1], self._threads)
+        self.backend.write_scores(which, scores)
+
+    def add_everywhere(self, output: int, tree: Tree) -> None:
+        for which in range(len(self.parts)):
+            self.add_tree(which, output, tree)
+
+    def add_rounds(self, which: int, trees: Sequence[Tree]) -> None:
+        """Add whole rounds, in order."""
+        source = self.parts[which].source
+        if source is None or not trees:
+            for index, tree in enumerate(trees):
+                self.add_tree(which, index % self._outputs, tree)
+            return
+        scores = self.backend.read_scores(which).copy()
+        add_raw_scores(list(trees), self._outputs, source, scores, self._threads)
+        self.backend.write_scores(which, scores)
+
+    def find_leaves(self, tree: Tree) -> Array:
+        """The leaf of each training row."""
+        if (binned := self._in_bins(tree)) is not None:
+            return self.backend.find_leaves(0, binned)
+        return leaves_of(tree, self.source(0), self._threads)
+
+    def source(self, which: int) -> FeatureSource:
+        source = self.parts[which].source
+        if source is None:
+            raise DataError(
+                "Linear trees, and trees trained on other bins, need the raw features, which this "
+                "Dataset no longer has. Build it from the table with free_raw_data=False."
+            )
+        return source
+
+
+def leaves_of(tree: Tree, source: FeatureSource, threads: int) -> Array:
+    forest = Forest(trees=[tree], schema=source.schema)
+    leaves: Array = predict(forest, source, kind="leaf", threads=threads)
+    return leaves.ravel().astype(np.int32)

@@ -1,0 +1,242 @@
+"""The one boosting loop, for any backend and any number of ranks. Every method is collective."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from hornbeam.backends.devices import make_backend
+from hornbeam.backends.protocol import Backend, Setup
+from hornbeam.boosting import sampling
+from hornbeam.boosting.growth.feature_costs import FeatureCosts, has_costs
+from hornbeam.boosting.growth.grower import Grower, most_splits
+from hornbeam.boosting.growth.replay import max_nodes
+from hornbeam.boosting.growth.restrictions import (
+    ForcedSplits,
+    Interactions,
+    NodeSampling,
+    Restriction,
+)
+from hornbeam.boosting.header import record_settings, start_forest
+from hornbeam.boosting.leaves import revise_leaves, revises_leaves
+from hornbeam.boosting.metrics import Metric, make_metrics
+from hornbeam.boosting.modes import MODES
+from hornbeam.boosting.objectives import make_objective
+from hornbeam.boosting.scores import Scores
+from hornbeam.boosting.training_set import TrainingSet
+from hornbeam.comm import SUM, Communicator
+from hornbeam.errors import DataError, ParameterError
+from hornbeam.model.forest import Forest
+from hornbeam.model.tree import Tree
+from hornbeam.params import Config
+from hornbeam.runtime import log
+from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.pool import thread_count
+
+# Sums of 29-bit gradients over more rows could overflow 64 bits.
+MAX_TOTAL_ROWS = 2**33
+
+
+class Trainer:
+    def __init__(
+        self, config: Config, train: TrainingSet, comm: Communicator, init: Forest | None = None
+    ) -> None:
+        self._comm, self._data, self._targets = comm, train.data, train.targets
+        self._total_rows = int(comm.allreduce(np.int64(train.data.num_rows), SUM))
+        if self._total_rows > MAX_TOTAL_ROWS:
+            raise DataError(
+                f"The ranks hold {self._total_rows:,} rows; the limit is {MAX_TOTAL_ROWS:,}."
+            )
+        self.forest = start_forest(config, train.data, init)
+        self._parts = [train]
+        self._backend_needs: object = None
+        self._configure(config)
+        self._load_scores()
+
+    def _configure(self, config: Config) -> None:
+        if config.linear_tree and any(config.monotone_constraints):
+            raise ParameterError("Linear leaves cannot keep monotone_constraints. Set only one.")
+        comm, forest = self._comm, self.forest
+        self._config, self._threads = config, thread_count(config.num_threads)
+        self._objective = make_objective(config, self._targets, comm)
+        if self._objective is not None and "objective_state" in forest.extras:
+            self._objective.restore(forest.num_rounds, forest.extras["objective_state"])
+        self._metrics: dict[int, list[Metric]] = {}
+        record_settings(forest, config, self._objective)
+        max_splits = most_splits(config, self._total_rows)
+        backend = self._backend_for(config, max_splits)
+        self._mode = MODES[config.boosting](config, forest, self._scores, self._objective, comm)
+        self._sampler = sampling.RowSampler(config, backend, comm)
+        self._grower = Grower(config, self._data, backend, comm, max_splits, self._restrictions())
+
+    def _backend_for(self, config: Config, max_splits: int) -> Backend:
+        """The backend in use if it still serves, else a new one."""
+        draws, balanced = sampling.draws_rows(config), sampling.is_balanced(config)
+        device = config.device_type, config.gpu_device_id, self._threads
+        needs = max_splits, draws, balanced, config.bagging_by_query, device
+        if needs == self._backend_needs:
+            return self._scores.backend
+        targets, comm = self._targets, self._comm
+        setup = Setup(
+            data=self._data,
+            outputs=self.forest.trees_per_round,
+            keys=sampling.sampling_keys(config, targets, comm) if draws else None,
+            eligible=None if targets.weight is None or targets.weight.all() else targets.weight > 0,
+            positive=targets.label > 0 if balanced else None,
+            max_nodes=max_nodes(max_splits),
+            max_histograms=3 * max_splits + 2,
+            threads=self._threads,
+            device=config.gpu_device_id,
+            rank=comm.rank,
+        )
+        backend = make_backend(config, setup)
+        for part in self._parts[1:]:
+            backend.add_rows(part.data)
+        self._scores = Scores(backend, self._parts, setup.outputs, self._threads)
+        self._backend_needs, self._stale = needs, True
+        return backend
+
+    def _restrictions(self) -> list[Restriction]:
+        config, data = self._config, self._data
+        restrictions: list[Restriction] = []
+        if config.interaction_constraints:
+            restrictions.append(Interactions(config, data))
+        if config.feature_fraction_bynode < 1:
+            restrictions.append(NodeSampling(config))
+        if has_costs(config):
+            restrictions.append(FeatureCosts(config, data, self.forest, self._scores, self._comm))
+        if config.forcedsplits_filename:
+            restrictions.append(ForcedSplits(config, data))
+        return restrictions
+
+    def _load_scores(self) -> None:
+        """Subtracting trees would leave traces of rounding, so stale scores are made afresh."""
+        if self._stale:
+            for which in range(len(self._parts)):
+                self._mode.load_scores(which)
+            self._stale = False
+
+    def reconfigure(self, config: Config) -> None:
+        old = self._config
+        if config.num_class != old.num_class or (config.boosting == "rf") != (old.boosting == "rf"):
+            raise ParameterError("Neither num_class nor boosting=rf can change during training.")
+        if replace(config, learning_rate=old.learning_rate) == old:
+            self._config = self._mode.config = config
+            self._sampler = sampling.RowSampler(config, self._scores.backend, self._comm)
+            record_settings(self.forest, config, self._objective)
+            return
+        try:
+            self._configure(config)
+        except BaseException:
+            self._configure(old)
+            raise
+        self._stale |= config.boosting != old.boosting
+
+    def add_validation(self, part: TrainingSet) -> int:
+        if not part.data.same_bins(self._data):
+            raise DataError("A validation set must be built with reference=<the training set>.")
+        metrics = make_metrics(self._config, part.targets, self._comm)
+        which = self._scores.add_part(part)
+        self._metrics[which] = metrics
+        self._mode.load_scores(which)
+        return which
+
+    def update(self, gradients: tuple[Array, Array] | None = None) -> bool:
+        """Train one round. Return True if it found no split and no later round can."""
+        self._load_scores()
+        forest, round = self.forest, self.forest.num_rounds
+        # If the round is interrupted, the scores hold a part of it.
+        self._stale = True
+        start = self._start_scores() if round == 0 and gradients is None else None
+        self._mode.start_round(round)
+        if gradients is not None:
+            self._scores.backend.write_gradients(*gradients)
+        elif self._objective is None:
+            raise ParameterError("There is no objective. Set one, or pass the gradients.")
+        else:
+            self._mode.compute_gradients(self._objective, round)
+        self._sampler.select(round)
+        trees = [self._next_tree(round, output) for output in range(forest.trees_per_round)]
+        stuck = all(tree.num_leaves == 1 for tree in trees)
+        finished = stuck and not sampling.is_random(self._config)
+        if start is not None:
+            trees = [
+                tree.shifted(bias) if bias else tree
+                for tree, bias in zip(trees, start.tolist(), strict=True)
+            ]
+        if not finished or round == 0:
+            forest.trees += trees
+            self._mode.end_round()
+        if self._objective is not None and (state := self._objective.state(forest.num_rounds)):
+            forest.extras["objective_state"] = state
+        self._stale = False
+        if finished and round == 0 and self._config.verbosity >= 0:
+            log.warning(
+                "No split meets the limits, so the model is a constant. With few rows, lower "
+                f"min_data_in_leaf (now {self._config.min_data_in_leaf}) and min_data_in_bin."
+            )
+        return finished
+
+    def _start_scores(self) -> Array | None:
+        """Begin from the objective's best constant, which the first trees will then hold."""
+        given = any(self._comm.allgather_json(self._targets.init_score is not None))
+        config = self._config
+        if (
+            self._objective is None
+            or given
+            or not config.boost_from_average
+            or config.boosting == "rf"
+        ):
+            return None
+        start = self._mode.snap(self._objective.start_scores())
+        for output, value in enumerate(start.tolist()):
+            self._scores.add_everywhere(output, Tree.constant(value))
+        return start
+
+    def _next_tree(self, round: int, output: int) -> Tree:
+        """Grow a tree and add it to every set's scores."""
+        config, scores, mode = self._config, self._scores, self._mode
+        grown = self._grower.grow(round, output)
+        if grown is None:
+            tree = mode.settle(
+                Tree.constant(0.0, int(self._grower.tables.nodes["count"][0])), output
+            )
+            scores.add_everywhere(output, tree)
+            return tree
+        tree = grown.tree
+        scores.remember(tree, grown.binned)
+        if revises_leaves(config, self._objective):
+            fitted = mode.fitted_scores(output)
+            tree = revise_leaves(
+                tree, output, round, fitted, config, self._objective, scores, self._comm
+            )
+        tree = mode.settle(tree, output)
+        if tree.linear is not None:
+            scores.add_everywhere(output, tree)
+            return tree
+        binned = grown.binned._replace(leaf_values=tree.leaf_value)
+        scores.backend.finish_tree(output, binned, grown.leaf_nodes)
+        for which in range(1, len(self._parts)):
+            scores.backend.add_tree(which, output, binned)
+        return tree
+
+    def rollback(self) -> None:
+        if self.forest.trees:
+            self._mode.undo_round()
+            self._stale = True
+
+    def raw_scores(self, which: int) -> Array:
+        self._load_scores()
+        return self._mode.raw_scores(which)
+
+    def evaluate(self, which: int) -> list[tuple[str, float, bool]]:
+        if which not in self._metrics:
+            self._metrics[which] = make_metrics(
+                self._config, self._parts[which].targets, self._comm
+            )
+        return [
+            (name, value, metric.higher_is_better)
+            for metric in self._metrics[which]
+            for name, value in zip(
+                metric.names, metric.evaluate(self.raw_scores(which), self._threads), strict=True
+            )
+        ]

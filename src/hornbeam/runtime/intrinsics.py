@@ -1,0 +1,123 @@
+"""Machine operations that Numba has no spelling for. They can be called only from kernels.
+
+Those that take an array take a contiguous one, and an index that is not negative.
+"""
+
+import sys
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic as _numba_intrinsic
+
+from hornbeam.runtime.kernel import CHECKED, Array, inline
+
+intrinsic: Any = _numba_intrinsic
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, span: int = 1) -> Any:
+    """The address of element arguments[1] of arguments[0], checked for `span` elements."""
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    index = context.cast(builder, arguments[1], signature.args[1], types.int64)
+    if CHECKED and span:
+        cgutils.do_boundscheck(context, builder, index, array.nitems)
+        cgutils.do_boundscheck(context, builder, builder.add(index, _I64(span - 1)), array.nitems)
+    return builder.gep(array.data, [index])
+
+
+@intrinsic
+def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
+    """`array[index] += first; array[index + 1] += second` on int64, as one vector operation."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pair = ir.VectorType(_I64, 2)
+        address = _address(context, builder, signature, arguments, span=2)
+        address = builder.bitcast(address, pair.as_pointer())
+        addend = builder.insert_element(ir.Constant(pair, None), arguments[2], _I32(0))
+        addend = builder.insert_element(addend, arguments[3], _I32(1))
+        builder.store(builder.add(builder.load(address, align=8), addend), address, align=8)
+
+    return types.void(array, index, types.int64, types.int64), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start fetching an element into the cache. An index out of range is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, signature, arguments, span=0)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        read, keep_close, data = _I32(0), _I32(3), _I32(1)
+        builder.call(
+            function, [builder.bitcast(address, cgutils.voidptr_t), read, keep_close, data]
+        )
+
+    return types.void(array, index), generate
+
+
+@intrinsic
+def float_bits(_: Any, value: Any) -> Any:
+    """The bits of a float64, as an int64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], _I64)
+
+    return types.int64(types.float64), generate
+
+
+@intrinsic
+def atomic_load(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load_atomic(_address(context, builder, signature, arguments), "seq_cst", 8)
+
+    return types.int64(array, index), generate
+
+
+@intrinsic
+def atomic_add(_: Any, array: Any, index: Any, amount: Any) -> Any:
+    """Add to an int64 element, and return what it held before."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.atomic_rmw("add", address, arguments[2], "seq_cst")
+
+    return types.int64(array, index, types.int64), generate
+
+
+@intrinsic
+def atomic_replace(_: Any, array: Any, index: Any, old: Any, new: Any) -> Any:
+    """Set an int64 element to `new` if it holds `old`, and return whether it did."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        outcome = builder.cmpxchg(address, arguments[2], arguments[3], "seq_cst")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean(array, index, types.int64, types.int64), generate
+
+
+@intrinsic
+def yield_thread(_: Any) -> Any:
+    """Let any thread that is waiting for this core run."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        kind = ir.FunctionType(_I32, [])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, _YIELD), [])
+
+    return types.void(), generate
+
+
+@inline
+def lock(locks: Array, index: int) -> None:
+    while not atomic_replace(locks, index, 0, 1):
+        yield_thread()
+
+
+@inline
+def unlock(locks: Array, index: int) -> None:
+    atomic_add(locks, index, -1)

@@ -138,17 +138,18 @@ def _from_pandas(series: Any, what: str) -> Column:
     dtype = series.dtype
     if isinstance(dtype, np.dtype):
         return _from_numpy(series.to_numpy(), what)
+    array = getattr(series, "array", series)
     if dtype.name == "category":
         levels = _plain_values(dtype.categories.tolist())
-        return Column("ordinal" if dtype.ordered else "category", series.array.codes, levels)
+        return Column("ordinal" if dtype.ordered else "category", array.codes, levels)
     if dtype.name.startswith("Sparse"):
         return _from_numpy(np.asarray(series), what)
     if dtype.name.startswith("period"):
-        return _from_numpy(series.array.to_timestamp().to_numpy(), what)
+        return _from_numpy(array.to_timestamp().to_numpy(), what)
     import pyarrow as pa
 
     try:
-        return _from_arrow(pa.array(series.array), what)
+        return _from_arrow(pa.array(array), what)
     except (pa.ArrowException, UnicodeError):
         return _from_objects(series.tolist(), what)
 

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from hornbeam.columns.casts.api import cast
+from hornbeam.columns.casts.buffers import TEXT_TYPES
 from hornbeam.errors import DataTypeError, HornbeamWarning, ParameterError
 from hornbeam.runtime.files import atomic_write
 
@@ -23,6 +24,7 @@ _DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _JSON_LINES = (".jsonl", ".ndjson")
 _PARQUET = (".parquet", ".pq")
 _ARROW = (".arrow", ".feather", ".ipc")
+_BYTES = (pa.binary(), pa.large_binary(), pa.binary_view())
 _CODECS = {".gz": "gzip", ".zst": "zstd"}
 
 # Spreadsheets run such a cell even when it is quoted. A number or a lone sign runs nothing.
@@ -78,11 +80,9 @@ def _csv_pieces(batches: Any, delimiter: str, verbatim: bool) -> Iterator[Any]:
     guarded: dict[str, None] = {}
 
     def cells(name: str, column: Any) -> Any:
-        column = _decoded(column)
-        if pa.types.is_nested(column.type) or column.type in (pa.string(), pa.string_view()):
+        column = _readable(column)
+        if pa.types.is_nested(column.type):
             column = cast(column, pa.large_string())
-        elif "binary" in str(column.type):
-            column = column.cast(pa.large_string())
         if verbatim or column.type != pa.large_string():
             return column
         risky = pc.match_substring_regex(column, _FORMULA)
@@ -124,8 +124,8 @@ def _lone_column_lines(column: Any) -> bytes:
 
 def _json_pieces(batches: Any) -> Iterator[bytes]:
     def values(_: str, column: Any) -> Any:
-        column = _decoded(column)
-        if pa.types.is_temporal(column.type) or "binary" in str(column.type):
+        column = _readable(column)
+        if pa.types.is_temporal(column.type):
             column = column.cast(pa.large_string())
         return column.to_pylist()
 
@@ -163,6 +163,17 @@ def _decoded(column: Any) -> Any:
     if column.type.value_type in (pa.string(), pa.string_view()):
         return cast(column, pa.string())
     return column.dictionary_decode()
+
+
+def _readable(column: Any) -> Any:
+    """The column with no dictionary or extension, and with text or UTF-8 bytes as large strings."""
+    column = _decoded(column)
+    if str(column.type) == "extension<arrow.uuid>":
+        column = pa.array([value and str(value) for value in column.to_pylist()], pa.string())
+    elif isinstance(column, pa.ExtensionArray):
+        column = column.storage
+    is_bytes = column.type in _BYTES or pa.types.is_fixed_size_binary(column.type)
+    return column.cast(pa.large_string()) if is_bytes or column.type in TEXT_TYPES else column
 
 
 def _each_column(prepare: Callable[[str, Any], Any], batch: Any) -> list[Any]:

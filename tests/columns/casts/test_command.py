@@ -100,6 +100,13 @@ def test_a_lone_column_keeps_its_missing_rows(run):
     assert open_file("out.csv").record_batches().read_all()["x"].to_pylist() == [1, None, 3]
 
 
+def test_uuids_and_utf8_bytes_are_written_as_text(run, tmp_path):
+    table = pa.table({"id": pa.array([bytes(16), None], pa.uuid()), "raw": [b"a", None]})
+    assert run(table, "out.csv") == 0
+    lines = (tmp_path / "out.csv").read_text().split()
+    assert lines[1:] == ['"00000000-0000-0000-0000-000000000000","a"', ","]
+
+
 def test_json_lines(run, tmp_path):
     table = pa.table({"é": [[1, 2]], "at": pa.array([1], pa.timestamp("ns"))})
     assert run(table, "out.jsonl") == 0

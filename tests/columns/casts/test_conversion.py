@@ -20,6 +20,8 @@ from tests.columns.casts.reference import INTEGER_TYPES, random_column
 D = decimal.Decimal
 FLOAT_TYPES = [pa.float16(), pa.float32(), pa.float64()]
 DECIMAL_TYPES = [
+    pa.decimal32(7, 1),
+    pa.decimal64(18, 3),
     pa.decimal128(5, 2),
     pa.decimal128(38, 0),
     pa.decimal128(4, 4),
@@ -195,7 +197,7 @@ def test_timestamps():
     [
         [1, None, 3],
         np.ma.array([1, 2, 3], mask=[False, True, False]),
-        pd.Series([1, None, 3], dtype="Int8"),
+        pd.Series([1, None, 3], dtype="Int8", index=["schema", "b", "c"]),
         pd.Series(["1", None, "3"], dtype="category"),
         pl.Series([1, None, 3]),
         pl.Series(["1", None, "3"]),

@@ -54,7 +54,7 @@ def _as_arrow(values: Any) -> Any:
         return values
     if isinstance(values, Ragged):
         return values.to_arrow()
-    if isinstance(values, (str, bytes, dict, set)) or hasattr(values, "schema"):
+    if isinstance(values, (str, bytes, dict, set)) or hasattr(type(values), "schema"):
         raise DataTypeError(f"A cast takes one column, not a {type(values).__name__}.")
     _check_one_dimension(values)
     if isinstance(values, np.ndarray) and not values.dtype.isnative:

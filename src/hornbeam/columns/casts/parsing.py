@@ -82,7 +82,11 @@ def read_decimals(text: Column, kind: DataType, *, rounded: bool = False) -> Col
         return None
 
     exact = pa.array(map(unscaled, text.filter(rest).to_pylist()), unscaled_type(kind))
-    return pc.replace_with_mask(decimals, rest, exact.view(kind))
+    # Arrow can replace rows of plain bytes, but not of every decimal type.
+    plain_bytes = pa.binary(kind.byte_width)
+    return pc.replace_with_mask(decimals.view(plain_bytes), rest, exact.view(plain_bytes)).view(
+        kind
+    )
 
 
 def read_dates(text: Column) -> Column:

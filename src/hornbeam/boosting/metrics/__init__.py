@@ -1,6 +1,6 @@
 """Metrics, under LightGBM's names. Each is exact over all ranks, so early stopping is too."""
 
-from hornbeam.boosting.metrics import multiclass, pointwise
+from hornbeam.boosting.metrics import auc, multiclass, pointwise, ranking
 from hornbeam.boosting.metrics.base import Metric
 from hornbeam.boosting.objectives.labels import check_targets
 from hornbeam.comm import Communicator
@@ -17,6 +17,11 @@ _METRICS: dict[str, type[Metric]] = {
     "cross_entropy_lambda": pointwise.ExposureCrossEntropy,
     "multi_logloss": multiclass.MultiLogLoss,
     "multi_error": multiclass.MultiError,
+    "auc": auc.Auc,
+    "average_precision": auc.AveragePrecision,
+    "auc_mu": auc.AucMu,
+    "ndcg": ranking.Ndcg,
+    "map": ranking.MeanAveragePrecision,
 }
 
 

@@ -8,7 +8,9 @@ from hornbeam.boosting.objectives.classification import (
     Softmax,
 )
 from hornbeam.boosting.objectives.labels import check_targets
+from hornbeam.boosting.objectives.lambdarank import LambdaRank
 from hornbeam.boosting.objectives.regression import LogRegression, Percentile, Regression
+from hornbeam.boosting.objectives.xendcg import XeNdcg
 from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.params import Config
@@ -30,6 +32,8 @@ _OBJECTIVES: dict[str, type[Objective]] = {
     "multiclass": Softmax,
     "cross_entropy": CrossEntropy,
     "cross_entropy_lambda": CrossEntropyLambda,
+    "lambdarank": LambdaRank,
+    "rank_xendcg": XeNdcg,
 }
 
 

@@ -39,7 +39,7 @@ class Logistic(Pointwise):
         label = self.label if self.weight is None else self.label[self.weight > 0]
         local = [len(label), *(np.count_nonzero(label == k) for k in self._positives)]
         total, *counts = comm.allreduce(np.array(local, np.int64), SUM).tolist()
-        if total in counts and comm.rank == 0:
+        if (total in counts or not any(counts)) and comm.rank == 0:
             log.warning("Every label is of one class, so the model will predict only that class.")
         for k, count in zip(self._positives, counts, strict=True):
             negative, positive = 1.0, float(config.scale_pos_weight)

@@ -4,10 +4,11 @@ import numpy as np
 
 from hornbeam.boosting.objectives import losses
 from hornbeam.boosting.objectives.base import Pointwise
+from hornbeam.boosting.statistics.quantiles import leaf_quantiles
 from hornbeam.boosting.statistics.sums import exact_mean
 from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
-from hornbeam.errors import DataError, ParameterError
+from hornbeam.errors import DataError
 from hornbeam.params import Config
 from hornbeam.runtime import log
 from hornbeam.runtime.kernel import Array
@@ -84,10 +85,6 @@ class Percentile(Regression):
     def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
         super().__init__(config, targets, comm)
         self._level = config.alpha if self.name == "quantile" else 0.5
-        if not 0 < self._level < 1:
-            raise ParameterError(
-                f"alpha must be above 0 and below 1 with objective quantile, not {config.alpha}."
-            )
         self._quantile_weight = self.weight
         if self.name == "mape":
             weight = 1.0 if self.weight is None else self.weight
@@ -102,8 +99,6 @@ class Percentile(Regression):
         return self._quantiles(self.label - scores, leaf_of_row, num_leaves, threads)
 
     def _quantiles(self, values: Array, leaf_of_row: Array, num_leaves: int, threads: int) -> Array:
-        from hornbeam.boosting.statistics.quantiles import leaf_quantiles
-
         weight = self._quantile_weight
         return leaf_quantiles(
             values, weight, leaf_of_row, num_leaves, self._level, self.comm, threads

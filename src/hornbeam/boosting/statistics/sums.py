@@ -9,6 +9,7 @@ rounded once, at the end.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +17,9 @@ from hornbeam.comm import SUM, Communicator
 from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 from hornbeam.runtime.pool import run_ranges
 from hornbeam.runtime.portable_math import bits_float, float_bits
+
+# Gives the terms of rows [start, stop) in a new float64 array.
+Terms: TypeAlias = Callable[[int, int], Array]
 
 LIMB_BITS = 28
 LIMB_MASK = (1 << LIMB_BITS) - 1
@@ -65,8 +69,9 @@ def _drain(terms: Array, accumulator: Array) -> None:
         for i in range(len(block)):
             largest = max(largest, float_bits(block[i]) & _MAGNITUDE)
         while largest:
-            exponent = max((largest >> 52) + 53 - _SLICE_BITS, 1)
-            if exponent > 2046:
+            exponent = (largest >> 52) + 53 - _SLICE_BITS
+            # Subnormal, huge and non-finite values have no rounder.
+            if largest <= _FRACTION or exponent > 2046:
                 for i in range(len(block)):
                     add_value(accumulator, block[i])
                 break
@@ -103,8 +108,12 @@ class Total:
         infinite = (math.inf if positive else 0.0) - (math.inf if negative else 0.0)
         return cls(units, math.nan if nans else infinite)
 
+    @classmethod
+    def of_integer(cls, value: int) -> "Total":
+        return cls(value << 1074)
+
     def __float__(self) -> float:
-        return self / Total(1 << 1074)
+        return self / Total.of_integer(1)
 
     def __truediv__(self, other: "Total") -> float:
         """The correctly rounded quotient; NaN if `other` is zero or not finite."""
@@ -117,17 +126,14 @@ class Total:
 
 
 def sum_terms(
-    terms: Callable[[int, int], Array],
+    terms: Terms,
     size: int,
     weight: Array | None,
     comm: Communicator,
     threads: int = 1,
     grain: int = 1 << 15,
 ) -> Total:
-    """The sum over all ranks of weight times term. A term of weight zero may be anything.
-
-    `terms(start, stop)` gives those rows' terms in a new float64 array.
-    """
+    """The sum over all ranks of weight times term. A term of weight zero may be anything."""
 
     def add_range(first: int, last: int) -> Array:
         accumulator = np.zeros(ACCUMULATOR_SIZE, np.int64)

@@ -1,0 +1,137 @@
+"""Queries: the groups of rows that ranking objectives and metrics put in order.
+
+Nothing may depend on the order in which a query's rows were given. So rows are first put in an
+order of their own, and rows with equal scores count as the average over all their orders.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hornbeam.boosting.objectives.labels import raise_together
+from hornbeam.boosting.statistics.quantiles import order_key
+from hornbeam.comm import Communicator
+from hornbeam.data.targets import Targets
+from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
+from hornbeam.runtime.pool import run_ranges
+from hornbeam.runtime.portable_math import LOG2_E, log_of
+
+# Up to this length, counting the rows ahead of each row is the fastest sort, as it vectorises.
+_RUN = 192
+
+
+@kernel
+def _sort_queries(values: Array, rows: Array, offsets: Array, work: Array, out: Array) -> None:
+    """A stable sort of each query's rows by falling value. `work` is (2, 2, longest query)."""
+    for q in range(len(offsets) - 1):
+        own = rows[offsets[q] : offsets[q + 1]]
+        size = len(own)
+        for start in range(0, size, _RUN):
+            keys = work[1, 0, start : min(start + _RUN, size)]
+            for i in range(len(keys)):
+                keys[i] = order_key(values[own[start + i]])
+            for i in range(len(keys)):
+                key, ahead = keys[i], start
+                for j in range(len(keys)):
+                    ahead += (keys[j] > key) | ((keys[j] == key) & (j < i))
+                work[0, 0, ahead], work[0, 1, ahead] = key, own[start + i]
+        side, width = 0, _RUN
+        while width < size:
+            source, target = work[side], work[1 - side]
+            for start in range(0, size, 2 * width):
+                middle, stop = min(start + width, size), min(start + 2 * width, size)
+                left, right = start, middle
+                for i in range(start, stop):
+                    from_right = left == middle or (
+                        right < stop and source[0, right] > source[0, left]
+                    )
+                    at = right if from_right else left
+                    target[0, i], target[1, i] = source[0, at], source[1, at]
+                    left, right = left + 1 - from_right, right + from_right
+            side, width = 1 - side, 2 * width
+        ranked = out[offsets[q] : offsets[q + 1]]
+        for i in range(size):
+            ranked[i] = work[side, 1, i]
+
+
+@inline
+def end_of_tie(scores: Array, ranked: Array, start: Scalar) -> Scalar:
+    """The first place after `start` whose score is another."""
+    stop = start + 1
+    while stop < len(ranked) and scores[ranked[stop]] == scores[ranked[start]]:
+        stop += 1
+    return stop
+
+
+@kernel
+def fill_dcg(
+    scores: Array,
+    ranked: Array,
+    offsets: Array,
+    gain: Array,
+    discounts: Array,
+    cutoffs: Array,
+    out: Array,
+) -> None:
+    """Each query's discounted cumulative gain at each of the rising `cutoffs`."""
+    for q in range(len(offsets) - 1):
+        rows = ranked[offsets[q] : offsets[q + 1]]
+        total = mean_gain = 0.0
+        place = tie_end = 0
+        for c in range(len(cutoffs)):
+            while place < min(cutoffs[c], len(rows)):
+                if place == tie_end:
+                    tie_end = end_of_tie(scores, rows, place)
+                    mean_gain = 0.0
+                    for i in range(place, tie_end):
+                        mean_gain += gain[rows[i]]
+                    mean_gain /= tie_end - place
+                total += mean_gain * discounts[place]
+                place += 1
+            out[q, c] = total
+
+
+class Queries:
+    """One rank's queries, without the rows of weight zero and the queries that then have none.
+
+    `rows[offsets[q]:offsets[q + 1]]` are query q's rows.
+    """
+
+    def __init__(self, targets: Targets, user: str, comm: Communicator) -> None:
+        offsets = targets.group_offsets
+        fault = f"The {user} needs queries. Give their sizes as Dataset(..., group=...)."
+        raise_together(fault if offsets is None and targets.num_rows else None, comm)
+        counted = np.ones(targets.num_rows, bool) if targets.weight is None else targets.weight > 0
+        self.rows = np.flatnonzero(counted).astype(np.uint64)
+        self.ignored_rows = np.flatnonzero(~counted)
+        if offsets is None:
+            offsets = np.zeros(1, np.int64)
+        self.offsets = np.unique(offsets - self.ignored_rows.searchsorted(offsets))
+        self.count = len(self.offsets) - 1
+        self.longest = int(np.diff(self.offsets).max(initial=0))
+        self.discounts = 1.0 / (log_of(np.arange(self.longest) + 2) * LOG2_E)
+
+    def order_by(self, values: Array) -> None:
+        """Put each query's rows in order of falling value; equal rows keep their order."""
+        ranked = np.empty_like(self.rows)
+        self.rank(values, self.offsets, ranked)
+        self.rows = ranked
+
+    def rank(self, scores: Array, offsets: Array, ranked: Array) -> None:
+        """Write the rows of the queries that `offsets` spans into `ranked`, best score first."""
+        _sort_queries(scores, self.rows, offsets, np.empty((2, 2, self.longest), np.int64), ranked)
+
+    def share_out(self, task: Callable[[Array, slice], None], threads: int, grain: int) -> None:
+        """Call `task(offsets, queries)` on runs of queries that hold about `grain` rows or more."""
+
+        def run(start: int, stop: int) -> None:
+            first, last = self.offsets.searchsorted((start, stop)).tolist()
+            task(self.offsets[first : last + 1], slice(first, last))
+
+        run_ranges(run, len(self.rows), threads, grain)
+
+    def best_dcg(self, gain: Array, cutoffs: Array) -> Array:
+        """(queries, cutoffs). The rows must be in order of `gain`."""
+        best = np.empty((self.count, len(cutoffs)))
+        fill_dcg(gain, self.rows, self.offsets, gain, self.discounts, cutoffs, best)
+        return best

@@ -27,12 +27,13 @@ def as_array(value: Any) -> Array:
         if isinstance(value, np.ndarray) and isinstance(value, np.ma.MaskedArray):
             raise DataTypeError("a mask cannot travel between ranks; pass array.filled(value)")
         value = np.asarray(value)
-    if value.dtype.hasobject:
+    array: Array = value
+    if array.dtype.hasobject:
         raise DataTypeError(
-            f"values of dtype {value.dtype} are Python objects, which cannot travel between "
+            f"values of dtype {array.dtype} are Python objects, which cannot travel between "
             "ranks; use numbers, fixed-width strings or records, or allgather_json"
         )
-    return value
+    return array
 
 
 def blank(shape: Shape, dtype: DType) -> Array:

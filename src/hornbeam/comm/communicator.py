@@ -47,7 +47,9 @@ class Communicator(BaseCommunicator):
         """`a0 op a1 op ...` over the ranks, with the same bits on each."""
         if self.size == 1 and out is None and algorithm is None:
             return snapshot(reductions.operand(a, op))
-        result: Array = self._run(reduction(self._group, "allreduce", a, op, out, algorithm))
+        result: Array = self._run(
+            reduction(self._group, "allreduce", a, op, out, algorithm, blocking=True)
+        )
         return result
 
     def iallreduce(
@@ -69,7 +71,7 @@ class Communicator(BaseCommunicator):
         if self.size == 1 and out is None and algorithm is None:
             return self.allreduce(a, op)
         result: Array | None = self._run(
-            reduction(self._group, "reduce", a, op, out, algorithm, root)
+            reduction(self._group, "reduce", a, op, out, algorithm, root, blocking=True)
         )
         return result
 
@@ -91,7 +93,9 @@ class Communicator(BaseCommunicator):
         """The fold over the ranks up to and including this one."""
         if self.size == 1 and out is None and algorithm is None:
             return self.allreduce(a, op)
-        result: Array = self._run(reduction(self._group, "scan", a, op, out, algorithm))
+        result: Array = self._run(
+            reduction(self._group, "scan", a, op, out, algorithm, blocking=True)
+        )
         return result
 
     def iscan(
@@ -106,7 +110,9 @@ class Communicator(BaseCommunicator):
         if self.size == 1 and algorithm is None:
             reductions.operand(a, op)
             return None
-        result: Array | None = self._run(reduction(self._group, "exscan", a, op, out, algorithm))
+        result: Array | None = self._run(
+            reduction(self._group, "exscan", a, op, out, algorithm, blocking=True)
+        )
         return result
 
     def iexscan(
@@ -129,7 +135,7 @@ class Communicator(BaseCommunicator):
             reductions.checked_counts(array, counts, 1)
             return snapshot(array)
         result: Array = self._run(
-            reductions.reduce_scatter(self._group, a, op, counts, out, algorithm)
+            reductions.reduce_scatter(self._group, a, op, counts, out, algorithm, blocking=True)
         )
         return result
 

@@ -25,9 +25,8 @@ _TICK_SECONDS = 0.05
 _FAREWELL_SECONDS = 1.0  # how long a failed rank stays to pass on the reason
 
 # Waking the background thread for a small call would double the call's cost. So for a while after
-# a non-blocking call it looks for work often, and only large calls wake it.
+# a non-blocking call it looks for work often, and needs no waking.
 _ALERT_SECONDS, _ALERT_NAP = 0.25, 1e-3
-_WORTH_WAKING_BYTES = 256 * 1024
 
 
 class WaitTimeoutError(CommError, TimeoutError):
@@ -69,7 +68,7 @@ class Engine:
             self._start(task)
             if self.router.pending:
                 now = time.monotonic()
-                if task.num_bytes >= _WORTH_WAKING_BYTES or now + _TICK_SECONDS > self._alert_until:
+                if now + _TICK_SECONDS > self._alert_until:
                     self._work_arrived.set()
                 self._alert_until = now + _ALERT_SECONDS
 

@@ -48,7 +48,7 @@ def gather(group: Group, a: Any, root: int | None, algorithm: str | None) -> Col
     group.check_bytes("the array", array.nbytes)
     terms = element_terms(array.shape, array.dtype) | {"root": root, "algorithm": algorithm}
     program = _gather(group, snapshot(array), root, algorithm)
-    return Collective(name, sign(name, terms), program, array.nbytes)
+    return Collective(name, sign(name, terms), program)
 
 
 def _gather(group: Group, array: Array, root: int | None, algorithm: str | None) -> Program[Any]:
@@ -127,7 +127,7 @@ def bcast(group: Group, a: Any, root: int, out: Array | None, algorithm: str | N
         return deliver(np.ndarray(shape, dtype, work), out)
 
     signature = sign("bcast", {"root": root, "algorithm": algorithm})
-    return Collective("bcast", signature, program(), num_bytes)
+    return Collective("bcast", signature, program())
 
 
 def alltoall_blocks(group: Group, a: Any) -> Collective:
@@ -141,7 +141,7 @@ def alltoall_blocks(group: Group, a: Any) -> Collective:
         return (yield from _swap(group, _blocks(outgoing, offsets_of(counts)), counts))
 
     signature = sign("alltoall", array_terms(array.shape, array.dtype))
-    return Collective("alltoall", signature, program(), array.nbytes)
+    return Collective("alltoall", signature, program())
 
 
 def alltoall_parts(group: Group, parts: Sequence[Any]) -> Collective:
@@ -167,7 +167,7 @@ def alltoall_parts(group: Group, parts: Sequence[Any]) -> Collective:
         return incoming if arrays[0].ndim else [part.reshape(()) for part in incoming]
 
     return Collective(
-        "alltoall", sign("alltoall", terms | {"length": "a list of parts"}), program(), num_bytes
+        "alltoall", sign("alltoall", terms | {"length": "a list of parts"}), program()
     )
 
 

@@ -23,10 +23,11 @@ class Collective(NamedTuple):
     name: str
     signature: bytes
     program: Program[Any]
-    num_bytes: int = 0
 
 
-def execute(schedule: Schedule, work: Array, op: Op | None = None) -> Program[None]:
+def execute(
+    schedule: Schedule, work: Array, op: Op | None = None, lent: Array | None = None
+) -> Program[None]:
     """Run `schedule` in place on a C-ordered array, whose elements lie along the first axis."""
     if work.ndim == 0:
         work = work.reshape(1)
@@ -34,7 +35,10 @@ def execute(schedule: Schedule, work: Array, op: Op | None = None) -> Program[No
     if schedule.scratch_length:
         scratch = blank((schedule.scratch_length, *work.shape[1:]), work.dtype)
         scratch_bytes = bytes_of(scratch)
-    arrays, memory = (work, scratch), (bytes_of(work), scratch_bytes)
+    arrays, memory = [work, scratch], [bytes_of(work), scratch_bytes]
+    if lent is not None:
+        arrays.append(lent)
+        memory.append(bytes_of(lent))
     width = work.nbytes // (len(work) or 1)
     for sends, receives, actions in schedule.steps:
         yield (

@@ -61,7 +61,7 @@ def from_mpi(
     group = Group(range(size), rank, max_message_bytes)
     communicator: BaseCommunicator
     if given.Is_inter():
-        first_size = given.Get_size() if rank == given.Get_rank() else given.Get_remote_size()
+        first_size = given.Get_size() if rank == given.Get_rank() else size - given.Get_size()
         communicator = InterCommunicator(engine, group, first_size, owns_job=True)
     else:
         communicator = Communicator(engine, group, owns_job=True)

@@ -24,7 +24,6 @@ class Task:
     is_done = False
     result: Any = None
     error: BaseException | None = None
-    num_bytes = 0
 
     def finish(self, result: Any = None, error: BaseException | None = None) -> None:
         self.result, self.error, self.is_done = result, error, True
@@ -41,7 +40,7 @@ class CollectiveTask(Task):
 
     def __init__(self, group: Group, collective: Collective) -> None:
         self.group = group
-        self.name, self.signature, self.program, self.num_bytes = collective
+        self.name, self.signature, self.program = collective
         self.expected: dict[int, deque[memoryview]] = {}  # places to fill in this step
         self.early: dict[int, deque[memoryview]] = {}  # payloads for later steps
 
@@ -56,7 +55,6 @@ class SendTask(Task):
     def __init__(self, group: Group, array: Array, dest: int, tag: int) -> None:
         self.group, self.array, self.peer, self.tag = group, array, group.members[dest], tag
         self.layout = checked_note(encode_layout(array.shape, array.dtype))
-        self.num_bytes = array.nbytes
 
     def __str__(self) -> str:
         return f"a send to rank {self.peer}"

@@ -131,9 +131,8 @@ class _Watch:
 
 
 def _rebuild_error(rank: int, report: Report) -> BaseException:
-    error: BaseException
     if report.value is None:
         return HornbeamError(f"rank {rank} failed:\n\n{report.traceback}")
-    error = pickle.loads(report.value)
+    error: BaseException = pickle.loads(report.value)
     error.__cause__ = RankTraceback(f"on rank {rank}:\n{report.traceback}")
     return error

@@ -50,7 +50,7 @@ def gather_tree(rank: int, root: int, offsets: Offsets) -> list[Step]:
     """A binomial tree, rotated to the root: a subtree's blocks travel together."""
     size = len(offsets) - 1
     position = (rank - root) % size
-    steps = []
+    steps: list[Step] = []
     for distance in distances(size):
         if position & distance:
             count = min(distance, size - position)

@@ -12,6 +12,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 WORK, SCRATCH = 0, 1
+INPUT = 2  # the caller's own array, read-only: see `lending`
 
 Offsets = tuple[int, ...]
 

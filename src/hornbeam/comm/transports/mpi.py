@@ -49,13 +49,13 @@ class MpiTransport:
         return False
 
     def wait(self, timeout: float, eager: bool) -> None:
-        if not timeout:
+        if not timeout or (self._heads and not self._arriving):
             return
         idle = time.perf_counter() - self._last_moved
         if eager and idle < _SPIN_SECONDS:
             os.sched_yield()
         else:
-            time.sleep(_SHORT_NAP if self._arriving else min(idle / 10, _LONG_NAP, timeout))
+            time.sleep(_SHORT_NAP if self._arriving else min(_SHORT_NAP + idle / 4, _LONG_NAP))
 
     def advance(self, hint: None, receiver: Receiver) -> bool:
         moved = False
@@ -63,8 +63,7 @@ class MpiTransport:
             head = bytes(self._head[: self._status.Get_count()])
             self._heads.setdefault(self._status.source, deque()).append(head)
             self._next_head = self._comm.Irecv(self._head, MPI.ANY_SOURCE, _HEAD)
-        for peer in {*self._heads, *self._arriving}:
-            moved |= self._receive_from(peer, receiver)
+        # Sends first: finishing one may start the step that has a place for the next payload.
         for peer, queue in list(self._sending.items()):
             while queue and MPI.Request.Testall(queue[0][0]):
                 moved = True
@@ -72,27 +71,27 @@ class MpiTransport:
                     on_sent()
             if not queue:
                 del self._sending[peer]
+        for peer in {*self._heads, *self._arriving}:
+            moved |= self._receive_from(peer, receiver)
         if moved:
             self._last_moved = time.perf_counter()
         return moved
 
     def _receive_from(self, peer: int, receiver: Receiver) -> bool:
-        moved = False
-        while True:
-            if peer in self._arriving:
-                if not MPI.Request.Testall(self._arriving[peer][0]):
-                    return moved
-                self._arriving.pop(peer)[1]()
-                moved = True
-            if not self._heads.get(peer):
-                self._heads.pop(peer, None)
-                return moved
+        """One frame at most, since the next may belong to a call that is about to be made."""
+        is_new = peer not in self._arriving
+        if is_new:
             head = self._heads[peer].popleft()
+            if not self._heads[peer]:
+                del self._heads[peer]
             header = read_header(peer, head, 0, receiver.limit)
             place, on_arrival = receiver.accept(peer, header, head[HEADER.size :])
             requests = [self._comm.Irecv(piece, peer, _PAYLOAD) for piece in _pieces(place)]
             self._arriving[peer] = requests, on_arrival
-            moved = True
+        if not MPI.Request.Testall(self._arriving[peer][0]):
+            return is_new
+        self._arriving.pop(peer)[1]()
+        return True
 
     def interrupt(self) -> None:
         pass  # no wait lasts longer than a nap

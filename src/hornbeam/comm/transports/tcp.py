@@ -20,6 +20,9 @@ _SPIN_SECONDS = 200e-6
 _MAX_CALL_BYTES = 1 << 30
 """Some systems refuse to move 2 GiB in one call."""
 
+_FIRST_WRITE_BYTES = 1 << 17
+"""The first write is made by whoever starts a call, and a non-blocking call should return soon."""
+
 Events = list[tuple[int, int]]
 
 
@@ -37,10 +40,10 @@ class _Connection:
         self._unfilled = NO_BYTES
         self._on_arrival: Callback = lambda: None
 
-    def write(self, parts: list[bytes | memoryview]) -> bool:
+    def write(self, parts: list[bytes | memoryview], most: int = _MAX_CALL_BYTES) -> bool:
         """Send what the socket takes and drop it from `parts`. True when nothing is left."""
         try:
-            sent = self.link.sendmsg([parts[0], parts[1][:_MAX_CALL_BYTES]])
+            sent = self.link.sendmsg([parts[0], parts[1][:most]])
         except OSError:
             # Full, or broken. Reading reports a break, after whatever the peer said last.
             return False
@@ -106,7 +109,7 @@ class TcpTransport:
             return True
         parts: list[bytes | memoryview] = [head, payload]
         if not connection.outbox:
-            if connection.write(parts):
+            if connection.write(parts, _FIRST_WRITE_BYTES):
                 return True
             self._poll.modify(connection.link, select.POLLIN | select.POLLOUT)
         connection.outbox.append((parts, on_sent))

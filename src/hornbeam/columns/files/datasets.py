@@ -1,5 +1,6 @@
 """A table file as a dataset: features that stream, and a label, weights and groups in memory."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -91,7 +92,8 @@ def read_columns(
     if roles.label is not None and roles.label_type == "category":
         wanted[roles.label] = "category"
     used = [place for place in places if place is not None]
-    found = file.survey([*used, *roles.vectors], wanted, roles.vectors, find_levels=schema is None)
+    max_levels = math.inf if schema is None else 0
+    found = file.survey([*used, *roles.vectors], wanted, roles.vectors, max_levels)
     if schema is None:
         inferred = infer_features(file, used, found, wanted)
         features = [

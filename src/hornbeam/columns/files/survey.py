@@ -52,10 +52,13 @@ class Verdict:
 class Distinct:
     """The distinct values of many arrays, merged often enough to stay near their final size."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: float) -> None:
+        self._limit = limit
         self._arrays: list[Any] = []
 
     def add(self, values: Any) -> None:
+        if self._arrays and len(self._arrays[0]) > self._limit:
+            return
         self._arrays.append(values.cast(pa.large_string()))
         if sum(map(len, self._arrays)) > 2 * len(self._arrays[0]):
             self._arrays = [self.values()]
@@ -65,7 +68,7 @@ class Distinct:
 
 
 class Evidence:
-    def __init__(self, missing: tuple[str, ...], known_category: bool = False) -> None:
+    def __init__(self, missing: tuple[str, ...], known_category: bool, max_levels: float) -> None:
         self._missing, self._known_category = missing, known_category
         self.present = 0
         self.fits: Counter[str] = Counter()
@@ -75,7 +78,7 @@ class Evidence:
         self.digits_only = self.fits_int64 = self.dates_only = True
         self.zero_padded = self.zoned = False
         # Batches that some reading fits whole are not collected: their values may be countless.
-        self.distinct, self.distinct_is_complete = Distinct(), True
+        self.distinct, self.distinct_is_complete = Distinct(max_levels), True
 
     def observe(self, cells: Any, place: Place) -> None:
         if self._known_category:

@@ -1,6 +1,7 @@
 """One or more files as a single table whose columns each have one type."""
 
 import functools
+import math
 import os
 import re
 import unicodedata
@@ -25,6 +26,9 @@ from hornbeam.runtime.pool import run_tasks, thread_count
 
 # A table whose cells take no more than this is parsed once and kept.
 KEPT_BYTES = 1 << 26
+
+# Enough of a column's values to tell text from spoiled numbers.
+_CHECKED_LEVELS = 10_000
 
 _TEXT = Verdict("category", pa.string())
 
@@ -112,16 +116,19 @@ class TableFile:
         positions: Sequence[int],
         wanted: Mapping[int, str],
         keep: Collection[int] = (),
-        find_levels: bool = True,
+        max_levels: float = math.inf,
     ) -> Survey:
-        """Read every row, to count them and to type the columns of text among `positions`."""
+        """Read every row, to count them and to type the columns of text among `positions`.
+
+        A column's values are no longer collected once there are `max_levels` of them.
+        """
         is_text = self.is_text
         textual = [p for p in positions if is_text or self._holds_text(p, wanted.get(p))]
         # Where a model supplies the categories, their columns have nothing left to tell.
         settled = {p for p in textual if wanted.get(p, is_text or "category") == "category"}
-        settled = set() if find_levels else settled
+        settled = set() if max_levels else settled
         evidence = {
-            position: Evidence(self.options.missing, wanted.get(position) == "category")
+            position: Evidence(self.options.missing, wanted.get(position) == "category", max_levels)
             for position in textual
             if position not in settled
         }
@@ -133,7 +140,8 @@ class TableFile:
             cells = dict(zip(read, batch.columns, strict=True))
             self._observe(evidence, cells, batch)
             for position in keep:
-                kept[position].append(cells[position])
+                # A copy, or one column could keep the memory of its whole batch.
+                kept[position].append(pa.concat_arrays([cells[position]]))
             num_rows += batch.num_rows
             size += sum(column.nbytes for column in batch.columns)
             held = [*held, batch] if is_text and size <= KEPT_BYTES else []
@@ -248,9 +256,12 @@ class TableFile:
         wanted, verdicts = self.declared_types(), {}
         if self.is_text:
             typed = [position for position in positions if position not in plain]
-            verdicts = dict.fromkeys(plain, _TEXT) | self.survey(typed, wanted).verdicts
+            verdicts = (
+                dict.fromkeys(plain, _TEXT)
+                | self.survey(typed, wanted, (), _CHECKED_LEVELS).verdicts
+            )
         elif wanted:
-            verdicts = self.survey(list(wanted), wanted).verdicts
+            verdicts = self.survey(list(wanted), wanted, (), _CHECKED_LEVELS).verdicts
         # Whole numbers too long for any Arrow integer are identifiers, and keep all their digits.
         verdicts |= {p: _TEXT for p, verdict in verdicts.items() if verdict.loses_digits}
         types = [verdicts[p].type if p in verdicts else self.stored_type(p) for p in positions]

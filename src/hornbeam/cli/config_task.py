@@ -1,0 +1,103 @@
+"""LightGBM's command line: `hornbeam config=train.conf task=train|predict|refit key=value ...`."""
+
+import argparse
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.csv
+
+from hornbeam.api.booster import Booster
+from hornbeam.api.callbacks import log_evaluation
+from hornbeam.api.training import train
+from hornbeam.cli import fitting, settings
+from hornbeam.cli.labels import Labelling
+from hornbeam.cli.predict import predictions
+from hornbeam.cli.reading import add_reader_arguments, read_options
+from hornbeam.columns.files import ReadOptions, open_table
+from hornbeam.columns.files.formats import expand
+from hornbeam.errors import ParameterError
+from hornbeam.params import Config, parse_params
+from hornbeam.runtime import log
+from hornbeam.runtime.files import atomic_write
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    settings.add_settings_argument(parser, "config=train.conf num_leaves=63")
+    add_reader_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    values = settings.parse_settings(args.settings)
+    task = values.get("task", Config.task)
+    for name in ("data",) if task == "train" else ("data", "input_model"):
+        if not values.get(name):
+            raise ParameterError(f"task={task} needs {name}=FILE.")
+    written = "output_result" if task == "predict" else "output_model"
+    output = values.get(written) or getattr(Config, written)
+    read = [values["data"], *(values.get("valid", ()) if task == "train" else ())]
+    inputs = [path for pattern in read for path in expand(pattern)]
+    if task == "predict" and Path(values["input_model"]).exists():
+        inputs.append(Path(values["input_model"]))
+    settings.check_output(output, inputs)
+    {"train": _train, "predict": _predict, "refit": _refit}[task](
+        values, read_options(args), output
+    )
+    if values.get("verbosity", Config.verbosity) > 0:
+        log.notice(f"Saved {output}.")
+
+
+def _without_reader_parameters(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {k: v for k, v in values.items() if k not in fitting.READER_PARAMETERS}
+
+
+def _train(values: dict[str, Any], options: ReadOptions, output: str) -> None:
+    config = parse_params(values)
+    table = open_table(config.data, values, options=options)
+    rows = fitting.dataset_of(table, table.label)
+    valid = {"training": rows} if config.is_provide_training_metric else {}
+    for number, pattern in enumerate(config.valid, start=1):
+        part = open_table(pattern, values, schema=table.source.schema, options=options)
+        valid[f"valid_{number}"] = fitting.dataset_of(part, part.label, rows)
+    logs = bool(valid) and config.verbosity > 0
+    callbacks = [*fitting.snapshots(output, values), *[log_evaluation(config.metric_freq)] * logs]
+    shows_bar = not logs and config.verbosity >= 0
+    with fitting.progress_bar("training", config.num_iterations, shows_bar) as advance:
+        booster = train(
+            _without_reader_parameters(values),
+            rows,
+            config.num_iterations,
+            valid_sets=list(valid.values()),
+            valid_names=list(valid),
+            init_model=config.input_model or None,
+            callbacks=[advance, *callbacks],
+        )
+    fitting.save(booster, output, values)
+
+
+def _predict(values: dict[str, Any], options: ReadOptions, output: str) -> None:
+    booster = Booster(model_file=values["input_model"])
+    layout = pyarrow.csv.WriteOptions(include_header=False, delimiter="\t")
+    with atomic_write(output) as file:
+        for result in predictions(booster, values["data"], values, options):
+            table = pa.table(list(result.T), [str(index) for index in range(result.shape[1])])
+            text = pa.BufferOutputStream()
+            pyarrow.csv.write_csv(table, text, layout)
+            file.write(text.getvalue())
+
+
+def _refit(values: dict[str, Any], options: ReadOptions, output: str) -> None:
+    booster = Booster(model_file=values["input_model"])
+    table = open_table(values["data"], values, schema=booster._forest.schema, options=options)
+    labelling = Labelling.of(booster._forest) or Labelling(0)
+    refitted = booster.refit(
+        table.source,
+        labelling.encode(table),
+        values.get("refit_decay_rate", Config.refit_decay_rate),
+        weight=table.weight,
+        group=table.group,
+        init_score=table.init_score,
+        dataset_params=_without_reader_parameters(values),
+    )
+    fitting.save(refitted, output, values)

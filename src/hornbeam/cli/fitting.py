@@ -1,0 +1,70 @@
+"""What both training commands do: bin a table, run the rounds in view of the user, and save."""
+
+import contextlib
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from hornbeam.api.booster import Booster
+from hornbeam.api.callbacks import Callback, CallbackEnv
+from hornbeam.api.dataset import Dataset
+from hornbeam.columns.column import Array
+from hornbeam.columns.files import FileTable
+from hornbeam.runtime import log
+
+# A file's reader has dealt with these, so that training must not.
+READER_PARAMETERS = ("categorical_feature", "header")
+
+
+def dataset_of(table: FileTable, label: Array | None, reference: Dataset | None = None) -> Dataset:
+    return Dataset(
+        table.source,
+        label,
+        reference,
+        weight=table.weight,
+        group=table.group,
+        init_score=table.init_score,
+        position=table.position,
+        # A file's source holds no rows, so there is nothing to free.
+        free_raw_data=False,
+    )
+
+
+@contextlib.contextmanager
+def progress_bar(title: str, rounds: int, shown: bool) -> Iterator[Callback]:
+    """A callback that moves a bar on standard error, if that is a terminal."""
+    if not (shown and sys.stderr.isatty()):
+        yield lambda env: None
+        return
+    from tqdm import tqdm
+
+    def advance(env: CallbackEnv) -> None:
+        for _, metric, value, *_ in (env.evaluation_result_list or [])[:1]:
+            bar.set_postfix_str(f"{metric} {value:.5g}", refresh=False)
+        bar.update()
+
+    def above_bar(prefix: str) -> Any:
+        return lambda message: bar.write(f"hornbeam: {prefix}{message}", file=sys.stderr)
+
+    with tqdm(desc=title, total=rounds, unit=" rounds", leave=False, dynamic_ncols=True) as bar:
+        log.redirect(log.Sink(above_bar(""), above_bar("warning: ")))
+        try:
+            yield advance
+        finally:
+            log.redirect(None)
+
+
+def save(booster: Booster, path: str, values: Mapping[str, Any]) -> None:
+    by_gain = values.get("saved_feature_importance_type") == 1
+    booster.save_model(path, importance_type="gain" if by_gain else "split")
+
+
+def snapshots(path: str, values: Mapping[str, Any]) -> list[Callback]:
+    """A callback that saves the model every `snapshot_freq` rounds, if that is set."""
+    period = values.get("snapshot_freq", 0)
+
+    def snapshot(env: CallbackEnv) -> None:
+        if (env.iteration + 1) % period == 0:
+            save(env.model, f"{path}.snapshot_iter_{env.iteration + 1}", values)
+
+    return [snapshot] if period > 0 else []

@@ -1,0 +1,258 @@
+"""`hornbeam train`: from a table file to a model file.
+
+`prepare` turns the arguments into a `Job`, `fit` trains it, and `summary` describes the result.
+"""
+
+import argparse
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from hornbeam.api.booster import Booster
+from hornbeam.api.callbacks import Callback, log_evaluation
+from hornbeam.api.dataset import Dataset
+from hornbeam.api.training import train
+from hornbeam.cli import fitting, settings
+from hornbeam.cli.display import aligned, counted, printable
+from hornbeam.cli.labels import Labelling, choose_objective, explain_choice
+from hornbeam.cli.reading import FILE_HELP, add_reader_arguments, read_options
+from hornbeam.columns.column import Array
+from hornbeam.columns.files import FileTable, open_file
+from hornbeam.columns.files.datasets import Roles, read_table
+from hornbeam.columns.files.formats import expand
+from hornbeam.columns.schema import Schema
+from hornbeam.errors import ParameterError
+from hornbeam.params import Config, parse_params, parse_values
+from hornbeam.runtime import log
+from hornbeam.runtime.pool import thread_count
+
+_DEFAULT_HOLDOUT = 0.2
+_HOLDOUT_ROWS = range(100, 1_000_001)
+_TOP_FEATURES = 10
+# The first of each is the objective's own loss, which alone decides early stopping.
+_REPORTED_METRICS = {
+    "binary": ("binary_logloss", "auc", "binary_error"),
+    "multiclass": ("multi_logloss", "multi_error"),
+    "regression": ("rmse", "l1", "r2"),
+}
+_REPLACED = {
+    "task": "no task",
+    "data": "FILE",
+    "valid": "--valid",
+    "output_model": "--model",
+    "label_column": "--label",
+    "weight_column": "--weight",
+    "group_column": "--group",
+    "ignore_column": "--ignore",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help=FILE_HELP)
+    settings.add_settings_argument(parser, "num_iterations=500 early_stopping_round=20")
+    add("--label", metavar="COLUMN", help="the column to predict; a number if there is no header")
+    add("--valid", action="append", default=[], metavar="FILE", help="rows to measure the model on")
+    add("--model", default="model.txt", metavar="FILE", help="where to save (default: model.txt)")
+    add("--ignore", action="append", default=[], metavar="COLUMN", help="a column to leave out")
+    add("--weight", metavar="COLUMN", help="each row's weight")
+    add("--group", metavar="COLUMN", help="each row's query, for ranking")
+    add(
+        "--holdout",
+        type=float,
+        metavar="FRACTION",
+        help="share of the rows on which a trial model is measured; 0 for none (default: 0.2 "
+        "without --valid, for 100 to a million rows). The saved model learns from every row",
+    )
+    add_reader_arguments(parser)
+
+
+@dataclass(frozen=True)
+class Job:
+    params: dict[str, Any]
+    table: FileTable
+    valid: list[FileTable]
+    labelling: Labelling
+    holdout: float
+    model_path: str
+    init_model: Booster | None
+
+    @property
+    def talks(self) -> bool:
+        return bool(self.params.get("verbosity", 1) >= 0)
+
+
+@dataclass
+class Outcome:
+    """`scores` has each measured set's description, and its metrics by name."""
+
+    booster: Booster
+    scores: list[tuple[str, dict[str, float]]] = field(default_factory=list)
+
+
+def run(args: argparse.Namespace) -> None:
+    started = time.perf_counter()
+    job = prepare(args)
+    outcome = fit(job)
+    job.labelling.store(outcome.booster._forest)
+    fitting.save(outcome.booster, job.model_path, job.params)
+    print("\n".join(summary(job, outcome, time.perf_counter() - started)))
+
+
+def prepare(args: argparse.Namespace) -> Job:
+    values = settings.parse_settings(args.settings)
+    settings.refuse_replaced(values, _REPLACED)
+    if not 0 <= (args.holdout or 0) < 1 or (args.holdout and args.valid):
+        raise ParameterError("--holdout must be at least 0 and below 1, and 0 with --valid.")
+    settings.check_output(
+        args.model, [p for each in (args.file, *args.valid) for p in expand(each)]
+    )
+    init = Booster(model_file=values["input_model"]) if values.get("input_model") else None
+    known = Labelling.of(init._forest) if init else None
+    table, column = _read(args, args.file, values, None, known)
+    if init is None:
+        chosen, classes = choose_objective(table, values)
+        if "objective" not in values and values.get("verbosity", 1) >= 0:
+            log.notice(explain_choice(table, chosen["objective"], classes))
+    else:
+        inherited = parse_values(init.params)
+        chosen = {name: inherited[name] for name in ("objective", "num_class") if name in inherited}
+        classes = known.classes if known else None
+    params = {k: v for k, v in (chosen | values).items() if k not in fitting.READER_PARAMETERS}
+    parse_params(params)
+    labelling = Labelling(column, classes)
+    valid = [_read(args, path, values, table.source.schema, labelling)[0] for path in args.valid]
+    _warn_of_identifiers(table)
+    holdout = args.holdout
+    if holdout is None:
+        sized = table.source.num_rows in _HOLDOUT_ROWS or params.get("early_stopping_round", 0) > 0
+        holdout = _DEFAULT_HOLDOUT if sized and not valid and init is None else 0.0
+    return Job(params, table, valid, labelling, holdout, args.model, init)
+
+
+def _read(
+    args: argparse.Namespace,
+    pattern: str,
+    values: dict[str, Any],
+    schema: Schema | None,
+    labelling: Labelling | None,
+) -> tuple[FileTable, int]:
+    """The table, and the position of its label."""
+    options = read_options(args)
+    if options.header is None:
+        by_name = args.label is not None and not args.label.isdecimal()
+        options = replace(options, header=values.get("header", by_name or None))
+    file = open_file(pattern, options)
+    file.threads = thread_count(values.get("num_threads"))
+    if args.label is None and file.named:
+        raise ParameterError(f"Name the column to predict, as in --label {file.names[-1]!r}.")
+    label = file.position(args.label or "0")
+    roles = Roles(
+        label,
+        weight=None if args.weight is None else file.position(args.weight),
+        group=None if args.group is None else file.position(args.group),
+        ignored=frozenset(map(file.position, args.ignore if schema is None else ())),
+        label_type="category" if labelling and labelling.is_text else None,
+    )
+    return read_table(file, roles, schema, values.get("categorical_feature") or None), label
+
+
+def _warn_of_identifiers(table: FileTable) -> None:
+    for feature in table.source.schema.features:
+        if len(feature.categories or ()) > max(50, 0.9 * table.source.num_rows):
+            log.warning(
+                f"Column {feature.name!r} has another value in nearly every row, so nothing can be "
+                "learned from it as a category. Leave it out with --ignore."
+            )
+
+
+def fit(job: Job) -> Outcome:
+    label = job.labelling.encode(job.table)
+    rows = fitting.dataset_of(job.table, label)
+    params, scores = job.params, []
+    held = _held_out(job, label)
+    if held.any() and not held.all():
+        parts = rows.subset(np.flatnonzero(~held)), rows.subset(np.flatnonzero(held))
+        trial_params = {k: v for k, v in params.items() if not k.startswith("checkpoint_")}
+        trial = _train(job, "trial", trial_params, parts[0], {"held out": parts[1]}, [])
+        scores = [(f"{int(held.sum()):,} held-out rows", trial.best_score.get("held out", {}))]
+        if params.get("early_stopping_round", 0) > 0:
+            first = job.init_model.current_iteration() if job.init_model else 0
+            rounds = trial.current_iteration() - first
+            params = params | {"num_iterations": rounds, "early_stopping_round": 0}
+    valid = {
+        t.file.pattern: fitting.dataset_of(t, job.labelling.encode(t), rows) for t in job.valid
+    }
+    if params.get("is_provide_training_metric"):
+        valid["the training rows"] = rows
+    booster = _train(
+        job, "training", params, rows, valid, fitting.snapshots(job.model_path, params)
+    )
+    return Outcome(booster, [*scores, *booster.best_score.items()])
+
+
+def _held_out(job: Job, label: Array) -> Array:
+    """Whole queries, or rows spread evenly over the labels. A class's only row is kept."""
+    group = job.table.group
+    size = len(label if group is None else group)
+    chosen = np.zeros(size, dtype=bool)
+    if job.holdout:
+        order = np.random.default_rng(abs(job.params.get("seed", 0))).permutation(size)
+        if group is None:
+            order = order[np.argsort(label[order], kind="stable")]
+        chosen[order] = np.diff(np.floor(np.arange(size + 1) * job.holdout)) > 0
+        if job.labelling.classes is not None and group is None:
+            codes = label.astype(np.int64)
+            chosen &= (np.bincount(codes) > 1)[codes]
+    return chosen if group is None else np.repeat(chosen, group)
+
+
+def _train(
+    job: Job,
+    title: str,
+    params: dict[str, Any],
+    rows: Dataset,
+    valid: dict[str, Dataset],
+    callbacks: list[Callback],
+) -> Booster:
+    if valid and not params.get("metric") and params["objective"] in _REPORTED_METRICS:
+        params = params | {"metric": _REPORTED_METRICS[params["objective"]]}
+        params["first_metric_only"] = True
+    if "metric_freq" in params:
+        callbacks = [*callbacks, log_evaluation(params["metric_freq"])]
+    rounds = params.get("num_iterations", Config.num_iterations)
+    with fitting.progress_bar(title, rounds, job.talks) as advance:
+        return train(
+            {"verbosity": 0} | params,
+            rows,
+            rounds,
+            valid_sets=list(valid.values()),
+            valid_names=list(valid),
+            init_model=job.init_model,
+            callbacks=[advance, *callbacks],
+        )
+
+
+def summary(job: Job, outcome: Outcome, seconds: float) -> Iterator[str]:
+    booster = outcome.booster
+    used = sum(feature.kind != "empty" for feature in job.table.source.schema.features)
+    yield (
+        f"Trained {counted(booster.current_iteration(), 'round')} on "
+        f"{counted(job.table.source.num_rows, 'row')} and {counted(used, 'feature')} in "
+        f"{seconds:.1f} s. Saved {job.model_path}."
+    )
+    for name, metrics in outcome.scores:
+        if metrics:
+            yield f"On {name}: " + ", ".join(f"{k} {value:.5g}" for k, value in metrics.items())
+    gains, names = booster.feature_importance("gain"), booster.feature_name()
+    top = [index for index in np.argsort(-gains, kind="stable")[:_TOP_FEATURES] if gains[index] > 0]
+    if not top:
+        yield "No split was found, so the model is a constant. Try a lower min_data_in_leaf."
+        return
+    yield "Top features, by share of gain:"
+    shares = ((printable(names[index]), gains[index] / gains.sum()) for index in top)
+    table = [["", name, f"{share:.1%}", "#" * round(40 * share)] for name, share in shares]
+    yield from aligned(table, right={2})

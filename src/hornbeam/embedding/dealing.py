@@ -34,7 +34,7 @@ class SharedCorpus:
         return int(sum(comm.allgather_json(total % 2**64)) % 2**64)
 
     def deal(self, comm: Communicator, wanted: list[tuple[int, int]]) -> TokenStore:
-        """The places `wanted[comm.rank]`, fetched a piece at a time from the ranks that have them."""
+        """The places `wanted[comm.rank]`, fetched in pieces from the ranks that have them."""
         if comm.size == 1:
             return self.tokens
         first, stop = self.bounds[comm.rank : comm.rank + 2]

@@ -26,7 +26,7 @@ def make_sampling(counts: Array, settings: Settings) -> Sampling:
     keep = np.ones(size)
     if settings.sample:
         # As in gensim, a value of 1 or more is the count from which words are thinned.
-        scale = int(counts.sum()) if settings.sample < 1 else 2 / (3 + 5**0.5)
+        scale = int(counts.sum()) if settings.sample < 1 else (3 + 5**0.5) / 2
         threshold = settings.sample * scale
         keep = np.minimum(1.0, (np.sqrt(counts / threshold) + 1) * threshold / counts)
     share, own, alias = np.empty(size), np.empty(size), np.arange(size, dtype=np.int32)

@@ -22,9 +22,8 @@ from hornbeam.runtime import hashing
 from hornbeam.runtime.kernel import Array, kernel
 from hornbeam.runtime.pool import run_tasks
 
-# How many steps share one negative sample. Pulling a row costs more than a cache miss.
-_REUSE_IN_PLACE = 8
-_REUSE_PULLED = 32
+# How many steps use each negative sample, on average.
+_REUSE = 32
 
 
 @dataclass(frozen=True)
@@ -118,7 +117,7 @@ class Trainer:
         if isinstance(table, LocalTable) and not settings.deterministic:
 
             def train(index: int) -> Tally:
-                block = self._block(self._shards[index], number, _REUSE_IN_PLACE)
+                block = self._block(self._shards[index], number)
                 return self._descend(block, table.rows, self._slots[0])
 
             tallies = run_tasks(train, len(self._shards), lanes)
@@ -138,7 +137,7 @@ class Trainer:
 
     def _train_copies(self, table: Table, number: int, lane: int) -> Iterator[tuple[int, Tally]]:
         def request(shard: int) -> tuple[Block, Array, PendingRows]:
-            block = self._block(shard, number, _REUSE_PULLED)
+            block = self._block(shard, number)
             ids = block.rows(self._recipe, self._sampling, table.shape[0])
             return block, ids, table.ipull(ids)
 
@@ -157,11 +156,11 @@ class Trainer:
             table.push(ids, rows, order=shard)
             yield shard, tally
 
-    def _block(self, shard: int, number: int, reuse: int) -> Block:
+    def _block(self, shard: int, number: int) -> Block:
         epoch, turn = divmod(number, self.schedule.rounds)
         start, stop = self.schedule.block(shard, turn)
         settings, tokens = self.settings, self._tokens.read(start, stop)
-        draws = settings.negative * min(1.0, merging.steps_per_word(settings) / reuse)
+        draws = settings.negative * min(1.0, merging.steps_per_word(settings) / _REUSE)
         epoch += self._epochs_before
         return make_block(tokens, start, epoch, settings, self._sampling, draws)
 

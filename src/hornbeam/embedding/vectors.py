@@ -121,10 +121,10 @@ class KeyedVectors:
         for term, weight in terms:
             if not isinstance(term, np.ndarray):
                 asked.add(self.get_index(term))
-                term = self.vectors[self.get_index(term)]
+                term = self.get_vector(term, norm=True)
             if term.shape != query.shape:
                 raise DataError(f"Expected a vector of shape {query.shape}; got {term.shape}.")
-            query += weight * unit_rows(term)
+            query += weight * term
         candidates = self.vectors[:restrict_vocab]
         cosines = candidates @ unit_rows(query) / evaluation.lengths(candidates)
         if topn is None:

@@ -53,8 +53,10 @@ class Checkpoints:
     def restore(self, rows: Array, server: int = 0, servers: int = 1) -> None:
         """Fill a server's rows from the latest step, however many servers wrote it."""
         step, writers = self._newest_whole()
+        if not writers:
+            raise CheckpointError(f"{self.directory} has no whole checkpoint to restore.")
         ids = np.arange(len(rows)) * servers + server
-        for writer in np.unique(ids % max(writers, 1)).tolist():
+        for writer in np.unique(ids % writers).tolist():
             path = self._path(step, writer, writers)
             stored, wanted = self._read(path), ids % writers == writer
             places = ids[wanted] // writers

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.comm import Communicator
+from hornbeam.comm import Communicator, Message, Request
 from hornbeam.errors import DataError
 from hornbeam.paramserver.geo import GeoTable, Weigh
 from hornbeam.paramserver.layout import Layout, Tag
@@ -33,8 +33,8 @@ class RemoteTable:
         self.traffic = Traffic()
         self._comm, self._layout = comm, layout
         self._lock = threading.Lock()
-        self._sends: list[Any] = []
-        self._receipts: list[Any] = []
+        self._sends: list[Request[None]] = []
+        self._receipts: list[Request[Message]] = []
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -88,7 +88,7 @@ class RemoteTable:
             if len(places := np.flatnonzero(homes == server)):
                 yield server, places, numbers[places]
 
-    def _ask(self, server: int, *messages: tuple[Tag, Array]) -> Any:
+    def _ask(self, server: int, *messages: tuple[Tag, Array]) -> Request[Message]:
         # Answers come in the order of the questions, so both are posted under one lock.
         with self._lock:
             for tag, array in messages:
@@ -108,12 +108,12 @@ class RemoteTable:
             _accepted(receipt)
 
 
-def _accepted(answer: Any) -> Array:
+def _accepted(answer: Request[Message]) -> Array:
     message = answer.wait()
     if message.array.dtype == np.uint8:
         reason = message.array.tobytes().decode(errors="replace")
         raise DataError(f"Server {message.source} refused a request: {reason}")
-    return np.asarray(message.array)
+    return message.array
 
 
 @contextlib.contextmanager

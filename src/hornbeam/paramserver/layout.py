@@ -74,6 +74,4 @@ class Layout:
                 raise CommError(
                     f"Rank 0 has the layout {layouts[0]}, but rank {rank} has {layout}."
                 )
-        private = comm.split(0)
-        assert private is not None
-        return private
+        return comm.split(0)

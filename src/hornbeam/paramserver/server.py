@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hornbeam.comm import Communicator
+from hornbeam.comm import Communicator, Request
 from hornbeam.errors import CommError, DataError, ParameterError
 from hornbeam.paramserver.checkpoint import Checkpoints
 from hornbeam.paramserver.layout import Layout, Tag
@@ -57,7 +57,7 @@ class _Server:
         self._lead = 0 if layout.mode == "sync" else layout.staleness
         self._workers = {rank: _Worker(rank) for rank in range(layout.servers, comm.size)}
         self._slowest = 0
-        self._answers = collections.deque()
+        self._answers: collections.deque[Request[None]] = collections.deque()
 
     def run(self) -> None:
         while self._workers:
@@ -65,7 +65,7 @@ class _Server:
             is_push = message.tag == Tag.PUSH
             deltas = self._comm.recv(message.source, Tag.DELTAS).array if is_push else _NO_ROWS
             self._workers[message.source].queue.append((message.tag, message.array, deltas))
-            while any([self._serve_next(worker) for worker in list(self._workers.values())]):  # noqa: C419
+            while sum(map(self._serve_next, list(self._workers.values()))):
                 pass
             while self._answers and self._answers[0].test():
                 self._answers.popleft().wait()

@@ -1,0 +1,139 @@
+"""Queries, evaluations and file formats, with gensim as the oracle."""
+
+import gensim
+import numpy as np
+import pytest
+
+from hornbeam import KeyedVectors
+from hornbeam.embedding import formats
+from hornbeam.errors import DataError, HornbeamWarning, ModelFileError
+
+WORDS = ["Bär", "木", *(f"w{i}" for i in range(14)), "W3", "W5"]
+VECTORS = np.random.default_rng(0).normal(size=(len(WORDS), 5)).astype(np.float32)
+OURS = KeyedVectors(WORDS, VECTORS)
+THEIRS = gensim.models.KeyedVectors(5)
+THEIRS.add_vectors(WORDS, VECTORS)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        {"positive": "w1"},
+        {"positive": ["w1", "木"], "negative": ["w2"], "topn": 3},
+        {"positive": [("w1", 0.3), ("w4", -2.0)], "topn": 100},
+        {"positive": [VECTORS[3]], "restrict_vocab": 6},
+        {"positive": [VECTORS[3], "w7"]},
+        {"negative": "w1"},
+    ],
+)
+def test_most_similar(query):
+    ours, theirs = dict(OURS.most_similar(**query)), dict(THEIRS.most_similar(**query))
+    assert list(ours) == list(theirs)
+    assert ours == pytest.approx(theirs, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda wv: wv.similarity("w1", "木"),
+        lambda wv: wv.distance("w1", "w2"),
+        lambda wv: wv.n_similarity(["w1", "w2"], ["w3", "w4", "absent"]),
+        lambda wv: wv.doesnt_match(["w1", "w2", "w3", "w9", "absent"]),
+        lambda wv: wv.most_similar("w1", topn=None),
+        lambda wv: wv.get_mean_vector(["w1", "w2", "absent"]),
+        lambda wv: wv[["w2", "Bär"]],
+    ],
+)
+def test_other_queries(ask):
+    assert ask(OURS) == pytest.approx(ask(THEIRS), abs=1e-5)
+
+
+def test_an_unknown_word_is_a_key_error():
+    with pytest.raises(KeyError, match="'oak' is not in the vocabulary"):
+        OURS.most_similar("oak")
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"case_insensitive": False}, {"dummy4unknown": True}, {"restrict_vocab": 12}]
+)
+def test_evaluations(tmp_path, options):
+    random, words = np.random.default_rng(1), [*WORDS[:-2], "absent"]
+    lines = [" ".join(random.choice(words, 4, replace=False)) for _ in range(400)]
+    analogies, pairs = tmp_path / "analogies.txt", tmp_path / "pairs.tsv"
+    analogies.write_text("\n".join([": one", *lines[:99], ": two", *lines[99:]]), "utf-8")
+    scored = ["\t".join([*line.split()[:2], str(random.random())]) for line in lines]
+    pairs.write_text("\n".join(["# comment", *scored]), "utf-8")
+
+    def verdicts(wv):
+        score, sections = wv.evaluate_word_analogies(str(analogies), **options)
+        return score, [(s["section"], s["correct"], sorted(s["incorrect"])) for s in sections]
+
+    assert verdicts(OURS) == verdicts(THEIRS)
+    assert verdicts(OURS)[0] > 0
+    ours, theirs = (wv.evaluate_word_pairs(str(pairs), **options) for wv in (OURS, THEIRS))
+    assert np.hstack(ours) == pytest.approx(np.hstack(theirs), abs=2e-3)
+
+
+def test_a_bad_evaluation_line_is_named(tmp_path):
+    (tmp_path / "q").write_text("w1\tw2\t1\nw1;w2;3\n")
+    with pytest.raises(DataError, match=r"line 2.*delimiter"):
+        OURS.evaluate_word_pairs(tmp_path / "q")
+    with pytest.raises(DataError, match=r"line 1.*four words"):
+        OURS.evaluate_word_analogies(tmp_path / "q")
+
+
+@pytest.mark.parametrize("name", ["v.txt", "v.bin", "v.bin.gz", "v.vec.bz2"])
+def test_files_go_to_and_from_gensim_exactly(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(formats, "_READ_BYTES", 64)
+    path, binary = str(tmp_path / name), formats.is_binary_name(name)
+    assert binary == ("bin" in name)
+    for writer, reader in ((OURS, THEIRS), (THEIRS, OURS), (OURS, OURS)):
+        writer.save_word2vec_format(path, binary=binary)
+        loaded = reader.load_word2vec_format(path, binary=binary)
+        assert loaded.index_to_key == WORDS
+        assert np.array_equal(loaded.vectors, VECTORS)
+    assert OURS.load_word2vec_format(path, binary=binary, limit=2).index_to_key == WORDS[:2]
+    with pytest.raises(ModelFileError, match="binary="):
+        OURS.load_word2vec_format(path, binary=not binary)
+
+
+@pytest.mark.parametrize(
+    ("content", "no_header"),
+    [("\ufeff2 2\r\na 1 2 \r\n\r\nb\t3  4", False), ("\ufeffa 1 2\nb 3 4\n\n", True)],
+)
+def test_text_files_as_editors_save_them(tmp_path, content, no_header):
+    (tmp_path / "v").write_bytes(content.encode())
+    loaded = KeyedVectors.load_word2vec_format(tmp_path / "v", no_header=no_header)
+    assert (loaded.index_to_key, loaded.vectors.tolist()) == (["a", "b"], [[1, 2], [3, 4]])
+
+
+@pytest.mark.parametrize(
+    ("content", "binary", "message"),
+    [
+        (b"a 1 2\n", False, "no_header=True"),
+        (b"99999999999 2\na 1 2\n", False, "announces 99999999999 words but holds 1"),
+        (b"1 2\na 1 2\nb 1 2\n", False, "announces 1 words but holds 2"),
+        (b"2 2\na 1 2\nb 1\n", False, "line 3"),
+        (b"1 2\na 1,5 2\n", False, "decimal points"),
+        (b"1 2\na 1 nan\n", False, "'a' holds NaN"),
+        (b"1 2\n\xe4 1 2\n", False, "encoding="),
+        (b"1 99999999999\n", True, "vector size"),
+        (b"1 2\na \0\0\0\0\0", True, "cut short"),
+    ],
+)
+def test_damaged_files_are_refused(tmp_path, content, binary, message):
+    (tmp_path / "v").write_bytes(content)
+    with pytest.raises(ModelFileError, match=message):
+        KeyedVectors.load_word2vec_format(tmp_path / "v", binary=binary)
+
+
+def test_a_repeated_word_keeps_its_first_vector(tmp_path):
+    (tmp_path / "v").write_text("2 1\na 1\na 2\n")
+    with pytest.warns(HornbeamWarning, match="repeats 1"):
+        assert KeyedVectors.load_word2vec_format(tmp_path / "v").vectors.tolist() == [[1]]
+
+
+def test_a_word_with_a_space_is_not_written(tmp_path):
+    with pytest.raises(DataError, match="'new york'"):
+        KeyedVectors(["new york"], [[1]]).save_word2vec_format(tmp_path / "v")
+    assert not list(tmp_path.iterdir())

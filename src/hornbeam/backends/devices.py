@@ -13,10 +13,19 @@ from hornbeam.runtime.pool import thread_count
 def bin_rows_on(
     config: Config, rank: int, source: FeatureSource, bins: Bins
 ) -> tuple[BinnedRows, Array]:
-    return bin_rows(source, bins, thread_count(config.num_threads))
+    threads = thread_count(config.num_threads)
+    if config.device_type == "cpu":
+        return bin_rows(source, bins, threads)
+    from hornbeam.backends.cuda import gpu, rows
+
+    return rows.bin_rows(gpu.open_gpu(config.gpu_device_id, rank), source, bins, threads)
 
 
 def make_backend(config: Config, setup: Setup) -> Backend:
-    from hornbeam.backends.cpu.backend import CpuBackend
+    if config.device_type == "cpu":
+        from hornbeam.backends.cpu.backend import CpuBackend
 
-    return CpuBackend(setup)
+        return CpuBackend(setup)
+    from hornbeam.backends.cuda import backend, gpu
+
+    return backend.CudaBackend(gpu.open_gpu(setup.device, setup.rank), setup)

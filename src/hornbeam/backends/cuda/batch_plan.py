@@ -1,0 +1,95 @@
+"""One plan for a batch of jobs: the tasks that the device reads, and the size of each launch.
+
+Kernels find their work in the same tasks that their launches were counted from, and no buffer has
+an element per block, so no number of rows can make a launch outgrow its memory.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from hornbeam.backends.cuda.geometry import TILE
+from hornbeam.backends.protocol import Stage
+from hornbeam.backends.records import FROM_ROWS, NOT_NEEDED
+from hornbeam.runtime.kernel import Array, kernel
+
+# A node's rows are a range of one of three lists: two that its descendants take turns to fill, and
+# the root's, which is never overwritten.
+SEGMENT: np.dtype[Any] = np.dtype([("list", "i8"), ("begin", "i8"), ("size", "i8")])
+ROOT_LIST = 2
+
+_PARTITION, _BUILD, _SEARCH = int(Stage.PARTITION), int(Stage.BUILD), int(Stage.SEARCH)
+
+
+@kernel
+def plan_batch(
+    jobs: Array,
+    stages: int,
+    nodes: Array,
+    splits: Array,
+    segments: Array,
+    lists: Array,
+    wanted_shares: int,
+    least_share: int,
+    clear_all: bool,
+    tasks: Array,
+    task_nodes: Array,
+) -> tuple[int, int, int]:
+    """Fill two tasks for each job. Return the tiles, the shares and the histograms to clear.
+
+    Rows are shared out evenly among about `wanted_shares` blocks, but `least_share` at the least.
+    `lists` has the addresses of the lists of rows; `task_nodes` is `tasks["node"]`.
+    """
+    tiles = builds = built_rows = 0
+    for number in range(2 * len(jobs)):
+        job, task = jobs[number // 2], tasks[number]
+        node = job.right if number % 2 else job.left
+        task.placed = task.grad = task.hess = task.shares = task.cleared = task.pending = 0
+        task.first_tile = tiles
+        if node < 0:
+            task_nodes[number].source, task_nodes[number].searched = NOT_NEEDED, 0
+            continue
+        task_nodes[number] = nodes[node]
+        task.pending = job.parent >= 0 and stages & _PARTITION != 0
+        segment = segments[job.parent if task.pending else node]
+        task.rows, task.begin, task.size = lists[segment.list], segment.begin, segment.size
+        rows = segment.size
+        if task.pending:
+            split = splits[job.parent]
+            task.parent_rows, task.rows = task.rows, lists[1 if segment.list == 0 else 0]
+            task.feature, task.threshold = split.feature, split.threshold
+            task.missing_left = split.missing_left
+            tiles += 0 if number % 2 else (rows + TILE - 1) // TILE
+            # Counts cover all ranks, so this is an estimate. It only balances the work.
+            rows = int(rows * min(nodes[node].count / max(nodes[job.parent].count, 1), 1.0))
+        if stages & _BUILD and nodes[node].source == FROM_ROWS:
+            task.shares = max(rows, 1)
+            builds, built_rows = builds + 1, built_rows + rows
+
+    # Rounding each node up must not spill a few blocks into a further wave.
+    share = max(least_share, built_rows // max(wanted_shares - builds, wanted_shares // 2, 1) + 1)
+    shares = clears = 0
+    for number in range(2 * len(jobs)):
+        task = tasks[number]
+        task.first_share, task.shares = shares, (task.shares + share - 1) // share
+        task.cleared = task.shares > (0 if clear_all else 1)
+        shares, clears = shares + task.shares, clears + task.cleared
+    return tiles, shares, clears
+
+
+@kernel
+def record_outcomes(
+    jobs: Array, stages: int, found: Array, sent_left: Array, splits: Array, segments: Array
+) -> None:
+    """Note where the partitioned rows went, and the splits that were found."""
+    for index in range(len(jobs)):
+        job = jobs[index]
+        if job.parent >= 0 and stages & _PARTITION:
+            parent, left, right = segments[job.parent], segments[job.left], segments[job.right]
+            left.list = right.list = 1 if parent.list == 0 else 0
+            left.begin, left.size = parent.begin, sent_left[2 * index]
+            right.begin, right.size = left.begin + left.size, parent.size - left.size
+        if stages & _SEARCH:
+            splits[job.left] = found[2 * index]
+            if job.right >= 0:
+                splits[job.right] = found[2 * index + 1]

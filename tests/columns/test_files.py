@@ -282,6 +282,28 @@ def test_a_first_line_that_may_be_data_needs_an_answer(write):
         open_table(path, {"header": False})
 
 
+@pytest.mark.parametrize(
+    ("top", "names"),
+    [
+        ("", ["Column_0", "Column_1"]),
+        ("Report\n\n", ["Column_0", "Column_1"]),
+        ("Report,,\n", ["Column_0", "Column_1"]),
+        ("y,2023,2024\n", ["2023", "2024"]),
+        ("Made:,by hand,today\n\ny,a,b\n", ["a", "b"]),
+    ],
+)
+def test_finding_the_header(write, top, names):
+    source = open_table(write(top + "1,2,3.5\n" * 9)).source
+    assert (source.schema.names, source.num_rows) == (names, 9)
+
+
+def test_a_name_used_twice_matters_only_if_it_is_needed(write):
+    path = write("y,a,b,b\n1,2,3,4\n")
+    with pytest.raises(DataError, match="several columns named 'b'"):
+        open_table(path)
+    assert dense(open_features(path, as_features({"a": [1]}).schema)).tolist() == [[2]]
+
+
 @pytest.mark.parametrize("text", ["", "\n\n", "y,x\n"])
 def test_no_rows(write, text):
     with pytest.raises(DataError, match="no rows"):

@@ -104,7 +104,8 @@ def _numbered_classes(table: FileTable) -> tuple[Category, ...] | None:
     count, whole = len(distinct), (distinct == np.rint(distinct)).all()
     counting = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == count - 1
     few = count <= min(_MAX_NUMBERED_CLASSES, len(table.label) // _ROWS_A_CLASS)
-    return tuple(map(int, distinct)) if whole and (count <= 2 or (counting and few)) else None
+    spell = bool if table.label_kind == "boolean" else int
+    return tuple(map(spell, distinct)) if whole and (count <= 2 or (counting and few)) else None
 
 
 def _has(table: FileTable, classes: tuple[Category, ...]) -> str:

@@ -65,9 +65,10 @@ def predictions(
     schema, labelling = booster._forest.schema, Labelling.of(booster._forest)
     label = labelling.column if labelling else booster.params.get("label_column")
     source = open_features(pattern, schema, {"label_column": label, **values}, options)
+    chosen = {name: value for name, value in values.items() if name != "data"}
     no_rows = Batch(0, (np.empty((0, len(schema.features))),))
     for batch in source.batches() if source.num_rows else [no_rows]:
-        result = booster.predict(MemorySource(schema, batch.num_rows, (batch,)), **values)
+        result = booster.predict(MemorySource(schema, batch.num_rows, (batch,)), **chosen)
         result = result.toarray() if hasattr(result, "toarray") else result
         if isinstance(result, list):
             result = np.hstack([part.toarray() for part in result])

@@ -86,7 +86,8 @@ def _codes(feature: Feature, column: Column) -> Array:
     assert column.levels is not None
     known = feature.codes
     table = np.array([*(known.get(level, -1) for level in column.levels), -1], dtype=np.int32)
-    if known and (table[:-1] < 0).any():
+    if known and (unseen := np.flatnonzero(table[:-1] < 0)).size:
+        table[unseen] = [feature.code_of(column.levels[index]) for index in unseen.tolist()]
         _check_unseen(feature, column)
     if feature.kind == "ordinal":
         return np.where(table < 0, np.nan, table).take(column.values)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -44,11 +45,21 @@ class Feature:
     def codes(self) -> dict[Category, int]:
         return {value: code for code, value in enumerate(self.categories or ())}
 
+    def code_of(self, value: Category) -> int:
+        """-1 if unknown. Text that is not there exactly may match with other spacing."""
+        code = self.codes.get(value)
+        if code is None and isinstance(value, str):
+            code = self._tidied_codes.get(_tidied(value))
+        return -1 if code is None else code
+
     @functools.cached_property
-    def padded_categories(self) -> dict[Category, str]:
-        """Values with spaces around them, by what is left of them in a text file."""
-        values = (value for value in self.categories or () if isinstance(value, str))
-        return {value.strip(): value for value in values if value != value.strip()}
+    def _tidied_codes(self) -> dict[str, int]:
+        # A file's cells are trimmed and a frame's are not, and a model may meet both.
+        return {_tidied(v): code for v, code in self.codes.items() if isinstance(v, str)}
+
+
+def _tidied(text: str) -> str:
+    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ class FileTable:
     file: TableFile
     label: Array | None = None
     label_name: str = "label"
+    label_kind: str = "number"
     classes: tuple[Category, ...] | None = None
     weight: Array | None = None
     group: Array | None = None
@@ -196,7 +197,7 @@ def _with_label(table: FileTable, name: str, cells: Any, typed: bool) -> FileTab
             if str(value).lower() in SURELY_MISSING:
                 fix = f"Remove the row, or pass --type {name}=category if that is a class"
                 refuse_rows(table.file, label == code, f"{what} has {value!r}", fix)
-    return replace(table, label=label, classes=classes, label_name=name)
+    return replace(table, label=label, classes=classes, label_name=name, label_kind=column.kind)
 
 
 def refuse_rows(

@@ -112,7 +112,15 @@ def find_layout(path: Path, sample: str, dialect: Dialect, options: ReadOptions)
     top = records[: _TOP_RECORDS if options.skip_lines is None else 1]
     header = None if options.header is False else _find_header(path, top, records, options)
     if header is None:
-        titles = itertools.takewhile(lambda r: len(r.cells) == 1 < fields, top)
+        first_column = pa.array([record.cells[0] for record in records[-5:]])
+        begins_with_values = spellings.is_value(first_column).all()
+
+        def is_title(record: _Record) -> bool:
+            is_word = not spellings.is_value(pa.array(record.cells[:1]))[0]
+            alone = record.filled == 1 < fields and bool(record.cells[0])
+            return alone and is_word and (len(record.cells) == 1 or bool(begins_with_values))
+
+        titles = itertools.takewhile(is_title, top)
         start = max((r.last_line for r in titles), default=options.skip_lines or 0)
         return Layout([f"Column_{index}" for index in range(fields)], False, start, start, fields)
     names = list(header.cells)
@@ -169,20 +177,27 @@ def _find_header(
             chosen = record
         elif not heads(record) and record.filled >= used:
             break
-    if chosen is top[0] and len(chosen.cells) < used and chosen.filled <= max(1, used // 2):
-        chosen = next((record for record in top if len(record.cells) >= used), chosen)
+    if chosen is top[0] and chosen.filled <= used // 2 and any(chosen.cells[:1]):
+        chosen = next((record for record in top if record.filled > used // 2), chosen)
     if options.header:
         return chosen
     if not body:
         return None if "value" in looks[chosen.first_line] else chosen
     numbers = above_numbers(chosen, "value")
-    if heads(chosen) and (len(set(numbers)) < len(numbers) or not all(map(str.isdigit, numbers))):
+    if heads(chosen) and numbers and not _count_up(numbers):
         raise DataError(
             f"Line {chosen.first_line} of {path} has both words and numbers above columns of "
             f"numbers ({above_numbers(chosen, 'word')[0][:40]!r}, {numbers[0]!r}). Say whether it "
             "names the columns with --header or --no-header."
         )
     return chosen if heads(chosen) else None
+
+
+def _count_up(cells: list[str]) -> bool:
+    """Whether the cells are like 0, 1, 2 or 2023, 2024: numbers that could be names."""
+    if len(cells) < 2 or not all(cell.isdecimal() and len(cell) < 9 for cell in cells):
+        return False
+    return all(int(b) == int(a) + 1 for a, b in itertools.pairwise(cells))
 
 
 def _looks(records: list[_Record], options: ReadOptions) -> dict[int, list[str]]:

@@ -15,7 +15,7 @@ from hornbeam.columns.files.datasets import (
 from hornbeam.columns.files.delimited import DelimitedFile
 from hornbeam.columns.files.libsvm import LibSvmFile
 from hornbeam.columns.files.options import ReadOptions
-from hornbeam.columns.files.table import TableFile, open_file
+from hornbeam.columns.files.table import TableFile, folded, open_file
 from hornbeam.columns.schema import Schema
 from hornbeam.columns.source import FeatureSource
 from hornbeam.errors import DataError, DataTypeError
@@ -85,13 +85,13 @@ def _open(
     options = options or ReadOptions()
     if options.header is None and params.get("header") is not None:
         options = replace(options, header=bool(params["header"]))
-    file = open_file(pattern, options)
-    is_delimited = isinstance(file.files[0], DelimitedFile)
-    if is_delimited and options.header is None and not file.named and schema and schema.named:
-        # Names such as 2023 and 2024 look like data, except to someone who expects them.
-        first_row = next(file.raw_batches(range(len(file.names)))).columns
-        if set(schema.names) <= {(cells[0].as_py() or "").strip() for cells in first_row}:
-            file = open_file(pattern, replace(options, header=True))
+    # Names such as 2023 and 2024 look like data, except to someone who expects them.
+    expects_names = options.header is None and schema is not None and schema.named
+    file = open_file(pattern, replace(options, header=True) if expects_names else options)
+    if schema and expects_names and isinstance(file.files[0], DelimitedFile):
+        expected = {folded(feature.name) for feature in schema.features if feature.kind != "empty"}
+        if not expected <= set(map(folded, file.names)):
+            file = open_file(pattern, options)
     file.threads = thread_count(params.get("num_threads"))
     return file
 

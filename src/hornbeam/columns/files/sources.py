@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hornbeam.columns.column import Array, Column
+from hornbeam.columns.column import Column
 from hornbeam.columns.features import batch_of_columns
 from hornbeam.columns.files.libsvm import LibSvmFile
 from hornbeam.columns.files.raw import RawBatch
@@ -48,14 +48,7 @@ class ColumnSource:
 
         columns = run_tasks(read, len(self.places), threads)
         features = place_loose_categories(self.schema, columns)
-        return batch_of_columns(list(map(self._values, features, columns)), batch.num_rows)
-
-    def _values(self, feature: Feature, column: Column) -> Array:
-        if self.file.is_text and column.levels is not None and feature.padded_categories:
-            padded, known = feature.padded_categories, feature.codes
-            levels = [v if v in known else padded.get(v, v) for v in column.levels]
-            column = replace(column, levels=levels)
-        return feature_values(feature, column)
+        return batch_of_columns(list(map(feature_values, features, columns)), batch.num_rows)
 
 
 @dataclass(frozen=True)

@@ -65,11 +65,6 @@ class TableFile:
         self.names = _filled(first.names)
         if not self.names:
             raise DataError(f"{pattern} has no rows.")
-        if (twice := first_repeated(self.names)) is not None:
-            raise DataError(
-                f"{first.path} has several columns named {twice!r}. Rename them, or pass "
-                "--no-header if the first line is not a header."
-            )
         self._first, self.is_text = first, first.types is None
         self._stamps = [_stamp(file) for file in files]
         self._kept: tuple[list[int], list[RawBatch]] | None = None
@@ -78,6 +73,7 @@ class TableFile:
     def position(self, name: str) -> int:
         """Of the column with this name, in any letter case, or failing that with this number."""
         if name in self.names:
+            self.check_names([name])
             return self.names.index(name)
         alike = [index for index, other in enumerate(self.names) if folded(other) == folded(name)]
         if len(alike) == 1:
@@ -93,6 +89,12 @@ class TableFile:
             f"{self.pattern} has no column {name!r}."
             + (suggestion(name, self.names) or f" Its columns are {listed(self.names, 20)}.")
         )
+
+    def check_names(self, used: Collection[str]) -> None:
+        """Refuse a name that is to be used, and that several columns have."""
+        wanted = set(used)
+        if (twice := first_repeated([name for name in self.names if name in wanted])) is not None:
+            raise DataError(f"{self.pattern} has several columns named {twice!r}. Rename them.")
 
     def stored_type(self, position: int) -> Any:
         """The column's Arrow type in the files, or None where they hold only text."""
@@ -122,6 +124,7 @@ class TableFile:
 
         A column's values are no longer collected once there are `max_levels` of them.
         """
+        self.check_names([self.names[position] for position in positions])
         is_text = self.is_text
         textual = [p for p in positions if is_text or self._holds_text(p, wanted.get(p))]
         # Where a model supplies the categories, their columns have nothing left to tell.
@@ -252,6 +255,7 @@ class TableFile:
     def record_batches(self, as_text: Collection[str] = ()) -> Any:
         """The whole table as a `RecordBatchReader`. Text formats keep `as_text` columns as text."""
         positions = range(len(self.names))
+        self.check_names(self.names)
         plain = set(map(self.position, as_text))
         wanted, verdicts = self.declared_types(), {}
         if self.is_text:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from fractions import Fraction
 
 import numpy as np
 
@@ -76,3 +77,30 @@ def shapley_values(trees, row):
         for feature in range(width)
     ]
     return np.array([*values, worth[frozenset()]])
+
+
+def exact_path_values(tree, row):
+    """One tree's Shapley values, leaf by leaf in fractions, for paths too long for subsets."""
+    values = [Fraction(0)] * len(row)
+
+    def visit(node, path):
+        if node >= 0:
+            feature, taken = int(tree.split_feature[node]), child(tree, node, row)
+            cover, follows = path.get(feature, (1, 1))
+            for below in (int(tree.left_child[node]), int(tree.right_child[node])):
+                count = tree.internal_count[below] if below >= 0 else tree.leaf_count[~below]
+                share = Fraction(int(count), int(tree.internal_count[node]))
+                visit(below, path | {feature: (cover * share, follows * (below == taken))})
+            return
+        by_size = np.array([Fraction(1)])  # the leaf's weight, summed over known sets of each size
+        for cover, follows in path.values():
+            by_size = np.append(by_size * cover, 0) + np.append(0, by_size * follows)
+        for feature, (cover, follows) in path.items():
+            total, carried = 0, 0
+            for size in range(len(path)):
+                carried = (by_size[size] - follows * carried) / cover
+                total += carried / (len(path) * math.comb(len(path) - 1, size))
+            values[feature] += total * (follows - cover) * Fraction(tree.leaf_value[~node])
+
+    visit(0, {})
+    return np.array(values, float)

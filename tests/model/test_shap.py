@@ -50,6 +50,17 @@ def test_sums_to_the_raw_score_however_deep_the_tree(width):
     assert_allclose(predicted(forest, rows, "contrib").sum(1), predicted(forest, rows), atol=1e-11)
 
 
+def test_a_path_through_sixty_features_loses_no_digits():
+    random = np.random.default_rng(0)
+    tree = random_tree(random, 61, 60, categorical=0, chain=True)
+    tree.split_feature[:], tree.threshold[:], tree.leaf_count[:] = np.arange(60), -1.5, 2
+    tree.internal_count[:] = 2 * np.arange(61, 1, -1)
+    row = random.normal(size=60)
+    found = predicted(forest_of([tree], 60), row[None], "contrib")[0, :-1]
+    scale = np.abs(tree.leaf_value).max()
+    assert_allclose(found, reference.exact_path_values(tree, row), rtol=0, atol=1e-13 * scale)
+
+
 @pytest.mark.parametrize("name", ["binary", "multiclass"])
 def test_sparse_rows_give_sparse_values_as_in_lightgbm(name):
     theirs, dense = lightgbm_model(name), table()[0]

@@ -132,6 +132,23 @@ def test_frames_predict_alike_from_either_file(columns, categorical, tied):
     assert_array_equal(lightgbm.Booster(model_str=to_text(forest)).predict(frame), expected)
 
 
+@pytest.mark.parametrize("name", ["binary", "multiclass", "forest"])
+def test_treelite_reads_what_we_write(name, tmp_path):
+    treelite = pytest.importorskip("treelite")
+    forest, rows = from_text(lightgbm_model(name).model_to_string()), table()[0]
+    save(forest, tmp_path / "model.txt")
+    model = treelite.frontend.load_lightgbm_model(tmp_path / "model.txt")
+    found = treelite.gtil.predict(model, rows, nthread=1).squeeze()
+    assert_allclose(found, predicted(forest, rows, "value"), rtol=1e-6)
+
+
+def test_a_file_without_the_keys_that_later_versions_added():
+    theirs = lightgbm_model("binary")
+    text = re.sub(r"(leaf_weight|internal_weight|is_linear)=.*\n", "", theirs.model_to_string())
+    forest = from_text(text.replace("version=v4", "version=v2"))
+    assert_array_equal(predicted(forest, table()[0]), theirs.predict(table()[0], raw_score=True))
+
+
 def test_a_range_of_rounds_is_saved():
     theirs = lightgbm_model("multiclass")
     text = to_text(from_text(theirs.model_to_string()), 2, 3)

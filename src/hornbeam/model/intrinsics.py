@@ -1,6 +1,6 @@
-"""The two things that prediction's kernels cannot say in Python.
+"""The things that prediction's kernels cannot say in Python.
 
-Both are plain LLVM with no instruction set named, so they compile for any processor.
+They are plain LLVM with no instruction set named, so they compile for any processor.
 """
 
 from typing import Any
@@ -31,6 +31,18 @@ def stack_array(typing_context: Any, count: Any, dtype: Any) -> Any:
         return array._getvalue()
 
     return array_type(count, dtype), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """`if_true if condition else if_false`, which the compiler may not turn into a branch."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return if_true(types.boolean, if_true, if_true), generate
 
 
 @intrinsic  # type: ignore[untyped-decorator]

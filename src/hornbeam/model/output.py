@@ -49,7 +49,7 @@ def transform(objective_text: str, raw: Array) -> Array:
 
 def by_row(scores: Array) -> Array:
     """Scores of shape (classes, rows) in the shape that users get."""
-    return scores[0] if len(scores) == 1 else np.ascontiguousarray(scores.T)  # type: ignore[no-any-return]
+    return scores[0] if len(scores) == 1 else np.ascontiguousarray(scores.T)
 
 
 @kernel

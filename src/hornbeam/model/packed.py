@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hornbeam.errors import DataError
+from hornbeam.model.intrinsics import choose
 from hornbeam.model.tree import (
     CATEGORICAL,
     DEFAULT_LEFT,
@@ -41,7 +42,7 @@ def goes_right(split: Record, words: Array, value: float) -> Scalar:
     """1 or 0. It never branches on the value, because no such branch is predictable."""
     if split.categorical:
         inside = (value > -1.0) & (abs(value) < split.threshold)  # -0.5 is code 0
-        code = np.uint64(np.int64(value if inside else 0.0))
+        code = np.uint64(choose(inside, np.int64(value), 0))
         word = words[split.first_word + (code >> np.uint64(5))]
         return (np.uint64(word) >> (code & np.uint64(31))) & np.uint64(inside) ^ np.uint64(1)
     case = (value > split.threshold) + 2 * (abs(value) <= ZERO_THRESHOLD) + 4 * (value != value)
@@ -97,7 +98,7 @@ class PackedTrees:
 
     def joined(self, name: str, dtype: type) -> Array:
         """One of the trees' arrays, end to end."""
-        arrays = [np.empty(0, dtype), *(getattr(tree, name) for tree in self.trees)]
+        arrays: list[Array] = [np.empty(0, dtype), *(getattr(tree, name) for tree in self.trees)]
         return np.concatenate(arrays).astype(dtype, copy=False)
 
     @functools.cached_property

@@ -6,14 +6,15 @@ and never branches. `sweep_plan` explains the terms.
 
 import numpy as np
 
-from hornbeam.model.intrinsics import LANES, stack_array, sweep_steps
+from hornbeam.model.intrinsics import LANES, choose, stack_array, sweep_steps
 from hornbeam.model.packed import PackedTrees
 from hornbeam.model.sweep_plan import SweepPlan
 from hornbeam.model.tree import ZERO_THRESHOLD
 from hornbeam.model.walk import descend
-from hornbeam.runtime.kernel import CHECKED, Array, Record, inline, kernel
+from hornbeam.runtime.kernel import CHECKED, Array, Record, Scalar, inline, kernel
 
 _CACHE_LINE = 64
+_SEARCHES = 8  # divides LANES, so the last group may run past the rows but not the arrays
 
 
 def sweep_trees(
@@ -28,13 +29,13 @@ def sweep_trees(
     _sweep(
         plan.coders, plan.thresholds, plan.fills, plan.tables, plan.steps, plan.step_starts,
         plan.is_deep, plan.exits, plan.exit_values, packed.splits, packed.words, packed.leaf_values,
-        rows, scores, offset, leaves, np.empty(LANES), codes, planes[1:], planes[0],
+        rows, scores, offset, leaves, np.zeros(LANES), codes, planes[1:], planes[0],
     )  # fmt: skip
 
 
 @inline
 def _encode(
-    coder: Record, thresholds: Array, values: Array, codes: Array, which: int, count: int
+    coder: Record, thresholds: Array, values: Array, codes: Array, which: int, count: Scalar
 ) -> None:
     outside = coder.size + np.uint64(1)
     if coder.categorical:
@@ -42,17 +43,21 @@ def _encode(
             value = values[row]
             codes[which, row] = np.int64(value if -1.0 < value < coder.size else outside)
         return
-    for row in range(count):
-        codes[which, row] = 0
-    # A binary search, each step of it for all rows, so that no row waits for its own last step.
-    span = outside
-    while span > 1:
-        half = span >> np.uint64(1)
-        middle = coder.first + half - np.uint64(1)
-        for row in range(count):
-            rank = codes[which, row]
-            codes[which, row] = rank + half * np.uint64(thresholds[middle + rank] < values[row])
-        span -= half
+    # Binary searches for several rows side by side, so that none waits for its own last step.
+    places = stack_array(_SEARCHES, np.uint64)
+    for first in range(0, np.int64(count), _SEARCHES):
+        for lane in range(_SEARCHES):
+            places[lane] = coder.first
+        span = outside
+        while span > 1:
+            half = span >> np.uint64(1)
+            for lane in range(_SEARCHES):
+                middle = places[lane] + half
+                above = values[np.uint64(first + lane)] > thresholds[middle - np.uint64(1)]
+                places[lane] = choose(above, middle, places[lane])
+            span -= half
+        for lane in range(_SEARCHES):
+            codes[which, np.uint64(first + lane)] = places[lane] - coder.first
     for row in range(count):
         value = values[row]
         code = outside + np.uint64(1) if abs(value) <= ZERO_THRESHOLD else codes[which, row]
@@ -98,7 +103,7 @@ def _sweep(
             for row in range(count):
                 nodes[row] = exits[first_label + labels[row]]
             if is_deep[tree]:
-                descend(splits, words, rows, nodes, np.int64(count), start, 1)
+                descend(splits, words, rows, nodes, count, start, 1)
             for row in range(count):
                 leaf = np.uint32(~nodes[row])
                 if leaves is None:

@@ -9,7 +9,7 @@ import numpy as np
 from hornbeam.model.intrinsics import LANES, stack_array
 from hornbeam.model.packed import goes_right
 from hornbeam.model.tree import ZERO_THRESHOLD
-from hornbeam.runtime.kernel import Array, inline, kernel
+from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 
 
 @inline
@@ -18,7 +18,7 @@ def descend(
     words: Array,
     rows: Array,
     nodes: Array,
-    count: int,
+    count: Scalar,
     first_row: int,
     row_step: int,
 ) -> None:

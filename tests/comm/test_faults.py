@@ -54,7 +54,7 @@ def test_every_rank_hears_of_a_disagreement(run, call, term, usual, unusual):
 
 
 def test_a_disagreement_is_found_when_no_data_passes_between_the_ranks():
-    # Rank 2 sends to rank 1 only after it has heard from rank 0, which waits for rank 1...
+    # In these two schedules, ranks 0 and 1 each begin by waiting for the other.
     def work(c):
         c.allreduce(ONES, algorithm="doubling" if c.rank == 1 else "tree")
 

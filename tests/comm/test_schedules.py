@@ -1,5 +1,6 @@
 """Every schedule, run on symbols: an element is a string, and the operation concatenates."""
 
+import gc
 from collections import defaultdict, deque
 
 import pytest
@@ -21,6 +22,14 @@ from hornbeam.errors import ParameterError
 SIZES = range(1, 34)
 ALL = [(name, algorithm) for name, known in catalogue.ALGORITHMS.items() for algorithm in known]
 FOLDS = ("allreduce", "reduce", "reduce_scatter", "scan", "exscan")
+
+
+@pytest.fixture(autouse=True)
+def no_cycle_collection():
+    """Schedules are millions of small tuples, which the collector would scan again and again."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 def cells(transfers):

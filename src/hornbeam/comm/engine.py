@@ -22,6 +22,7 @@ from hornbeam.errors import CommError, ParameterError
 T = TypeVar("T", covariant=True)
 
 _TICK_SECONDS = 0.05
+_SHORTEST_PAUSE = 20e-6
 _FAREWELL_SECONDS = 1.0  # how long a failed rank stays to pass on the reason
 
 # Waking the background thread for a small call would double the call's cost. So for a while after
@@ -135,8 +136,8 @@ class Engine:
             while not is_over():
                 if not self._is_polling:
                     self._turn(pause, eager=True)
-                elif pause:
-                    self._turn_ended.wait(pause)
+                else:  # even a test pauses, or a loop of them would keep the GIL from the poller
+                    self._turn_ended.wait(pause or _SHORTEST_PAUSE)
                 if timeout is not None:
                     pause = min(deadline - time.monotonic(), _TICK_SECONDS)
                     if pause <= 0:
@@ -177,7 +178,10 @@ class Engine:
                     self._tick()
                 if not self._waiters:
                     is_busy = bool(self.router.pending)
-                    if self._turn(_TICK_SECONDS if is_busy else 0, eager=False) or is_busy:
+                    if self._turn(_TICK_SECONDS if is_busy else 0, eager=False):
+                        self._alert_until = now + _ALERT_SECONDS  # more may be on its way
+                        continue
+                    if is_busy:
                         continue
             if self._work_arrived.wait(_ALERT_NAP if now < self._alert_until else _TICK_SECONDS):
                 self._work_arrived.clear()

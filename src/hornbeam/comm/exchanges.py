@@ -71,7 +71,7 @@ def _gather(group: Group, array: Array, root: int | None, algorithm: str | None)
 
 def to_json(value: Any) -> str:
     try:
-        return json.dumps(value, default=_plain_value)
+        return _ENCODER.encode(value)
     except (TypeError, ValueError) as error:
         raise DataTypeError(f"only JSON values can be gathered as JSON: {error}") from error
 
@@ -80,6 +80,9 @@ def _plain_value(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray) and not isinstance(value, np.longdouble):
         return value.tolist()
     raise TypeError(f"found a {type(value).__name__}")
+
+
+_ENCODER = json.JSONEncoder(default=_plain_value)
 
 
 def allgather_json(group: Group, value: Any, name: str = "allgather_json") -> Collective:

@@ -51,7 +51,7 @@ class Pulse:
         now = time.monotonic()
         if now < self._next_check:
             return None
-        self._next_check = now + self._period
+        self._next_check = max(self._next_check + self._period, now + self._period / 2)
         try:
             is_closed = not self._watched.recv(1 << 16)
         except OSError as error:

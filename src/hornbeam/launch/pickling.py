@@ -4,6 +4,7 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from types import ModuleType
 from typing import Any
 
@@ -42,5 +43,10 @@ def _home_module(fn: Callable[..., Any]) -> ModuleType | None:
 
 def _can_be_imported(name: str) -> bool:
     """False for a module that was loaded from a file off the path, as test runners do."""
-    package = name.partition(".")[0]
-    return any(finder.find_spec(package, None) for finder in sys.meta_path)
+    path = None
+    for prefix in accumulate(name.split("."), "{}.{}".format):
+        spec = next(filter(None, (f.find_spec(prefix, path) for f in sys.meta_path)), None)
+        if spec is None:
+            return False
+        path = spec.submodule_search_locations or []
+    return True

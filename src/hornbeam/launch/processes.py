@@ -65,6 +65,8 @@ class _Watch:
     def __init__(self, children: list[Child], inbox: Inbox, heartbeat_timeout: float) -> None:
         self._children, self._inbox = children, inbox
         self._heartbeat_timeout = heartbeat_timeout
+        # The ranks get time to find a frozen one first, so that they end with a clear error.
+        self._patience = heartbeat_timeout + GRACE_SECONDS * (len(children) > 1)
         self._addresses: dict[int, Any] = {}
         self._reports: dict[int, Report] = {}
         self._stopped_ticks = [0] * len(children)
@@ -108,10 +110,7 @@ class _Watch:
                 if rank not in self._reports:
                     self._lost[rank] = CommError(f"rank {rank} {ending}")
             self._stopped_ticks[rank] = self._stopped_ticks[rank] + 1 if child.is_stopped else 0
-            if (
-                timeout == _TICK_SECONDS
-                and self._stopped_ticks[rank] * timeout > self._heartbeat_timeout
-            ):
+            if timeout == _TICK_SECONDS and self._stopped_ticks[rank] * timeout > self._patience:
                 self._lost[rank] = CommError(
                     f"rank {rank} is frozen: no heartbeat for {self._heartbeat_timeout:g} s "
                     "(heartbeat_timeout)"

@@ -38,7 +38,7 @@ class _Connection:
         self._staging = memoryview(bytearray(HEADER.size + MAX_NOTE_BYTES))
         self._staged = 0
         self._unfilled = NO_BYTES
-        self._on_arrival: Callback = lambda: None
+        self._on_arrival: list[Callback] = []  # one while a payload is unfilled
 
     def write(self, parts: list[bytes | memoryview], most: int = _MAX_CALL_BYTES) -> bool:
         """Send what the socket takes and drop it from `parts`. True when nothing is left."""
@@ -68,7 +68,7 @@ class _Connection:
             self._unpack(self._staged + count, receiver)
         elif count == len(self._unfilled):
             self._unfilled = NO_BYTES
-            self._on_arrival()
+            self._on_arrival.pop()()
         else:
             self._unfilled = self._unfilled[count:]
         return count > 0
@@ -87,7 +87,7 @@ class _Connection:
             if start - body == len(place):
                 on_arrival()
             else:
-                self._unfilled, self._on_arrival = place[start - body :], on_arrival
+                self._unfilled, self._on_arrival = place[start - body :], [on_arrival]
         self._staged = end - start
         if self._staged:
             staging[: self._staged] = staging[start:end]

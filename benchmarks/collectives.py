@@ -43,16 +43,19 @@ def compare(c, transport, baselines):
     """`baselines(array)` gives the rivals; ratios are to the first."""
     for label, num_bytes in SIZES.items():
         array = np.arange(num_bytes // 8, dtype=np.int64)
-        assert np.array_equal(c.allreduce(array), 2 * array)
+        out = c.allreduce(array)
+        assert np.array_equal(out, 2 * array)
         rivals = baselines(array) | {
             "allreduce": lambda array=array: c.allreduce(array),
+            "allreduce, out=": lambda array=array, out=out: c.allreduce(array, out=out),
             "iallreduce, wait": lambda array=array: c.iallreduce(array).wait(),
+            "iallreduce, copy=False": lambda array=array: c.iallreduce(array, copy=False).wait(),
         }
         seconds = median_seconds(c, rivals, calls=20 if num_bytes > 1 << 20 else 300)
         base = next(iter(seconds.values()))
         for name, value in seconds.items():
             report(
-                c, f"{transport} {label:>6}  {name:<22}{value * 1e6:8.1f} us {value / base:6.2f}x"
+                c, f"{transport} {label:>6}  {name:<24}{value * 1e6:8.1f} us {value / base:6.2f}x"
             )
 
 
@@ -98,7 +101,7 @@ def overlap(c, transport):
 
         def both(kernel=kernel, held=held):
             start = time.perf_counter()
-            request = c.iallreduce(array)
+            request = c.iallreduce(array, copy=False)
             kernel_start = time.perf_counter()
             kernel()
             kernel_time = time.perf_counter() - kernel_start

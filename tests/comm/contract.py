@@ -78,6 +78,8 @@ def disguise(rng, array):
 def start(rng, c, name, *args, **options):
     """Begin a call in its blocking or its non-blocking form, and return how to finish it."""
     if rng.random() < 0.6:
+        if name in ("allreduce", "reduce_scatter"):
+            options["copy"] = rng.random() < 0.5
         return getattr(c, "i" + name)(*args, **options).wait
     result = getattr(c, name)(*args, **options)
     return lambda: result

@@ -48,14 +48,23 @@ class Communicator(BaseCommunicator):
         if self.size == 1 and out is None and algorithm is None:
             return snapshot(reductions.operand(a, op))
         result: Array = self._run(
-            reduction(self._group, "allreduce", a, op, out, algorithm, blocking=True)
+            reduction(self._group, "allreduce", a, op, out, algorithm, lend=True)
         )
         return result
 
     def iallreduce(
-        self, a: Any, op: Op = SUM, *, out: Array | None = None, algorithm: str | None = None
+        self,
+        a: Any,
+        op: Op = SUM,
+        *,
+        out: Array | None = None,
+        algorithm: str | None = None,
+        copy: bool = True,
     ) -> Request[Array]:
-        return self._submit(reduction(self._group, "allreduce", a, op, out, algorithm))
+        """`copy=False` saves a copy: the caller promises to leave `a` alone until it is done."""
+        return self._submit(
+            reduction(self._group, "allreduce", a, op, out, algorithm, lend=not copy)
+        )
 
     def reduce(
         self,
@@ -71,7 +80,7 @@ class Communicator(BaseCommunicator):
         if self.size == 1 and out is None and algorithm is None:
             return self.allreduce(a, op)
         result: Array | None = self._run(
-            reduction(self._group, "reduce", a, op, out, algorithm, root, blocking=True)
+            reduction(self._group, "reduce", a, op, out, algorithm, root, lend=True)
         )
         return result
 
@@ -93,9 +102,7 @@ class Communicator(BaseCommunicator):
         """The fold over the ranks up to and including this one."""
         if self.size == 1 and out is None and algorithm is None:
             return self.allreduce(a, op)
-        result: Array = self._run(
-            reduction(self._group, "scan", a, op, out, algorithm, blocking=True)
-        )
+        result: Array = self._run(reduction(self._group, "scan", a, op, out, algorithm, lend=True))
         return result
 
     def iscan(
@@ -111,7 +118,7 @@ class Communicator(BaseCommunicator):
             reductions.operand(a, op)
             return None
         result: Array | None = self._run(
-            reduction(self._group, "exscan", a, op, out, algorithm, blocking=True)
+            reduction(self._group, "exscan", a, op, out, algorithm, lend=True)
         )
         return result
 
@@ -135,7 +142,7 @@ class Communicator(BaseCommunicator):
             reductions.checked_counts(array, counts, 1)
             return snapshot(array)
         result: Array = self._run(
-            reductions.reduce_scatter(self._group, a, op, counts, out, algorithm, blocking=True)
+            reductions.reduce_scatter(self._group, a, op, counts, out, algorithm, lend=True)
         )
         return result
 
@@ -147,8 +154,12 @@ class Communicator(BaseCommunicator):
         *,
         out: Array | None = None,
         algorithm: str | None = None,
+        copy: bool = True,
     ) -> Request[Array]:
-        return self._submit(reductions.reduce_scatter(self._group, a, op, counts, out, algorithm))
+        """`copy=False` saves a copy: the caller promises to leave `a` alone until it is done."""
+        return self._submit(
+            reductions.reduce_scatter(self._group, a, op, counts, out, algorithm, lend=not copy)
+        )
 
     def reduce_scatter_block(
         self, a: Any, op: Op = SUM, *, out: Array | None = None, algorithm: str | None = None

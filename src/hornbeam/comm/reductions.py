@@ -2,7 +2,8 @@
 
 The input is copied before anything is sent or written. That one copy is why `out=` may overlap
 the input in any way, and why the caller may reuse the input as soon as the call returns. A large
-blocking call, whose input nothing can change meanwhile, does without the copy where it can.
+blocking call, whose input nothing can change meanwhile, does without the copy where it can
+(`lend`), and so does a non-blocking one whose caller promises as much.
 """
 
 import math
@@ -53,7 +54,7 @@ def reduction(
     algorithm: str | None,
     root: int = 0,
     *,
-    blocking: bool = False,
+    lend: bool = False,
 ) -> Collective:
     """Allreduce, reduce, scan or exscan: those whose result has the input's shape."""
     array = operand(a, op)
@@ -65,9 +66,7 @@ def reduction(
         check_out(out, array.shape, array.dtype)
     is_in_out = type(out) is np.ndarray and out.dtype == array.dtype and is_plain(out)
     may_lend = (
-        blocking
-        and _is_worth_lending(array)
-        and not (is_in_out and np.may_share_memory(array, out))
+        lend and _is_worth_lending(array) and not (is_in_out and np.may_share_memory(array, out))
     )
     signature, schedule, is_lent = _plan(
         name,
@@ -101,12 +100,12 @@ def reduce_scatter(
     out: Array | None,
     algorithm: str | None,
     *,
-    blocking: bool = False,
+    lend: bool = False,
 ) -> Collective:
     array, name = operand(a, op), "reduce_scatter"
     group.check_bytes("the array", array.nbytes)
     counts = checked_counts(array, counts, group.size)
-    may_lend = blocking and _is_worth_lending(array)
+    may_lend = lend and _is_worth_lending(array)
     signature, schedule, is_lent = _plan(
         name,
         group.rank,

@@ -1,6 +1,6 @@
 """Running a schedule without first copying the input into WORK.
 
-A blocking call may read the caller's array for as long as it lasts. Its schedule is the usual one,
+Some calls may read the caller's array for as long as they last. Their schedule is the usual one,
 except that whatever is read from WORK before being written there is read from INPUT.
 """
 

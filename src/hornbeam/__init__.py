@@ -18,11 +18,13 @@ _HOMES = {
     "HornbeamError": "errors",
     "HornbeamRanker": "sklearn",
     "HornbeamRegressor": "sklearn",
+    "KeyedVectors": "embedding",
     "LGBMClassifier": "sklearn",
     "LGBMModel": "sklearn",
     "LGBMRanker": "sklearn",
     "LGBMRegressor": "sklearn",
     "Sequence": "api.sequence",
+    "Word2Vec": "embedding",
     "create_tree_digraph": "plotting",
     "cv": "api.cross_validation",
     "early_stopping": "api.stopping",
@@ -38,7 +40,7 @@ _HOMES = {
 }
 _MODULES = (
     *("basic", "callback", "engine", "plotting", "sklearn", "dask"),
-    *("columns", "comm", "errors", "launch", "paramserver", "spark"),
+    *("columns", "comm", "embedding", "errors", "launch", "paramserver", "spark"),
 )
 
 __all__ = list(_HOMES)

@@ -5,10 +5,9 @@ The learner is imported on first use, so that a program that only predicts start
 
 import contextlib
 import copy
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from hornbeam.api.errors import ArgumentTypeError, MissingFileError, StateError, require_type
+from hornbeam.api.errors import ArgumentTypeError, StateError, require_type
 from hornbeam.api.evaluation import EvalResult
 from hornbeam.api.trained_model import TrainedModel
 from hornbeam.comm import Communicator, single
@@ -41,8 +40,6 @@ class Booster(TrainedModel):
         if train_set is not None:
             self._start(params or {}, train_set, comm, None)
         elif model_file is not None:
-            if not Path(model_file).exists():
-                raise MissingFileError(f"The model file {model_file} does not exist.")
             self._hold(text_format.load(model_file))
         elif model_str is not None:
             require_type(model_str, str, "model_str")

@@ -6,7 +6,6 @@ A later job that needs other bins gets them if the raw data is still there, and 
 
 import threading
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,11 +30,13 @@ from hornbeam.data.targets import Targets
 from hornbeam.errors import DataError
 from hornbeam.params import parse_values
 from hornbeam.params.declaration import declared_in
-from hornbeam.params.inputs import Binning
+from hornbeam.params.inputs import Binning, Columns
 from hornbeam.params.parsing import derive_config
+from hornbeam.runtime import log
 from hornbeam.runtime.pool import thread_count
 
 BINNING = tuple(parameter.name for parameter in declared_in(Binning))
+READING = tuple(parameter.name for parameter in declared_in(Columns))
 KEEP_RAW_DATA = "Create the Dataset again, or create it with free_raw_data=False."
 
 
@@ -54,6 +55,7 @@ class Construction(RowFields):
         self._binned: BinnedData | None = None
         self._binning: dict[str, Any] = {}  # the values of BINNING that made the bins
         self._source: FeatureSource | None = None  # the raw features, under the bins' schema
+        self._values: Mapping[str, Any] = {}  # the parameters with which the data was read
         self._keeps_source = False
         self._parent: Any = None  # for a subset: the Dataset whose rows it takes
         self._binned_with: Communicator | None = None
@@ -91,7 +93,8 @@ class Construction(RowFields):
                 self._parent._build(values, comm, model)
                 return self._take_from(self._parent)
             if self.reference is not None:
-                self.reference._build(values, comm, model)
+                self.reference._build(job, comm, model)
+                values = {**self.reference._values, **values}
             return self._bin(values, comm, model, self.reference)
 
     def _build_like(
@@ -109,7 +112,7 @@ class Construction(RowFields):
                     "The validation set was binned differently from the training set. "
                     "Create it with reference=train_set, and do not construct it before training."
                 )
-            self._bin({**parse_values(self.params), **job}, comm, None, train)
+            self._bin({**train._values, **job, **parse_values(self.params)}, comm, None, train)
             if self._parent is None:
                 self.reference = train
 
@@ -125,7 +128,9 @@ class Construction(RowFields):
             return "The Dataset was binned without the other ranks of this communicator."
         if model is not None and continued_schema(model, schema) != schema:
             return "The Dataset's columns or categories are not in the order of init_model's."
-        if declare(schema, None, job.get("categorical_feature")) != schema:
+        listed = job.get("categorical_feature")
+        is_new = listed != self._values.get("categorical_feature")
+        if is_new and declare(schema, None, listed) != schema:
             return "Cannot change categorical_feature once rows are binned."
         return ""
 
@@ -139,9 +144,19 @@ class Construction(RowFields):
 
     def _load(self) -> None:
         stored = load_dataset(self.data)
-        schema = declare(stored.binned.schema, self.feature_name, None)
-        self._set_fields(stored.binned.num_rows, stored.fields)
-        self._adopt(replace(stored.binned, schema=schema), stored.binning, None, None)
+        binned = self._renamed(stored.binned)
+        self._set_fields(binned.num_rows, stored.fields)
+        self._adopt(binned, stored.binning, None, None)
+
+    def _renamed(self, binned: BinnedData) -> BinnedData:
+        """Bins made elsewhere can take this Dataset's feature names, but no other categories."""
+        schema = declare(binned.schema, self.feature_name, None)
+        if declare(schema, None, self.categorical_feature) != schema:
+            raise StateError(
+                "A subset or a saved Dataset cannot have other categorical features than its "
+                "origin. Set categorical_feature there."
+            )
+        return binned.with_schema(schema)
 
     def _take_from(self, parent: "Construction") -> BinnedData:
         assert parent._binned is not None and parent._targets is not None
@@ -151,8 +166,10 @@ class Construction(RowFields):
             raise DataError(f"used_indices has {outside}, but the rows are 0 to {size - 1}.")
         taken = parent._targets.take(rows)
         inherited = {name: public_field(taken, name) for name in parent._given_fields()}
+        binned = self._renamed(parent._binned.take(rows))
         self._set_fields(len(rows), inherited)
-        return self._adopt(parent._binned.take(rows), parent._binning, None, parent._binned_with)
+        self._values = parent._values
+        return self._adopt(binned, parent._binning, None, parent._binned_with)
 
     def _bin(
         self,
@@ -177,6 +194,7 @@ class Construction(RowFields):
             raise DataError("The data has no rows.")
         targets = self._set_fields(source.num_rows, fields)
         binned = bin_features(source, targets, config, comm, bins)
+        self._values = {name: values[name] for name in READING if name in values}
         binning = {name: getattr(config, name) for name in BINNING}
         return self._adopt(binned, reference._binning if reference else binning, source, comm)
 
@@ -192,6 +210,8 @@ class Construction(RowFields):
         if categorical is None or (isinstance(categorical, str) and categorical == "auto"):
             # A file's reader has applied the parameter already, in the file's own numbering.
             categorical = None if is_path(self.data) else values.get("categorical_feature") or None
+        elif values.get("categorical_feature"):
+            log.warning("The Dataset's categorical_feature overrides the parameter of that name.")
         source = as_features(
             table, feature_name=self.feature_name, categorical_feature=categorical, threads=threads
         )
@@ -234,7 +254,7 @@ class Construction(RowFields):
             return as_features(ChosenRows(whole, self.used_indices), schema=schema)
         if self._source is not None or not self._can_bin_again():
             return self._source
-        table, _ = open_data(self.data, parse_values(self.params), schema, self.label is not None)
+        table, _ = open_data(self.data, self._values, schema, self.label is not None)
         return as_features(table, schema=schema)
 
     def _training_set(self, with_raw_features: bool) -> TrainingSet:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from hornbeam.api.booster import Booster
-from hornbeam.api.errors import MissingFileError
 from hornbeam.errors import ModelFileError
 from hornbeam.runtime.files import atomic_write
 
@@ -21,8 +20,6 @@ class CVBooster:
         self.boosters: list[Booster] = []
         self.best_iteration = -1
         if model_file is not None:
-            if not Path(model_file).exists():
-                raise MissingFileError(f"The model file {model_file} does not exist.")
             self._read(Path(model_file).read_bytes())
 
     def __getattr__(self, name: str) -> Callable[..., list[Any]]:

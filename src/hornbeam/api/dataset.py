@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from hornbeam.api.construction import BINNING, KEEP_RAW_DATA, Construction
+from hornbeam.api.construction import BINNING, KEEP_RAW_DATA, READING, Construction
 from hornbeam.api.dataset_file import StoredDataset, save_dataset
 from hornbeam.api.errors import StateError, require_type
 from hornbeam.api.row_fields import public_field
@@ -16,13 +16,11 @@ from hornbeam.columns.matching import suggestion
 from hornbeam.errors import ParameterError
 from hornbeam.model.pandas_categories import pandas_categorical
 from hornbeam.params import main_name, parse_values
-from hornbeam.params.declaration import declared_in
-from hornbeam.params.inputs import Columns
 from hornbeam.runtime.kernel import Array
 
 _DATASET_PARAMETERS = {
     *BINNING,
-    *(parameter.name for parameter in declared_in(Columns)),
+    *READING,
     *("linear_tree", "enable_bundle", "feature_pre_filter", "is_enable_sparse"),
     *("pre_partition", "two_round", "precise_float_parser"),
 }
@@ -61,7 +59,7 @@ class Dataset(Construction):
         self.label, self.weight, self.group = label, weight, group
         self.position, self.init_score, self.row_id = position, init_score, row_id
         self.feature_name, self.categorical_feature = feature_name, categorical_feature
-        self.params = copy.deepcopy(params) or {}
+        self.params = copy.deepcopy(params or {})
         self.free_raw_data = free_raw_data
         self.used_indices = None
 
@@ -134,7 +132,7 @@ class Dataset(Construction):
             return self
         if self._binned is not None:
             schema = declare(self._binned.schema, feature_name, None)
-            self._binned = replace(self._binned, schema=schema)
+            self._binned = self._binned.with_schema(schema)
             if self._source is not None:
                 self._source = as_features(self._source, feature_name=feature_name)
         self.feature_name = feature_name
@@ -196,7 +194,7 @@ class Dataset(Construction):
             for feature, name in zip(joined.schema.features, names, strict=True)
         )
         schema = replace(joined.schema, features=features)
-        self._binned, self._source, self._parent = replace(joined, schema=schema), None, None
+        self._binned, self._source, self._parent = joined.with_schema(schema), None, None
         self.data = join_raw(self.data, other.data, names)
         self.feature_name = names
         self.categorical_feature = [feature.name for feature in features if feature.is_categorical]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hornbeam.errors import HornbeamError, ParameterError
+from hornbeam.errors import DataError, HornbeamError, ParameterError
 
 
 class ArgumentTypeError(ParameterError, TypeError):
@@ -13,8 +13,8 @@ class StateError(HornbeamError, ValueError):
     """An object is not, or is no longer, in a state that allows the call."""
 
 
-class MissingFileError(HornbeamError, FileNotFoundError):
-    """A file to be read does not exist."""
+class MissingFileError(DataError, FileNotFoundError):
+    """A data file does not exist."""
 
 
 class LGBMDeprecationWarning(FutureWarning):

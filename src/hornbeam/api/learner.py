@@ -1,8 +1,10 @@
 """A Booster's tie to its data: the trainer, the datasets and the parameters in force."""
 
+import functools
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -20,6 +22,19 @@ from hornbeam.params.names import NO_METRIC
 
 _FIXED = (*BINNING, "num_class", "boosting", "metric", "linear_tree", "device_type")
 
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _one_at_a_time(method: _Method) -> _Method:
+    """Kernels trust the trainer's arrays, so two threads must never be inside one trainer."""
+
+    @functools.wraps(method)
+    def locked(self: "Learner", *args: Any) -> Any:
+        with self.lock:
+            return method(self, *args)
+
+    return cast(_Method, locked)
+
 
 class Learner:
     """`datasets[0]` is the training set and the others are for validation."""
@@ -30,8 +45,9 @@ class Learner:
         self.values = {**parse_values(train.get_params()), **parse_values(params)}
         self.config = parse_params(self.values)
         self.comm = comm
+        self.lock = threading.RLock()
         self.datasets = [train]
-        schema = train._build(self.values, comm, init and init.schema).schema
+        schema = train._build(self.values, comm, init.schema if init else None).schema
         # The model file is to state how the rows really were binned.
         self.config = replace(self.config, **train._binning)
         if init is not None:
@@ -66,6 +82,7 @@ class Learner:
             )
         return dataset._training_set(self.config.linear_tree or bool(forest and forest.trees))
 
+    @_one_at_a_time
     def add_validation(self, dataset: Dataset) -> None:
         dataset._build_like(self.datasets[0], self.values, self.comm)
         self.trainer.add_validation(self._rows(dataset, self.forest))
@@ -73,6 +90,7 @@ class Learner:
         self.versions.append(dataset.version)
         dataset._free(self.config.linear_tree)
 
+    @_one_at_a_time
     def change_training_set(self, dataset: Dataset) -> None:
         previous = self.datasets[0]
         dataset._build_like(previous, self.values, self.comm)
@@ -87,6 +105,7 @@ class Learner:
         """The running scores no longer match the trees."""
         self.versions = [-1] * len(self.datasets)
 
+    @_one_at_a_time
     def rollback(self) -> None:
         self._follow_datasets()
         self.trainer.rollback()
@@ -95,6 +114,7 @@ class Learner:
         if self.versions != [dataset.version for dataset in self.datasets]:
             self.start(self.forest if self.forest.trees else None)
 
+    @_one_at_a_time
     def reconfigure(self, params: Mapping[str, Any]) -> None:
         changes = parse_values(params)
         kept = {name: getattr(self.config, name) for name in (*BINNING, "num_iterations")}
@@ -106,6 +126,7 @@ class Learner:
         self.trainer.reconfigure(config)
         self.values, self.config = values, config
 
+    @_one_at_a_time
     def update(self, objective: Callable[..., Any] | None) -> bool:
         self._follow_datasets()
         if objective is None:
@@ -120,6 +141,7 @@ class Learner:
         scores = self.trainer.raw_scores(0)
         return self.trainer.update(custom_gradients(objective, scores, self.datasets[0]))
 
+    @_one_at_a_time
     def evaluate(self, which: int, feval: Any) -> list[Score]:
         self._follow_datasets()
         scores = self.trainer.evaluate(which)

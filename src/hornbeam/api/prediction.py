@@ -6,7 +6,7 @@ import numpy as np
 
 from hornbeam.api.errors import ArgumentTypeError
 from hornbeam.api.sequence import SequenceSource, sequences_in
-from hornbeam.api.sources import is_path
+from hornbeam.api.sources import is_path, reading
 from hornbeam.columns.features import as_features
 from hornbeam.columns.source import FeatureSource
 from hornbeam.model.forest import Forest
@@ -61,7 +61,8 @@ def _features(forest: Forest, data: Any, values: dict[str, Any], threads: int) -
     if is_path(data):
         from hornbeam.columns.files import open_features  # loads PyArrow
 
-        return open_features(data, forest.schema, values)
+        with reading(data):
+            return open_features(data, forest.schema, values)
     if parts := sequences_in(data):
         data = SequenceSource.of(parts)
     elif hasattr(type(data), "create_valid"):

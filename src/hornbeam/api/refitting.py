@@ -42,5 +42,5 @@ def refit_forest(
 def _objective_values(forest: Forest) -> dict[str, Any]:
     """What the objective line says, which holds even for a file with no parameter block."""
     name, *settings = forest.objective.split()
-    pairs = dict(each.split(":", 1) if ":" in each else ("reg_sqrt", "true") for each in settings)
+    pairs = dict(each.replace("sqrt", "reg_sqrt:1").partition(":")[::2] for each in settings)
     return parse_values({"objective": name, **pairs})

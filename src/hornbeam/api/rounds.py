@@ -11,6 +11,7 @@ from hornbeam.api.evaluation import EvalResult
 from hornbeam.api.sources import is_path
 from hornbeam.api.stopping import early_stopping
 from hornbeam.errors import ParameterError
+from hornbeam.model import text_format
 from hornbeam.model.forest import Forest
 from hornbeam.params import PARAMETERS, main_name, parse_values, with_main_names
 from hornbeam.params.values import convert
@@ -67,14 +68,18 @@ def _stopping_from(params: dict[str, Any]) -> Callback:
 
 
 def _forest_of(init_model: Any) -> Forest | None:
+    if init_model is None:
+        return None
+    if isinstance(init_model, Booster):
+        return init_model._forest
     if is_path(init_model):
-        init_model = Booster(model_file=init_model)
-    if init_model is not None and not isinstance(init_model, Booster):
-        raise ArgumentTypeError(
-            "init_model must be a Hornbeam Booster or the path of a model file, but is of type "
-            f"{type(init_model).__name__!r}."
-        )
-    return None if init_model is None else init_model._forest
+        return text_format.load(init_model)
+    if hasattr(type(init_model), "dump_model"):  # one of LightGBM's own
+        return text_format.from_text(init_model.model_to_string(num_iteration=-1))
+    raise ArgumentTypeError(
+        "init_model must be a Booster or the path of a model file, but is of type "
+        f"{type(init_model).__name__!r}."
+    )
 
 
 def run_rounds(

@@ -1,5 +1,6 @@
 """Whatever `Dataset` and `predict` accept as data, opened as a `FeatureSource`."""
 
+import contextlib
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.api.errors import MissingFileError
 from hornbeam.api.sequence import SequenceSource, sequences_in
 from hornbeam.columns.matching import check_width, locate_features
 from hornbeam.columns.schema import Feature, Schema, merge_schemas
@@ -21,6 +23,14 @@ def is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
+@contextlib.contextmanager
+def reading(path: Any) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise MissingFileError(f"The data file {error.filename or path} does not exist.") from None
+
+
 def open_data(
     data: Any, values: Mapping[str, Any], schema: Schema | None, label_given: bool
 ) -> tuple[Any, dict[str, Any]]:
@@ -28,7 +38,8 @@ def open_data(
     if is_path(data):
         from hornbeam.columns.files import open_table  # loads PyArrow
 
-        table = open_table(data, values, schema=schema, label_given=label_given)
+        with reading(data):
+            table = open_table(data, values, schema=schema, label_given=label_given)
         return table.source, {name: getattr(table, name) for name in _FILE_FIELDS}
     if parts := sequences_in(data):
         return SequenceSource.of(parts), {}

@@ -26,13 +26,19 @@ class Boosting:
     learning_rate: float = param(
         0.1, "Factor applied to every new tree.", "shrinkage_rate eta", within="(0, inf)")
     seed: int = param(
-        0, "Sets each of the other seeds that is not given itself.", "random_seed random_state")
+        0, "Sets the other seeds that are not given, except `data_random_seed`.",
+        "random_seed random_state")
     early_stopping_round: int = param(
         0, "Stop after this many rounds with no better validation metric. 0 or less: never.",
         "early_stopping_rounds early_stopping n_iter_no_change")
     early_stopping_min_delta: float = param(
         0.0, "Smallest change that early stopping counts as better.", within="[0, inf)")
     first_metric_only: bool = param(False, "Early stopping watches the first metric alone.")
+    use_quantized_grad: bool = param(
+        False, "Round gradients to a few levels. In Hornbeam this coarsens, but saves no time.")
+    num_grad_quant_bins: int = param(4, "The number of those levels.", within="[2, inf)")
+    stochastic_rounding: bool = param(True, "Round to those levels at random, without bias.")
+    quant_train_renew_leaf: bool = param(False, "Take leaf values from the unrounded gradients.")
     refit_decay_rate: float = param(
         0.9, "Share of its old value that a leaf keeps in a refit.", within="[0, 1]")
     drop_rate: float = param(

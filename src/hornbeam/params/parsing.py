@@ -14,7 +14,8 @@ _MAIN_NAMES = {
     for name, parameter in PARAMETERS.items()
     for spelling in (name, *parameter.aliases)
 }
-_SUB_SEEDS = [name for name in PARAMETERS if name.endswith("_seed")]
+# A Dataset outlives a job, so its bins must not depend on the seed of whichever job came first.
+_SUB_SEEDS = [name for name in PARAMETERS if name.endswith("_seed") and name != "data_random_seed"]
 
 
 def main_name(key: str) -> str | None:

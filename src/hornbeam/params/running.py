@@ -30,7 +30,7 @@ class Running:
         "", "Folder in which training saves its progress, and from which it resumes.", role=RUN)
     checkpoint_period: int = param(10, "Rounds between checkpoints.", within="(0, inf)", role=RUN)
     verbosity: int = param(
-        1, "0 or less silences remarks on progress. Warnings of mistakes are always given.",
+        1, "0 or less silences progress; below 0, advice too. Mistakes always get a warning.",
         "verbose", role=RUN)
 
 
@@ -95,11 +95,6 @@ class Accepted:
     force_row_wise: bool = param(False, "The layout is chosen from the data.", role=NO_EFFECT)
     histogram_pool_size: float = param(
         -1.0, "Histogram memory is managed automatically.", "hist_pool_size", role=NO_EFFECT)
-    use_quantized_grad: bool = param(
-        False, "Gradients are always summed as fine-grained integers.", role=NO_EFFECT)
-    num_grad_quant_bins: int = param(4, "See `use_quantized_grad`.", role=NO_EFFECT)
-    quant_train_renew_leaf: bool = param(False, "See `use_quantized_grad`.", role=NO_EFFECT)
-    stochastic_rounding: bool = param(True, "See `use_quantized_grad`.", role=NO_EFFECT)
     is_enable_sparse: bool = param(
         True, "Sparse and dense data give one model.", "is_sparse enable_sparse sparse",
         role=NO_EFFECT)

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from hornbeam.api.booster import Booster
 from hornbeam.columns.features import as_features
 from hornbeam.columns.matching import spell_seconds
@@ -103,9 +101,7 @@ def _question(
 ) -> list[str]:
     threshold = float(tree.threshold[split])
     if tree.decision_type[split] & CATEGORICAL:
-        start, stop = tree.cat_boundaries[int(threshold) : int(threshold) + 2]
-        bits = tree.cat_threshold[start:stop].astype("<u4").view(np.uint8)
-        codes = np.flatnonzero(np.unpackbits(bits, bitorder="little"))
+        codes = tree.left_categories(split)
         values = [_category(feature, int(code)) for code in codes[:most]]
         more = [f"and {len(codes) - most} more"] if len(codes) > most else []
         rows = [", ".join(values[at : at + 4]) for at in range(0, len(values), 4)]

@@ -53,7 +53,7 @@ class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
             eval_X=eval_X, eval_y=eval_y,
         )  # fmt: skip
 
-    def _study_labels(self, y: Array, init_model: Any) -> None:
+    def _study_labels(self, y: Array, earlier_classes: Array | None) -> None:
         _check_present(y)
         classes = np.unique(y)
         if len(y):
@@ -64,7 +64,7 @@ class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
             classes = np.unique(np.array([value for share in shares for value in share], object))
             classes = np.array(classes.tolist(), dtype=None if y.dtype.kind in "US" else y.dtype)
         # Further training must number the classes as before, even if this batch lacks some.
-        self._classes: Array = getattr(init_model, "classes_", classes)
+        self._classes: Array = classes if earlier_classes is None else earlier_classes
 
     def _encode(self, y: Array) -> Array:
         _check_present(y)

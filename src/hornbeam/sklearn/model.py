@@ -1,5 +1,6 @@
 """What the classifier, the regressor and the ranker share: fitting, prediction and attributes."""
 
+import numbers
 from typing import Any, Self
 
 import numpy as np
@@ -66,8 +67,11 @@ class LGBMModel(Settings):
             eval_set, eval_X, eval_y, weight=eval_sample_weight, class_weight=eval_class_weight,
             init_score=eval_init_score, group=eval_group,
         )  # fmt: skip
-        vars(self).pop("_Booster", None)
-        self._study_labels(checked_column(y, self), init_model)
+        classes = getattr(init_model, "classes_", None)
+        init_model = init_model.booster_ if isinstance(init_model, LGBMModel) else init_model
+        # A fit that fails must not leave the old trees beside the new classes.
+        self.__dict__.pop("_Booster", None)
+        self._study_labels(checked_column(y, self), classes)
         params, metric_functions = self._job(eval_metric)
         train_set = self._dataset(
             rows, feature_name=feature_name, categorical_feature=categorical_feature
@@ -80,13 +84,13 @@ class LGBMModel(Settings):
             valid_sets=valid_sets,
             valid_names=eval_names,
             feval=metric_functions,
-            init_model=init_model.booster_ if isinstance(init_model, LGBMModel) else init_model,
+            init_model=init_model,
             callbacks=[*(callbacks or ()), record_evaluation(self._evals_result)],
             comm=self._comm,
         )
         return self
 
-    def _study_labels(self, y: Array, init_model: Any) -> None:
+    def _study_labels(self, y: Array, earlier_classes: Array | None) -> None:
         """Learn from the training labels whatever `_encode` needs."""
 
     def _encode(self, y: Array) -> Array:
@@ -123,7 +127,7 @@ class LGBMModel(Settings):
         table = checked_table(rows.X, fewest_rows=0 if self._comm else 1)
         y, weight = checked_column(rows.y, self), rows.weight
         label = self._encode(y)
-        if weight is not None and np.ndim(weight) == 0:
+        if isinstance(weight, numbers.Real):
             weight = np.full(len(y), weight)
         if rows.class_weight is not None:
             by_class = self._class_weights(rows.class_weight, y)

@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +10,7 @@ import pytest
 
 from hornbeam import KeyedVectors, Word2Vec
 from hornbeam.cli import main
+from tests.comm.ranks import mpiexec
 from tests.embedding.corpora import topical_sentences, write_corpus
 
 CONFIG = """\
@@ -72,9 +72,9 @@ def test_checked_runs_finish_cleanly_with_the_unchecked_vectors(expected, ranks)
 
 @pytest.mark.engine
 def test_under_mpiexec(expected):
-    mpiexec = shutil.which("mpiexec", path=Path(sys.executable).parent) or "mpiexec"
-    command = [mpiexec, "-n", "4", *COMMAND, "-o", "v.bin", "--mpi", "--server-num", "2"]
-    subprocess.run(command, check=True, timeout=200)
+    arguments = [*COMMAND[3:], "-o", "v.bin", "--mpi", "--server-num", "2"]
+    done = mpiexec(4, f"from hornbeam.cli import main; raise SystemExit(main({arguments}))")
+    assert done.returncode == 0, done.stderr
     assert np.array_equal(written(), expected)
 
 

@@ -90,7 +90,7 @@ def _gather_values(args: argparse.Namespace) -> dict[str, Any]:
         if given.setdefault(key, text) != text:
             raise ParameterError(f"The argument {word!r} sets {key} again. Keep one.")
     given |= {name: getattr(args, name) for name in _ARGUMENTS if getattr(args, name) is not None}
-    values = {}
+    values: dict[str, Any] = {}
     for layer in (_read_config(Path(args.config)) if args.config else {}, given):
         values |= {str(key).replace("-", "_"): value for key, value in layer.items()}
     typed = {key: _typed(key, value) for key, value in values.items() if value is not None}

@@ -36,7 +36,8 @@ DAMAGED_ARCHIVE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error)
 
 def opener(path: str | os.PathLike[str]) -> Callable[..., IO[Any]]:
     """`open`, or its counterpart for the compression that the suffix names."""
-    return _OPENERS.get(Path(path).suffix, open)
+    chosen: Callable[..., IO[Any]] = _OPENERS.get(Path(path).suffix, open)
+    return chosen
 
 
 class TokenStore:

@@ -38,7 +38,7 @@ def stiffness(counts: Array, settings: Settings, sampling: Sampling) -> Array:
         parts.append(steps * (kept + settings.negative * all_kept * sampling.noise_share))
     if settings.hs:
         parts.append(steps * np.append(sampling.node_count[len(counts) :], 0.0) / tokens)
-    return (_CURVATURE * np.concatenate(parts)).astype(np.float32)
+    return np.asarray(_CURVATURE * np.concatenate(parts), np.float32)
 
 
 @kernel

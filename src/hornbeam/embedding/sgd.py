@@ -214,7 +214,7 @@ def descend(
             if end - begin == 1:
                 continue
             bits = draw_bits(stream, centre)
-            span = reach
+            span: Scalar = reach
             if recipe.shrink_windows:
                 span = 1 + (np.int64(bits >> np.uint64(32)) * reach >> 32)
             first, stop = max(begin, centre - span), min(end, centre + span + 1)

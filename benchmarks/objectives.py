@@ -60,7 +60,9 @@ def compare(case: tuple[str, str, int, bool], rows: int, threads: int) -> list[f
         best_time(lambda: objective.gradients(scores, grad, hess, 0, threads)),
         best_time(lambda: metric.evaluate(scores, threads)),
     ]
-    data = lightgbm.Dataset(np.zeros((rows, 1)), init_score=scores.ravel(), **columns)
+    data = lightgbm.Dataset(
+        np.zeros((rows, 1)), init_score=scores.ravel(), params=params, **columns
+    )
     booster = lightgbm.Booster({**params, "num_threads": threads}, data)
     theirs = [best_time(booster.update), best_time(booster.eval_train)]
     return [seconds / rows * 1e9 for pair in zip(ours, theirs, strict=True) for seconds in pair]

@@ -63,7 +63,7 @@ def test_xendcg_is_three_terms_of_the_newton_step():
 
 
 def test_queries_of_any_length_are_sorted_stably():
-    sizes = [0, 1, 2, 191, 192, 193, 0, 700, 2000]
+    sizes = [0, 1, 2, 255, 256, 257, 0, 700, 2000]
     scores = np.random.default_rng(0).normal(size=sum(sizes)).round(1)
     queries = Queries(make_targets(len(scores), label=scores, group=sizes), "test", single())
     queries.order_by(scores)

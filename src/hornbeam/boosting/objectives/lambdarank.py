@@ -4,6 +4,7 @@ Rows of a query with the same score and gain have the same gradient, and are han
 The change in discount from a swap is averaged over all orders of the tied rows.
 """
 
+from abc import abstractmethod
 from collections.abc import Sequence
 
 import numpy as np
@@ -84,7 +85,8 @@ def _pair_with_later_cells(
         cells[_PAIR_GRAD, j] = push * cells[_SIZE, j]
         cells[_PAIR_HESS, j] = curvature * cells[_SIZE, j]
     grad = hess = total = 0.0
-    for j in range(np.uint64(i + 1), np.uint64(count)):
+    for later in range(count - i - 1):
+        j = np.uint64(i + 1 + later)
         grad += cells[_PAIR_GRAD, j]
         hess += cells[_PAIR_HESS, j]
         total += abs(cells[_PAIR_GRAD, j])
@@ -148,6 +150,10 @@ class Ranking(Objective):
         super().__init__(config, targets, comm)
         self._queries = Queries(targets, f"objective {self.name}", comm)
 
+    @abstractmethod
+    def query_arrays(self) -> dict[str, Array] | None:
+        """What a device needs, besides `constants`, to repeat the gradients; None if it cannot."""
+
     def _apply_weights(self, grad: Array, hess: Array) -> None:
         if self.weight is not None:
             for values in (grad, hess):
@@ -160,6 +166,7 @@ class LambdaRank(Ranking):
         super().__init__(config, targets, comm)
         self._top = config.lambdarank_truncation_level
         self._sigmoid, self._normalise = float(config.sigmoid), config.lambdarank_norm
+        self.constants = (self._top, self._sigmoid, float(self._normalise))
         self._gain = row_gains(config, self.label)
         self._queries.order_by(self._gain)
         self._best_dcg = self._queries.best_dcg(self._gain, np.array([self._top])).reshape(-1)
@@ -182,6 +189,17 @@ class LambdaRank(Ranking):
         self._apply_weights(grad, hess)
         if self._bias:
             self._bias.learn(round, grad[0], hess[0], threads)
+
+    def query_arrays(self) -> dict[str, Array] | None:
+        if self._bias:
+            return None
+        return {
+            "rows": self._queries.rows,
+            "offsets": self._queries.offsets,
+            "gain": self._gain,
+            "best_dcg": self._best_dcg,
+            "discounts": self._queries.discounts,
+        }
 
     def state(self, round: int) -> list[float]:
         return self._bias.state(round) if self._bias else []

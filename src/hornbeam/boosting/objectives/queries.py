@@ -5,8 +5,13 @@ order of their own, and rows with equal scores count as the average over all the
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from hornbeam.boosting.objectives.labels import raise_together
 from hornbeam.boosting.statistics.quantiles import order_key
@@ -16,25 +21,65 @@ from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 from hornbeam.runtime.pool import run_ranges
 from hornbeam.runtime.portable_math import LOG2_E, log_of
 
-# Up to this length, counting the rows ahead of each row is the fastest sort, as it vectorises.
-_RUN = 192
+# Up to this length, counting the rows ahead of each row is the fastest sort.
+_RUN = 256
+_LANES = 8
+
+
+def _count_greater_code(typing_context: Any, keys: Any, count: Any, first: Any, out: Any) -> Any:
+    """`out[i] = sum(keys[:count] > keys[i])` for the eight i from `first`, as one vector."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        source, target = (
+            context.make_array(signature.args[i])(context, builder, arguments[i]).data
+            for i in (0, 3)
+        )
+        vector = ir.VectorType(ir.IntType(64), _LANES)
+
+        def lanes(data: Any) -> Any:
+            return builder.bitcast(builder.gep(data, [arguments[2]]), vector.as_pointer())
+
+        own, zeros = builder.load(lanes(source), align=8), vector([0] * _LANES)
+        total = cgutils.alloca_once_value(builder, zeros)
+        with cgutils.for_range(builder, arguments[1]) as loop:
+            key = builder.load(builder.gep(source, [loop.index]))
+            other = builder.insert_element(zeros, key, ir.IntType(32)(0))
+            other = builder.shuffle_vector(
+                other, zeros, ir.VectorType(ir.IntType(32), _LANES)(None)
+            )
+            greater = builder.zext(builder.icmp_signed(">", other, own), vector)
+            builder.store(builder.add(builder.load(total), greater), total)
+        builder.store(builder.load(total), lanes(target), align=8)
+
+    return types.none(keys, types.int64, types.int64, out), generate
+
+
+_count_greater = intrinsic(_count_greater_code)
 
 
 @kernel
-def _sort_queries(values: Array, rows: Array, offsets: Array, work: Array, out: Array) -> None:
-    """A stable sort of each query's rows by falling value. `work` is (2, 2, longest query)."""
+def _sort_queries(
+    values: Array, rows: Array, offsets: Array, run_work: Array, work: Array, out: Array
+) -> None:
+    """A stable sort of each query's rows by falling value.
+
+    `run_work` is (3, _RUN), and `work` (2, 2, longest query): keys and rows, twice over.
+    """
+    keys, ahead, equals_placed = run_work[0], run_work[1], run_work[2]
     for q in range(len(offsets) - 1):
         own = rows[offsets[q] : offsets[q + 1]]
         size = len(own)
         for start in range(0, size, _RUN):
-            keys = work[1, 0, start : min(start + _RUN, size)]
-            for i in range(len(keys)):
-                keys[i] = order_key(values[own[start + i]])
-            for i in range(len(keys)):
-                key, ahead = keys[i], start
-                for j in range(len(keys)):
-                    ahead += (keys[j] > key) | ((keys[j] == key) & (j < i))
-                work[0, 0, ahead], work[0, 1, ahead] = key, own[start + i]
+            run = own[start : start + _RUN]
+            for i in range(len(run)):
+                keys[i], equals_placed[i] = order_key(values[run[i]]), 0
+            for i in range(0, len(run), _LANES):
+                _count_greater(keys, len(run), i, ahead)
+            for i in range(len(run)):
+                first = np.uint64(ahead[i])
+                place = np.uint64(start + ahead[i] + equals_placed[first])
+                equals_placed[first] += 1
+                work[0, 0, place], work[0, 1, place] = keys[i], run[i]
         side, width = 0, _RUN
         while width < size:
             source, target = work[side], work[1 - side]
@@ -119,7 +164,8 @@ class Queries:
 
     def rank(self, scores: Array, offsets: Array, ranked: Array) -> None:
         """Write the rows of the queries that `offsets` spans into `ranked`, best score first."""
-        _sort_queries(scores, self.rows, offsets, np.empty((2, 2, self.longest), np.int64), ranked)
+        work = np.empty((3, _RUN), np.int64), np.empty((2, 2, self.longest), np.int64)
+        _sort_queries(scores, self.rows, offsets, *work, ranked)
 
     def share_out(self, task: Callable[[Array, slice], None], threads: int, grain: int) -> None:
         """Call `task(offsets, queries)` on runs of queries that hold about `grain` rows or more."""

@@ -1,13 +1,15 @@
 """The softmax of a row's class scores, computed for many rows at once so that it vectorises."""
 
-from hornbeam.runtime.kernel import Array, kernel, subkernel
+from hornbeam.runtime.kernel import Array, Scalar, kernel, subkernel
 from hornbeam.runtime.portable_math import exp
 
 BLOCK = 512
 
 
 @subkernel
-def exponentiate(scores: Array, start: int, stop: int, out: Array, at: int, totals: Array) -> None:
+def exponentiate(
+    scores: Array, start: int, stop: int, out: Array, at: Scalar, totals: Array
+) -> None:
     """Write exp(score - the row's largest) from column `at` of `out`, and each row's sum of them.
 
     `totals` is (2, rows or more); the sums go to its first row.

@@ -61,11 +61,16 @@ class XeNdcg(Ranking):
     def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
         super().__init__(config, targets, comm)
         self._seed = config.objective_seed
+        self.constants = (self._seed,)
         self._gain = np.ldexp(1.0, self.label.astype(np.int32))
         self._keys = row_keys(targets, comm)
         # Sums run in the order of the keys. Each half of a key is exact as a float.
         for half in (self._keys & 0xFFFFFFFF, self._keys >> 32):
             self._queries.order_by(half.astype(np.float64))
+
+    def query_arrays(self) -> dict[str, Array]:
+        rows, offsets = self._queries.rows, self._queries.offsets
+        return {"rows": rows, "offsets": offsets, "gain": self._gain, "keys": self._keys}
 
     def gradients(self, scores: Array, grad: Array, hess: Array, round: int, threads: int) -> None:
         queries, stream = self._queries, hashing.stream(self._seed, "rank_xendcg", round)

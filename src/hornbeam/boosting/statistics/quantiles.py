@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hornbeam.boosting.statistics.leaf_sums import leaf_sums
-from hornbeam.comm import LOR, MAX, MIN, SUM, Communicator
+from hornbeam.comm import MAX, MIN, SUM, Communicator
 from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 from hornbeam.runtime.pool import run_ranges, run_tasks
 from hornbeam.runtime.portable_math import float_bits
@@ -38,16 +38,16 @@ def _enlist(
     leaves: Array,
     totals: Array,
 ) -> int:
-    count = 0
+    count = np.uint64(0)
     for i in range(len(values)):
-        leaf = max(leaf_of_row[i], 0)
-        share = 1 if leaf_of_row[i] >= 0 else 0
+        leaf = np.uint64(max(leaf_of_row[i], 0))
+        share: Scalar = 1 if leaf_of_row[i] >= 0 else 0
         if weight is not None:
             share = max(np.int64(weight[i] / scales[leaf] * 2.0**60 + 0.5), weight[i] > 0) * share
         keys[count], units[count], leaves[count] = order_key(values[i]), share, leaf
         totals[leaf] += share
-        count += share > 0
-    return count
+        count += np.uint64(share > 0)
+    return int(np.int64(count))
 
 
 @kernel
@@ -68,6 +68,16 @@ def _count_buckets(
 
 
 @kernel
+def _choose_buckets(counts: Array, needed: Array, below: Array, within: Array, out: Array) -> None:
+    for leaf in range(len(counts)):
+        for bucket in range(counts.shape[1]):
+            out[leaf], within[leaf] = bucket, counts[leaf, bucket]
+            if below[leaf] + within[leaf] >= needed[leaf]:
+                break
+            below[leaf] += within[leaf]
+
+
+@kernel
 def _keep_bucket(
     keys: Array, units: Array, leaves: Array, count: int, low: Array, shift: Array, chosen: Array
 ) -> int:
@@ -84,7 +94,7 @@ def _find_next(
     values: Array, weight: Array | None, leaf_of_row: Array, floor: Array, out: Array
 ) -> None:
     for i in range(len(values)):
-        leaf = max(leaf_of_row[i], 0)
+        leaf = np.uint64(max(leaf_of_row[i], 0))
         counts = (leaf_of_row[i] >= 0) & (values[i] > floor[leaf])
         if weight is not None:
             counts &= weight[i] > 0
@@ -114,7 +124,11 @@ class _Selection:
     ) -> None:
         self._num_leaves, self._comm, self._threads = num_leaves, comm, threads
         scales = np.ones(num_leaves)
-        if comm.allreduce(np.array(weight is not None), LOR):
+        rows, weighted = comm.allreduce(np.array([len(values), weight is not None]), SUM).tolist()
+        # Fewer buckets than a leaf has rows, and few enough in all to stay in the cache.
+        most = min((rows // num_leaves).bit_length() - 2, 15 - num_leaves.bit_length())
+        self._bits = min(max(most, 4), 11)
+        if weighted:
             weight = np.ones(len(values)) if weight is None else weight
             totals = leaf_sums(weight[None], leaf_of_row, num_leaves, comm)[0]
             scales = np.ldexp(0.5, np.frexp(totals)[1])
@@ -132,28 +146,23 @@ class _Selection:
 
     def find(self, needed: Array) -> tuple[Array, Array]:
         """Each leaf's least value with `needed` units at or below it, and the units there are."""
-        bits = min(max(16 - self._num_leaves.bit_length(), 4), 11)
-        leaves = np.arange(self._num_leaves)
-        below, within = np.zeros_like(needed), self.totals
+        below, within = np.zeros_like(needed), self.totals.copy()
+        chosen = np.zeros(self._num_leaves, np.uint64)
         low, high = self._bounds()
         while (low < high).any():
             span = (high - low).view(np.uint64).astype(np.float64)
-            shift = np.maximum(np.frexp(span)[1] - bits, 0).astype(np.uint64)
-            counts = self._count(low, shift, 1 << bits)
-            running = counts.cumsum(axis=1)
-            chosen = (running >= (needed - below)[:, None]).argmax(axis=1)
-            within = counts[leaves, chosen]
-            below += running[leaves, chosen] - within
-            low, high = self._bounds((low, shift, chosen.astype(np.uint64)))
+            shift = np.maximum(np.frexp(span)[1] - self._bits, 0).astype(np.uint64)
+            _choose_buckets(self._count(low, shift), needed, below, within, chosen)
+            low, high = self._bounds((low, shift, chosen))
         values = (low ^ ((low >> 63) & _MAGNITUDE)).view(np.float64)
         return np.where(self.totals > 0, values, np.nan), below + within
 
     def _busy_threads(self) -> int:
         return self._threads if sum(piece.count for piece in self._pieces) > 1 << 16 else 1
 
-    def _count(self, low: Array, shift: Array, buckets: int) -> Array:
+    def _count(self, low: Array, shift: Array) -> Array:
         def count(index: int) -> Array:
-            p, counts = self._pieces[index], np.zeros((self._num_leaves, buckets), np.int64)
+            p, counts = self._pieces[index], np.zeros((self._num_leaves, 1 << self._bits), np.int64)
             _count_buckets(p.keys, p.units, p.leaves, p.count, low, shift, counts)
             return counts
 

@@ -27,7 +27,6 @@ from hornbeam.columns.schema import Schema
 from hornbeam.errors import ParameterError
 from hornbeam.params import Config, parse_params, parse_values
 from hornbeam.runtime import log
-from hornbeam.runtime.pool import thread_count
 
 _DEFAULT_HOLDOUT = 0.2
 _HOLDOUT_ROWS = range(100, 1_000_001)
@@ -141,12 +140,11 @@ def _read(
     labelling: Labelling | None,
 ) -> tuple[FileTable, int]:
     """The table, and the position of its label."""
-    options = read_options(args)
+    options = replace(read_options(args), threads=values.get("num_threads"))
     if options.header is None:
         by_name = args.label is not None and not args.label.isdecimal()
         options = replace(options, header=values.get("header", by_name or None))
     file = open_file(pattern, options)
-    file.threads = thread_count(values.get("num_threads"))
     if args.label is None and file.named:
         raise ParameterError(f"Name the column to predict, as in --label {file.names[-1]!r}.")
     label = file.position(args.label or "0")

@@ -22,6 +22,7 @@ from hornbeam.columns.files.options import ReadOptions
 from hornbeam.columns.files.raw import RawBatch, not_text, open_text, read_block
 from hornbeam.errors import DataError
 from hornbeam.runtime import log
+from hornbeam.runtime.pool import thread_count
 
 _SAMPLE_CHARACTERS, _SAMPLE_LINES = 1 << 15, 40
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
@@ -46,7 +47,7 @@ class DelimitedFile:
         delimiter = self.dialect.delimiter
         header = f"header on line {self._layout.title_lines + 1}" if self.named else "no header"
         self.layout = f"separated by {_DELIMITER_NAMES.get(delimiter, repr(delimiter))}, {header}"
-        self._total_reported = False
+        self._total_reported, self._threads = False, thread_count(options.threads)
 
     def batches(self, positions: Sequence[int]) -> Iterator[RawBatch]:
         for batch, following in itertools.pairwise(itertools.chain(self._blocks(), [None])):
@@ -71,9 +72,8 @@ class DelimitedFile:
 
     def _split_evenly(self, block: str, count: int) -> list[Any] | None:
         dialect, width = self.dialect, len(self.names)
-        if dialect.delimiter == " " or (
-            dialect.quotes and '"' in block and _has_loose_quote(block)
-        ):
+        quoted = dialect.quotes and '"' in block
+        if dialect.delimiter == " " or (quoted and _has_loose_quote(block)):
             return None
         names = [str(index) for index in range(self._layout.fields)]
         data = block.encode(errors="replace")
@@ -81,11 +81,14 @@ class DelimitedFile:
             table = pyarrow.csv.read_csv(
                 pa.py_buffer(data),
                 pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(data) + 1, column_names=names
+                    use_threads=self._threads > 1,
+                    block_size=max(1 << 18, 256 * len(data) // count),
+                    column_names=names,
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=dialect.delimiter,
                     quote_char=dialect.quotes and '"',
+                    newlines_in_values=quoted,
                     escape_char=dialect.escape or False,
                 ),
                 pyarrow.csv.ConvertOptions(

@@ -19,7 +19,6 @@ from hornbeam.columns.files.table import TableFile, folded, open_file
 from hornbeam.columns.schema import Schema
 from hornbeam.columns.source import FeatureSource
 from hornbeam.errors import DataError, DataTypeError
-from hornbeam.runtime.pool import thread_count
 
 Pattern = str | os.PathLike[str]
 
@@ -83,6 +82,7 @@ def _open(
     pattern: Pattern, params: Mapping[str, Any], options: ReadOptions | None, schema: Schema | None
 ) -> TableFile:
     options = options or ReadOptions()
+    options = replace(options, threads=params.get("num_threads", options.threads))
     if options.header is None and params.get("header") is not None:
         options = replace(options, header=bool(params["header"]))
     # Names such as 2023 and 2024 look like data, except to someone who expects them.
@@ -92,7 +92,6 @@ def _open(
         expected = {folded(feature.name) for feature in schema.features if feature.kind != "empty"}
         if not expected <= set(map(folded, file.names)):
             file = open_file(pattern, options)
-    file.threads = thread_count(params.get("num_threads"))
     return file
 
 

@@ -26,6 +26,7 @@ class ReadOptions:
     date_order: str | None = None
     missing: tuple[str, ...] = ()
     types: Mapping[str, str] = field(default_factory=dict)
+    threads: int | None = None
 
     def __post_init__(self) -> None:
         _check_choice("The format", self.format, FORMATS)

@@ -26,6 +26,7 @@ from hornbeam.runtime import log
 Place = Callable[[int], str]
 
 _NUMBER_START = re.compile(r"[-+]?\.?\d[-+.\deE]*")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}([eE].*)?")
 _AMOUNT = r"[-+(]*[$€£¥₹]? ?-?\d[\d.,' ]*(?:[%$€£¥₹)-]| ?\pL{1,3}| \pL+|°[CF]?)?"
 _SETTLED_BY = {"number": "--decimal . or --decimal ,", "date": "--date-order dmy, mdy or ymd"}
 
@@ -138,20 +139,22 @@ class Evidence:
         if numbers is None:
             return False
         present = ~np.isnan(numbers.to_numpy(zero_copy_only=False))
-        if "," not in self.misfits and pc.any(pc.match_substring(cells, ".")).as_py():
-            # Whether 1.234 could be a thousand is for the general way to find, from a few cells.
-            rows = np.flatnonzero(np.asarray(pc.match_substring(cells, ".").fill_null(False)))[:50]
-            rows = rows[np.asarray(READINGS[","](cells.take(rows)).is_null())]
-            if not len(rows):
+        if "," not in self.misfits:
+            # Points rule out a decimal comma, unless all are like 1.234; that is for the long way.
+            dotted = np.flatnonzero(np.asarray(pc.match_substring(cells, ".").fill_null(False)))
+            samples = ((cells[at].as_py(), at) for at in dotted[:50].tolist())
+            telling = next((s for s in samples if not _THOUSANDS.fullmatch(s[0])), None)
+            if telling is not None:
+                self.misfits[","] = Cell(telling[0], place(telling[1]))
+            elif len(dotted):
                 return False
-            self.misfits[","] = Cell(cells[int(rows[0])].as_py(), place(int(rows[0])))
         count, row = int(present.sum()), int(np.argmax(present))
         self.present += count
         self.fits["."] += count
         if "," not in self.misfits:
             self.fits[","] += count
-        for reading in READINGS.keys() - READINGS_OF_KIND["number"] - self.misfits.keys():
-            self.misfits[reading] = Cell(cells[row].as_py(), place(row))
+        if unrefuted := READINGS.keys() - READINGS_OF_KIND["number"] - self.misfits.keys():
+            self.misfits |= dict.fromkeys(unrefuted, Cell(cells[row].as_py(), place(row)))
         if self.digits_only:
             self._observe_digits(cells if present.all() else cells.filter(present))
         self.distinct_is_complete = False

@@ -68,7 +68,7 @@ class TableFile:
         self._first, self.is_text = first, first.types is None
         self._stamps = [_stamp(file) for file in files]
         self._kept: tuple[list[int], list[RawBatch]] | None = None
-        self.threads = thread_count()
+        self.threads = thread_count(options.threads)
 
     def position(self, name: str) -> int:
         """Of the column with this name, in any letter case, or failing that with this number."""

@@ -14,6 +14,7 @@ from hornbeam.model.walk import descend
 from hornbeam.runtime.kernel import CHECKED, Array, Record, Scalar, inline, kernel
 
 _CACHE_LINE = 64
+_FEW_THRESHOLDS = 12  # up to here, comparing with each in vectors beats searching
 _SEARCHES = 8  # divides LANES, so the last group may run past the rows but not the arrays
 
 
@@ -34,21 +35,15 @@ def sweep_trees(
 
 
 @inline
-def _encode(
+def _search(
     coder: Record, thresholds: Array, values: Array, codes: Array, which: int, count: Scalar
 ) -> None:
-    outside = coder.size + np.uint64(1)
-    if coder.categorical:
-        for row in range(count):
-            value = values[row]
-            codes[which, row] = np.int64(value if -1.0 < value < coder.size else outside)
-        return
-    # Binary searches for several rows side by side, so that none waits for its own last step.
+    """Binary searches for several rows side by side, so that none waits for its own last step."""
     places = stack_array(_SEARCHES, np.uint64)
     for first in range(0, np.int64(count), _SEARCHES):
         for lane in range(_SEARCHES):
             places[lane] = coder.first
-        span = outside
+        span = coder.size + np.uint64(1)
         while span > 1:
             half = span >> np.uint64(1)
             for lane in range(_SEARCHES):
@@ -58,6 +53,27 @@ def _encode(
             span -= half
         for lane in range(_SEARCHES):
             codes[which, np.uint64(first + lane)] = places[lane] - coder.first
+
+
+@inline
+def _encode(
+    coder: Record, thresholds: Array, values: Array, codes: Array, which: int, count: Scalar
+) -> None:
+    outside = coder.size + np.uint64(1)
+    if coder.categorical:
+        for row in range(count):
+            value = values[row]
+            codes[which, row] = np.int64(value if -1.0 < value < coder.size else outside)
+        return
+    if coder.size <= _FEW_THRESHOLDS:
+        for row in range(count):
+            codes[which, row] = 0
+        for place in range(coder.first, coder.first + coder.size):
+            threshold = thresholds[place]
+            for row in range(count):
+                codes[which, row] += values[row] > threshold
+    else:
+        _search(coder, thresholds, values, codes, which, count)
     for row in range(count):
         value = values[row]
         code = outside + np.uint64(1) if abs(value) <= ZERO_THRESHOLD else codes[which, row]

@@ -100,7 +100,8 @@ class _BinFinder:
         values, counts = values[:size], counts[:size]
         if size:
             self._ranges[feature] = values[0], values[-1]
-        self._density[feature] = np.count_nonzero(ordered) / max(self._sample_size, 1)
+        stored_zeros = ordered.searchsorted(0.0, "right") - ordered.searchsorted(0.0)
+        self._density[feature] = (len(ordered) - stored_zeros) / max(self._sample_size, 1)
         if categorical:
             self._found[feature] = self._categories(feature, values, counts)
         else:

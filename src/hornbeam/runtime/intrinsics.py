@@ -19,10 +19,10 @@ _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, span: int = 1) -> Any:
-    """The address of element arguments[1] of arguments[0], checked for `span` elements."""
-    array = context.make_array(signature.args[0])(context, builder, arguments[0])
-    index = context.cast(builder, arguments[1], signature.args[1], types.int64)
+def element_address(context: Any, builder: Any, kinds: Any, values: Any, span: int = 1) -> Any:
+    """The address of element values[1] of the array values[0], checked for `span` elements."""
+    array = context.make_array(kinds[0])(context, builder, values[0])
+    index = context.cast(builder, values[1], kinds[1], types.int64)
     if CHECKED and span:
         cgutils.do_boundscheck(context, builder, index, array.nitems)
         cgutils.do_boundscheck(context, builder, builder.add(index, _I64(span - 1)), array.nitems)
@@ -35,7 +35,7 @@ def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         pair = ir.VectorType(_I64, 2)
-        address = _address(context, builder, signature, arguments, span=2)
+        address = element_address(context, builder, signature.args, arguments, span=2)
         address = builder.bitcast(address, pair.as_pointer())
         addend = builder.insert_element(ir.Constant(pair, None), arguments[2], _I32(0))
         addend = builder.insert_element(addend, arguments[3], _I32(1))
@@ -49,7 +49,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start fetching an element into the cache. An index out of range is harmless."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = _address(context, builder, signature, arguments, span=0)
+        address = element_address(context, builder, signature.args, arguments, span=0)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         read, keep_close, data = _I32(0), _I32(3), _I32(1)
@@ -58,6 +58,22 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         )
 
     return types.void(array, index), generate
+
+
+@intrinsic
+def count_below(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """How many of the 16 floats from `array[index]` on are below `value`, by vector compares."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(arguments[2].type, 16)
+        address = element_address(context, builder, signature.args, arguments, span=16)
+        floats = builder.load(builder.bitcast(address, kind.as_pointer()), align=4)
+        one = builder.insert_element(kind(None), arguments[2], _I32(0))
+        everywhere = builder.shuffle_vector(one, one, ir.VectorType(_I32, 16)(None))
+        below = builder.bitcast(builder.fcmp_ordered("<", floats, everywhere), ir.IntType(16))
+        return builder.ctpop(builder.zext(below, _I64))
+
+    return types.int64(array, index, array.dtype), generate
 
 
 @intrinsic
@@ -73,7 +89,9 @@ def float_bits(_: Any, value: Any) -> Any:
 @intrinsic
 def atomic_load(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load_atomic(_address(context, builder, signature, arguments), "seq_cst", 8)
+        return builder.load_atomic(
+            element_address(context, builder, signature.args, arguments), "seq_cst", 8
+        )
 
     return types.int64(array, index), generate
 
@@ -83,7 +101,7 @@ def atomic_add(_: Any, array: Any, index: Any, amount: Any) -> Any:
     """Add to an int64 element, and return what it held before."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
+        address = element_address(context, builder, signature.args, arguments)
         return builder.atomic_rmw("add", address, arguments[2], "seq_cst")
 
     return types.int64(array, index, types.int64), generate
@@ -94,7 +112,7 @@ def atomic_replace(_: Any, array: Any, index: Any, old: Any, new: Any) -> Any:
     """Set an int64 element to `new` if it holds `old`, and return whether it did."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
+        address = element_address(context, builder, signature.args, arguments)
         outcome = builder.cmpxchg(address, arguments[2], arguments[3], "seq_cst")
         return builder.extract_value(outcome, 1)
 

@@ -12,6 +12,7 @@ import numba
 import numpy.typing as npt
 
 from hornbeam.runtime.kernel_cache import KernelCache
+from hornbeam.runtime.pieces import Piece, PieceCompiler
 
 CHECKED = os.environ.get("HORNBEAM_CHECKED", "0") not in ("", "0")
 
@@ -23,13 +24,13 @@ Scalar: TypeAlias = Any
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def _compile(function: _Function, **options: bool) -> _Function:
-    dispatcher = numba.njit(
-        function, boundscheck=CHECKED, error_model="numpy", no_cfunc_wrapper=True, **options
-    )
-    if not options.get("no_cpython_wrapper"):
-        dispatcher._cache = KernelCache(function, f"{CHECKED} {options}")
-    return cast(_Function, dispatcher)
+_OPTIONS = {"boundscheck": CHECKED, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def _piece(function: _Function, forceinline: bool) -> _Function:
+    options = {"nopython": True, "_nrt": False, "fastmath": False, "no_cpython_wrapper": True}
+    options |= _OPTIONS | {"forceinline": forceinline}
+    return cast(_Function, Piece(function, targetoptions=options, pipeline_class=PieceCompiler))
 
 
 @overload
@@ -45,16 +46,19 @@ def kernel(function: Any = None, /, *, allocates: bool = False, fastmath: bool =
     """
 
     def decorate(target: _Function) -> _Function:
-        return _compile(target, nogil=True, _nrt=allocates, fastmath=fastmath)
+        options = _OPTIONS | {"nogil": True, "_nrt": allocates, "fastmath": fastmath}
+        dispatcher = numba.njit(target, **options)
+        dispatcher._cache = KernelCache(target, repr(options))
+        return cast(_Function, dispatcher)
 
     return decorate if function is None else decorate(function)
 
 
 def inline(function: _Function) -> _Function:
     """A small piece of other kernels, merged into each caller. Python cannot call it."""
-    return _compile(function, _nrt=False, fastmath=False, forceinline=True, no_cpython_wrapper=True)
+    return _piece(function, forceinline=True)
 
 
 def subkernel(function: _Function) -> _Function:
     """A larger piece of other kernels. Python cannot call it, so it compiles sooner."""
-    return _compile(function, _nrt=False, fastmath=False, no_cpython_wrapper=True)
+    return _piece(function, forceinline=False)

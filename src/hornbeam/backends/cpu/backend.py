@@ -27,7 +27,7 @@ _EVERY_ROW = np.empty(0, bool)
 
 
 class CpuBackend:
-    speculation = 0.3
+    speculation = 0.6
 
     def __init__(self, setup: Setup) -> None:
         data, threads = setup.data, setup.threads
@@ -190,7 +190,6 @@ class CpuBackend:
         self._crew.run(self._work, count)
         if CHECKED:
             assert not self._sums.cells.any(), "a thread's cells were not left zero"
-            assert not self._rows.marks.any(), "a thread's marks were not left zero"
 
     def read_histograms(self, slots: Array) -> Array:
         return self._sums.histograms[slots]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from hornbeam.backends.cpu import crew
 from hornbeam.backends.cpu.blocks import Blocks
 from hornbeam.backends.cpu.histogram import MAX_PACKED_ROWS, subtract, sum_dense, sum_sparse, unpack
-from hornbeam.backends.cpu.partition import Columns, divide, put_back
-from hornbeam.backends.cpu.search import SearchScratch, search_feature
+from hornbeam.backends.cpu.partition import Columns, divide, put_back, rule_of
+from hornbeam.backends.cpu.search import SearchScratch, search_block
 from hornbeam.backends.cpu.tasks import (
     DIVIDE,
     DIVIDING,
@@ -26,7 +26,6 @@ from hornbeam.runtime.intrinsics import atomic_add, lock, unlock
 from hornbeam.runtime.kernel import Array, Record, inline, kernel
 
 _SUBTRACT, _SEARCH = int(Stage.SUBTRACT), int(Stage.SEARCH)
-_FORBIDDEN = float("inf")
 
 
 class NodeRows(NamedTuple):
@@ -105,31 +104,24 @@ def _finish(
     scratch: SearchScratch,
     thread: int,
 ) -> None:
-    """Subtract and search a block's features one by one, each while it is in the cache."""
     job, block, settings = plan.jobs[task.job], packed.blocks[task.block], plan.settings
-    for member in packed.members[block.first_member : block.stop_member]:
-        index = member.feature
-        if not (
-            settings[FIRST_FEATURE] <= index < settings[STOP_FEATURE]
-            and tables.features[index].active
-        ):
+    members, features = packed.members[block.first_member : block.stop_member], tables.features
+    wanted = settings[FIRST_FEATURE], settings[STOP_FEATURE]
+    for side in range(1 + (job.right >= 0)):
+        number, sibling = (job.right, job.left) if side else (job.left, job.right)
+        node = tables.nodes[number]
+        if not node.searched:
             continue
-        for side in range(1 + (job.right >= 0)):
-            number, sibling = (job.right, job.left) if side else (job.left, job.right)
-            node = tables.nodes[number]
-            if not node.searched:
-                continue
-            histogram = sums.histograms[node.slot]
-            if settings[STAGES] & _SUBTRACT and node.source == FROM_SIBLING:
-                subtract(
-                    histogram, sums.histograms[tables.nodes[sibling].slot], tables.features[index]
-                )
-            if settings[STAGES] & _SEARCH:
-                cost = plan.costs[task.job, side, index] if settings[HAS_COSTS] else 0.0
-                if cost < _FORBIDDEN:
-                    search_feature(
-                        histogram, index, cost, number, tables, sums.split_locks, scratch, thread
-                    )
+        histogram = sums.histograms[node.slot]
+        if settings[STAGES] & _SUBTRACT and node.source == FROM_SIBLING:
+            subtract(
+                histogram, sums.histograms[tables.nodes[sibling].slot], members, wanted, features
+            )
+        if settings[STAGES] & _SEARCH:
+            costs = plan.costs[task.job, side, : len(features) * settings[HAS_COSTS]]
+            search_block(
+                histogram, members, wanted, costs, number, tables, sums.split_locks, scratch, thread
+            )
 
 
 @kernel
@@ -159,10 +151,9 @@ def work(
                 tables.splits[job.parent],
                 _piece(rows, job.parent, task.piece, task.pieces),
             )
-            feature, categories = tables.features[split.feature], tables.categories[job.parent]
-            marks = rows.marks[thread]
+            rule, categories = rule_of(split, tables.features), tables.categories[job.parent]
             task.lefts = divide(
-                rows.index[own], columns, split, feature, categories, marks, rows.spare[own]
+                rows.index[own], columns, rule, categories, rows.marks[thread], rows.spare[own]
             )
             task.divided = number
             atomic_add(counters, DIVIDING, -1)

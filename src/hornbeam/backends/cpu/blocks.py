@@ -39,6 +39,7 @@ MEMBER = record(
     column="i8",
     codes="i8",  # how many its bundle has, or 0 if it has a column to itself
     decode="i8",  # where the bins of those codes begin in `Blocks.decode`
+    last="i8",  # whether it is its bundle's last
 )
 
 
@@ -89,7 +90,9 @@ def pack_rows(rows: BinnedRows, bins: Bins, threads: int) -> tuple[Blocks, int]:
             bundle = columns[index]
             codes = bundle.bins.shape[1] if len(bundle.features) > 1 else 0
             for feature, meanings in zip(bundle.features, bundle.bins, strict=True):
-                members.append((feature, cell, index, codes, len(decode)))
+                members.append(
+                    (feature, cell, index, codes, len(decode), feature == bundle.features[-1])
+                )
                 decode += meanings[:codes].tobytes()
             cells.append(cell)
             cell += sizes[index]
@@ -114,7 +117,7 @@ def pack_rows(rows: BinnedRows, bins: Bins, threads: int) -> tuple[Blocks, int]:
     if len(sparse):
         cost = len(rows.entries) // max(rows.num_rows, 1) + 1
         blocks.append((0, 0, 0, 0, len(cells), len(members), len(members) + len(sparse), cost, 0))
-        members += [(feature, bins.offsets[feature], len(cells), 0, 0) for feature in sparse]
+        members += [(feature, bins.offsets[feature], len(cells), 0, 0, 1) for feature in sparse]
         most_cells = max(most_cells, bins.total)
 
     memory = np.empty(size + 64, np.uint8)

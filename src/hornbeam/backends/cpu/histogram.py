@@ -82,19 +82,22 @@ def sum_sparse(rows: Array, gradients: Array, packed: Blocks, cells: Array) -> t
 
 
 @inline
-def _accumulate(cells: Array, histogram: Array, feature: Record, first: bool) -> None:
-    bins = slice(feature.offset, feature.offset + feature.num_bins)
-    grads, hesses, counts = histogram[0][bins], histogram[1][bins], histogram[2][bins]
+def _accumulate(cells: Array, cell: int, histogram: Array, feature: Record, first: bool) -> None:
     grad = hess = 0
-    for i in range(len(grads)):
-        grad, hess = grad + cells[2 * i], hess + cells[2 * i + 1]
-        cells[2 * i] = cells[2 * i + 1] = 0
-        if first:
-            grads[i], hesses[i], counts[i] = grad, hess >> _COUNT_BITS, hess & MAX_PACKED_ROWS
-        else:
-            grads[i] += grad
-            hesses[i] += hess >> _COUNT_BITS
-            counts[i] += hess & MAX_PACKED_ROWS
+    for i in range(feature.num_bins):
+        low, high = np.uint64(2 * (cell + i)), np.uint64(2 * (cell + i) + 1)
+        grad, hess = grad + cells[low], hess + cells[high]
+        cells[low] = cells[high] = 0
+        at = np.uint64(feature.offset + i)
+        histogram[0, at] = grad + (0 if first else histogram[0, at])
+        histogram[1, at] = (hess >> _COUNT_BITS) + (0 if first else histogram[1, at])
+        histogram[2, at] = (hess & MAX_PACKED_ROWS) + (0 if first else histogram[2, at])
+
+
+@inline
+def _clear(cells: Array, cell: int, count: int) -> None:
+    for at in range(np.uint64(2 * cell), np.uint64(2 * (cell + count))):
+        cells[at] = 0
 
 
 @subkernel
@@ -108,38 +111,45 @@ def unpack(
     first: bool,
 ) -> None:
     """Add the cells to `histogram` or, if they are the `first` for this block, overwrite it."""
-    members = packed.members[block.first_member : block.stop_member]
-    for member in members:
-        feature = features[member.feature]
-        own = cells[2 * member.cell :]
-        if not feature.active:
-            if not member.codes:
-                for i in range(2 * feature.num_bins):
-                    own[i] = 0
-            continue
+    spare = len(cells) // 2 - SPARE_CELLS
+    for number in range(np.uint64(block.first_member), np.uint64(block.stop_member)):
+        member = packed.members[number]
+        feature, cell = features[np.uint64(member.feature)], member.cell
         if member.codes:
-            bundle, own = own, cells[len(cells) - 2 * SPARE_CELLS :]
-            meanings = packed.decode[member.decode :][: member.codes]
-            for code in range(len(meanings)):
-                add_pair(own, 2 * np.int64(meanings[code]), bundle[2 * code], bundle[2 * code + 1])
+            for code in range(member.codes):
+                meaning, at = packed.decode[np.uint64(member.decode + code)], 2 * (cell + code)
+                add_pair(
+                    cells, 2 * (spare + meaning), cells[np.uint64(at)], cells[np.uint64(at + 1)]
+                )
+            _clear(cells, cell, member.codes * member.last)
+            cell = spare
         elif block.stride == 0:
             grad, hess = total
-            for i in range(feature.num_bins):
-                grad, hess = grad - own[2 * i], hess - own[2 * i + 1]
-            add_pair(own, 2 * feature.zero_bin, grad, hess)
-        _accumulate(own, histogram, feature, first)
-    cleared = -1
-    for member in members:
-        if member.codes and member.column != cleared:
-            bundle, cleared = cells[2 * member.cell :], member.column
-            for i in range(2 * member.codes):
-                bundle[i] = 0
+            for at in range(cell, cell + feature.num_bins):
+                grad, hess = grad - cells[np.uint64(2 * at)], hess - cells[np.uint64(2 * at + 1)]
+            add_pair(cells, 2 * (cell + feature.zero_bin), grad, hess)
+        if feature.active:
+            _accumulate(cells, cell, histogram, feature, first)
+        else:
+            _clear(cells, cell, feature.num_bins)
 
 
-@inline
-def subtract(histogram: Array, sibling: Array, feature: Record) -> None:
-    bins = slice(feature.offset, feature.offset + feature.num_bins)
-    for lane in range(3):
-        sums, taken = histogram[lane][bins], sibling[lane][bins]
-        for i in range(len(sums)):
-            sums[i] -= taken[i]
+@subkernel
+def subtract(
+    histogram: Array, sibling: Array, members: Array, wanted: tuple[int, int], features: Array
+) -> None:
+    """Subtract the `wanted` range of features among `members`, neighbours in one sweep."""
+    start = stop = np.uint64(0)
+    for i in range(len(members) + 1):
+        offset, size = np.uint64(histogram.shape[1] + 1), 0
+        if i < len(members):
+            feature = features[members[i].feature]
+            if not (feature.active and wanted[0] <= members[i].feature < wanted[1]):
+                continue
+            offset, size = np.uint64(feature.offset), feature.num_bins
+        if offset != stop:
+            for lane in range(3):
+                for at in range(start, stop):
+                    histogram[lane, at] -= sibling[lane, at]
+            start = offset
+        stop = offset + np.uint64(size)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hornbeam.backends.cpu.batch import NodeRows
-from hornbeam.backends.cpu.partition import Columns, divide, first_not_below, put_back
+from hornbeam.backends.cpu.partition import Columns, divide, first_not_below, put_back, rule_of
 from hornbeam.backends.records import BinnedTree
 from hornbeam.runtime.kernel import Array, kernel
 
@@ -29,9 +29,8 @@ def route(
         for number in range(len(tree.branches)):
             branch, start, stop = tree.branches[number], segments[number, 0], segments[number, 1]
             own, out = rows[start:stop], spare[: stop - start]
-            lefts = divide(
-                own, columns, branch, features[branch.feature], tree.categories[number], marks, out
-            )
+            rule = rule_of(branch, features)
+            lefts = divide(own, columns, rule, tree.categories[number], marks, out)
             put_back(out, lefts, own, own[lefts:])
             for child, a, b in (
                 (branch.left, start, start + lefts),
@@ -79,11 +78,9 @@ def add_to_nodes(
     for first in range(start, stop, _SCORED_ROWS):
         last = min(first + _SCORED_ROWS, stop)
         for i in range(len(tips)):
-            own, value = (
-                rows.index[rows.segments[tips[i], 0] : rows.segments[tips[i], 1]],
-                values[i],
-            )
-            for row in own[first_not_below(own, first) :]:
-                if row >= last:
-                    break
-                scores[row] += value
+            low, high, value = rows.segments[tips[i], 0], rows.segments[tips[i], 1], values[i]
+            low = first_not_below(rows.index, low, high, first)
+            for at in range(
+                np.uint64(low), np.uint64(first_not_below(rows.index, low, high, last))
+            ):
+                scores[rows.index[at]] += value

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.backends.cpu.search_categorical import search_categorical
+from hornbeam.backends.cpu.search_categorical import bin_sums, search_categorical
 from hornbeam.backends.cpu.search_numeric import search_numeric
 from hornbeam.backends.records import SPLIT, TreeTables
 from hornbeam.runtime.intrinsics import lock, unlock
-from hornbeam.runtime.kernel import Array, subkernel
+from hornbeam.runtime.kernel import Array, Record, inline, subkernel
 
 
 class SearchScratch(NamedTuple):
@@ -28,45 +28,59 @@ class SearchScratch(NamedTuple):
         )
 
 
+@inline
+def _offer(found: Record, chosen: Array, number: int, tables: TreeTables, locks: Array) -> None:
+    """Make `found` the split of node `number`, if it beats the one there."""
+    lock(locks, number)
+    split = tables.splits[number]
+    if found.gain > split.gain or (found.gain == split.gain and found.feature < split.feature):
+        tables.splits[number] = found
+        if tables.features[found.feature].categorical:
+            split.threshold = 0
+            for word in range(tables.categories.shape[1]):
+                tables.categories[number, word] = 0
+            for i in range(found.threshold):
+                tables.categories[number, chosen[i] >> 5] |= 1 << (chosen[i] & 31)
+    unlock(locks, number)
+
+
 @subkernel
-def search_feature(
+def search_block(
     histogram: Array,
-    index: int,
-    cost: float,
+    members: Array,
+    wanted: tuple[int, int],
+    costs: Array,
     number: int,
     tables: TreeTables,
     locks: Array,
     scratch: SearchScratch,
     thread: int,
 ) -> None:
-    """Make feature `index` the split of node `number`, if it beats the one there."""
-    rules, feature, node = tables.rules[0], tables.features[index], tables.nodes[number]
+    """Search node `number` on the `wanted` range of features among `members`."""
+    rules, node, split = tables.rules[0], tables.nodes[number], tables.splits[number]
     floats, lists, found = scratch.floats[thread], scratch.lists[thread], scratch.found[thread, 0]
-    if feature.categorical:
-        children = search_categorical(histogram, index, feature, node, rules, floats, lists, found)
-    else:
-        children = search_numeric(histogram, index, feature, node, rules, floats, found)
-    if not children > node.gain_floor:
-        return
-    gain = (children - node.gain_floor) * feature.factor
-    if feature.monotone:
-        gain *= node.monotone_factor
-    gain -= cost
-    split = tables.splits[number]
-    # The gain on record only rises, so reading it without the lock can let no winner slip.
-    if not (gain > 0 and gain >= split.gain):
-        return
-    lock(locks, number)
-    if gain > split.gain or (gain == split.gain and index < split.feature):
-        split.gain, split.feature = gain, index
-        split.threshold, split.missing_left = found.threshold, found.missing_left
-        split.left_grad, split.left_hess = found.left_grad, found.left_hess
-        split.left_count = found.left_count
+    for member in members:
+        index = member.feature
+        feature = tables.features[np.uint64(index)]
+        cost = costs[np.uint64(index)] if len(costs) else 0.0
+        if not (feature.active and wanted[0] <= index < wanted[1] and cost < np.inf):
+            continue
+        # Most sparse features have too few rows in a node to be worth a search.
+        if (
+            node.count - bin_sums(histogram, feature, np.int64(feature.zero_bin))[2]
+            < rules.min_count
+        ):
+            continue
         if feature.categorical:
-            split.threshold = 0
-            words = tables.categories[number]
-            for i in range(len(words)):
-                words[i] = 0
-            for chosen in lists[0][: found.threshold]:
-                words[chosen >> 5] |= 1 << (chosen & 31)
-    unlock(locks, number)
+            children = search_categorical(
+                histogram, index, feature, node, rules, floats, lists, found
+            )
+        else:
+            children = search_numeric(histogram, index, feature, node, rules, floats, found)
+        gain = (children - node.gain_floor) * feature.factor
+        if feature.monotone:
+            gain *= node.monotone_factor
+        found.gain, found.feature = gain - cost, index
+        # The gain on record only rises, so reading it without the lock lets no winner slip.
+        if children > node.gain_floor and found.gain > 0 and found.gain >= split.gain:
+            _offer(found, lists[0], number, tables, locks)

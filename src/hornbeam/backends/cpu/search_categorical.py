@@ -13,7 +13,7 @@ from hornbeam.runtime.kernel import Array, Record, inline, subkernel
 
 
 @inline
-def _bin_sums(histogram: Array, feature: Record, number: int) -> tuple[int, int, int]:
+def bin_sums(histogram: Array, feature: Record, number: int) -> tuple[int, int, int]:
     at = np.uint64(feature.offset + number)
     grad, hess, count = histogram[0, at], histogram[1, at], histogram[2, at]
     if number == 0:
@@ -58,7 +58,7 @@ def _search_single(
         stop = start + 1
     best = NOT_ALLOWED
     for number in range(start, stop):
-        grad, hess, count = _bin_sums(histogram, feature, number)
+        grad, hess, count = bin_sums(histogram, feature, number)
         gain = children_gain(grad, hess, count, rules.l2, 0, node, rules)
         if gain > best:
             best, chosen[0], found.threshold = gain, number, 1
@@ -88,7 +88,7 @@ def search_categorical(
 
     used = 0
     for number in range(feature.num_bins - 1):
-        grad, hess, count = _bin_sums(histogram, feature, number)
+        grad, hess, count = bin_sums(histogram, feature, number)
         if count > 0 and count >= rules.cat_smooth:
             weight = hess * rules.hess_unit + rules.cat_smooth
             ratios[used], usable[used] = grad * rules.grad_unit / weight, number
@@ -103,7 +103,7 @@ def search_categorical(
         _keep_first(ratios[:used], direction, kept)
         grad = hess = count = count_at_last_try = 0
         for size in range(1, len(kept) + 1):
-            sums = _bin_sums(histogram, feature, usable[kept[size - 1]])
+            sums = bin_sums(histogram, feature, usable[kept[size - 1]])
             grad, hess, count = grad + sums[0], hess + sums[1], count + sums[2]
             if count < rules.min_count or hess * rules.hess_unit < rules.min_hessian:
                 continue

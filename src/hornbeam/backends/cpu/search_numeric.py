@@ -16,35 +16,41 @@ _VECTOR_THRESHOLDS = 8
 
 
 @inline
+def _sums_at(histogram: Array, place: int, extra: tuple[int, int, int]) -> tuple[int, int, int]:
+    at = np.uint64(place)
+    return histogram[0, at] + extra[0], histogram[1, at] + extra[1], histogram[2, at] + extra[2]
+
+
+@inline
 def _best_free(
-    grads: Array,
-    hesses: Array,
-    counts: Array,
+    histogram: Array,
+    first: int,
+    count: int,
     extra: tuple[int, int, int],
     node: Record,
     rules: Record,
     gains: Array,
 ) -> tuple[float, int]:
-    """`children_gain` at every threshold when nothing is constrained, written to vectorise."""
+    """`children_gain` at `count` thresholds when nothing is constrained, written to vectorise."""
     grad_unit, hess_unit, l1, l2 = rules.grad_unit, rules.hess_unit, rules.l1, rules.l2
     total_grad, total_hess, min_hessian = node.grad, node.hess, rules.min_hessian
-    fewest, most = rules.min_count - extra[2], node.count - rules.min_count - extra[2]
+    fewest, most = rules.min_count, node.count - rules.min_count
     # Floats that are not negative sort as their bits do, and integer maxima vectorise.
     best_bits = np.int64(0)
-    for i in range(len(grads)):
-        grad, hess = grads[i] + extra[0], hesses[i] + extra[1]
+    for i in range(count):
+        grad, hess, rows = _sums_at(histogram, first + i, extra)
         left_hess, right_hess = hess * hess_unit, (total_hess - hess) * hess_unit
         gain = free_gain(grad * grad_unit, left_hess, l1, l2)
         gain += free_gain((total_grad - grad) * grad_unit, right_hess, l1, l2)
-        allowed = (counts[i] >= fewest) & (counts[i] <= most)
+        allowed = (rows >= fewest) & (rows <= most)
         allowed &= (left_hess >= min_hessian) & (right_hess >= min_hessian)
         gains[i] = gain if allowed else 0.0
         best_bits = max(best_bits, float_bits(gains[i]))
     if best_bits <= float_bits(node.gain_floor):
         return NOT_ALLOWED, 0
-    best = len(grads)
-    for i in range(len(grads)):
-        best = min(best, i if float_bits(gains[i]) == best_bits else len(grads))
+    best = count
+    for i in range(count):
+        best = min(best, i if float_bits(gains[i]) == best_bits else count)
     return gains[best], best
 
 
@@ -59,10 +65,9 @@ def search_numeric(
     found: Record,
 ) -> float:
     """Return the best gain of the children, and describe that split in `found`."""
-    bins = slice(feature.offset, feature.offset + feature.num_bins)
-    grads, hesses, counts = histogram[0][bins], histogram[1][bins], histogram[2][bins]
     last = feature.num_bins - 2
-    missing = node.grad - grads[last], node.hess - hesses[last], node.count - counts[last]
+    known = _sums_at(histogram, feature.offset + last, (0, 0, 0))
+    missing = node.grad - known[0], node.hess - known[1], node.count - known[2]
     # The last threshold parts the missing values from all others.
     start, stop = 0, last + (missing[2] > 0)
     if node.only_bin >= 0:
@@ -76,10 +81,10 @@ def search_numeric(
         extra = missing[0] * missing_left, missing[1] * missing_left, missing[2] * missing_left
         gain, threshold = NOT_ALLOWED, 0
         if stop - start >= _VECTOR_THRESHOLDS and not rules.constrained:
-            gain, threshold = _best_free(grads[:stop], hesses, counts, extra, node, rules, gains)
+            gain, threshold = _best_free(histogram, feature.offset, stop, extra, node, rules, gains)
         else:
             for i in range(start, stop):
-                left = grads[i] + extra[0], hesses[i] + extra[1], counts[i] + extra[2]
+                left = _sums_at(histogram, feature.offset + i, extra)
                 candidate = children_gain(
                     left[0], left[1], left[2], rules.l2, feature.monotone, node, rules
                 )
@@ -89,7 +94,6 @@ def search_numeric(
             best = gain
             found.threshold = threshold
             found.missing_left = missing_left if missing[2] > 0 else UNDECIDED
-            found.left_grad = grads[threshold] + extra[0]
-            found.left_hess = hesses[threshold] + extra[1]
-            found.left_count = counts[threshold] + extra[2]
+            left = _sums_at(histogram, feature.offset + threshold, extra)
+            found.left_grad, found.left_hess, found.left_count = left
     return best

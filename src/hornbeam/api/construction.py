@@ -20,14 +20,16 @@ from hornbeam.api.sources import (
     open_data,
     shared_schema,
 )
+from hornbeam.api.text import NO_TEXT, TextColumns
+from hornbeam.api.text_choice import encode_text, mark_text, text_choices
 from hornbeam.boosting.training_set import TrainingSet, bin_features
 from hornbeam.columns.features import as_features, declare
-from hornbeam.columns.schema import Schema
 from hornbeam.columns.source import FeatureSource
 from hornbeam.comm import Communicator, single
 from hornbeam.data.binned import BinnedData
 from hornbeam.data.targets import Targets
 from hornbeam.errors import DataError
+from hornbeam.model.forest import Forest
 from hornbeam.params import parse_values
 from hornbeam.params.declaration import declared_in
 from hornbeam.params.inputs import Binning, Columns
@@ -45,6 +47,7 @@ class Construction(RowFields):
     reference: Any
     feature_name: Any
     categorical_feature: Any
+    text_feature: Any
     params: dict[str, Any]
     free_raw_data: bool
     used_indices: Any  # for a subset: its rows in `reference`
@@ -56,6 +59,7 @@ class Construction(RowFields):
         self._binning: dict[str, Any] = {}  # the values of BINNING that made the bins
         self._source: FeatureSource | None = None  # the raw features, under the bins' schema
         self._values: Mapping[str, Any] = {}  # the parameters with which the data was read
+        self._text = NO_TEXT  # how the table's text columns became features
         self._keeps_source = False
         self._parent: Any = None  # for a subset: the Dataset whose rows it takes
         self._binned_with: Communicator | None = None
@@ -76,7 +80,7 @@ class Construction(RowFields):
         self,
         job: Mapping[str, Any] | None = None,
         comm: Communicator | None = None,
-        model: Schema | None = None,
+        model: Forest | None = None,
     ) -> BinnedData:
         """The binned rows for a job with the parameters `job`, continuing a `model` if given."""
         comm, job = comm or single(), job or {}
@@ -116,7 +120,7 @@ class Construction(RowFields):
             if self._parent is None:
                 self.reference = train
 
-    def _conflict(self, job: Mapping[str, Any], comm: Communicator, model: Schema | None) -> str:
+    def _conflict(self, job: Mapping[str, Any], comm: Communicator, model: Forest | None) -> str:
         """Why the present bins cannot serve the job; empty if they can."""
         if self._binned is None:
             return ""
@@ -126,7 +130,9 @@ class Construction(RowFields):
         schema = self._binned.schema
         if comm.size > 1 and comm is not self._binned_with:
             return "The Dataset was binned without the other ranks of this communicator."
-        if model is not None and continued_schema(model, schema) != schema:
+        if model is not None and TextColumns.of(model).to_json() != self._text.to_json():
+            return "The Dataset's text columns are not encoded as init_model's are."
+        if model is not None and continued_schema(model.schema, schema) != schema:
             return "The Dataset's columns or categories are not in the order of init_model's."
         listed = job.get("categorical_feature")
         is_new = listed != self._values.get("categorical_feature")
@@ -144,13 +150,14 @@ class Construction(RowFields):
 
     def _load(self) -> None:
         stored = load_dataset(self.data)
+        self._text = stored.text
         binned = self._renamed(stored.binned)
         self._set_fields(binned.num_rows, stored.fields)
         self._adopt(binned, stored.binning, None, None)
 
     def _renamed(self, binned: BinnedData) -> BinnedData:
         """Bins made elsewhere can take this Dataset's feature names, but no other categories."""
-        schema = declare(binned.schema, self.feature_name, None)
+        schema = self._text.renamed(binned.schema, self.feature_name)
         if declare(schema, None, self.categorical_feature) != schema:
             raise StateError(
                 "A subset or a saved Dataset cannot have other categorical features than its "
@@ -166,6 +173,7 @@ class Construction(RowFields):
             raise DataError(f"used_indices has {outside}, but the rows are 0 to {size - 1}.")
         taken = parent._targets.take(rows)
         inherited = {name: public_field(taken, name) for name in parent._given_fields()}
+        self._text = parent._text
         binned = self._renamed(parent._binned.take(rows))
         self._set_fields(len(rows), inherited)
         self._values = parent._values
@@ -175,25 +183,28 @@ class Construction(RowFields):
         self,
         values: Mapping[str, Any],
         comm: Communicator,
-        model: Schema | None,
+        model: Forest | None,
         reference: "Construction | None",
     ) -> BinnedData:
         config = derive_config(values)
         bins = None if reference is None else reference._binned
         threads = thread_count(config.num_threads)
         schema = None if bins is None else bins.schema
+        text = NO_TEXT if reference is None else reference._text
         if self._parent is None:
-            table, fields = open_data(self.data, values, schema, self.label is not None)
+            inputs, named = schema and text.inputs(schema), text_choices(self.text_feature)
+            table, fields = open_data(self.data, values, inputs, self.label is not None, named)
         else:
             table, fields = self._raw_features(), {}
         if schema is None:
-            source = self._infer_features(table, values, comm, model, threads)
+            source, text = self._infer_features(table, values, comm, model, threads)
         else:
-            source = as_features(table, schema=schema, threads=threads)
+            source = text.read(table, schema, threads)
         if not comm.allreduce(np.array(source.num_rows)):
             raise DataError("The data has no rows.")
         targets = self._set_fields(source.num_rows, fields)
-        binned = bin_features(source, targets, config, comm, bins)
+        binned = bin_features(source, targets, text.widen(config), comm, bins)
+        self._text = text
         self._values = {name: values[name] for name in READING if name in values}
         binning = {name: getattr(config, name) for name in BINNING}
         return self._adopt(binned, reference._binning if reference else binning, source, comm)
@@ -203,9 +214,9 @@ class Construction(RowFields):
         table: Any,
         values: Mapping[str, Any],
         comm: Communicator,
-        model: Schema | None,
+        model: Forest | None,
         threads: int,
-    ) -> FeatureSource:
+    ) -> tuple[FeatureSource, TextColumns]:
         categorical = self.categorical_feature
         if categorical is None or (isinstance(categorical, str) and categorical == "auto"):
             # A file's reader has applied the parameter already, in the file's own numbering.
@@ -215,13 +226,13 @@ class Construction(RowFields):
         source = as_features(
             table, feature_name=self.feature_name, categorical_feature=categorical, threads=threads
         )
-        schema = shared_schema(source.schema, comm)
+        schema = shared_schema(mark_text(source, self.text_feature, categorical, model), comm)
         if model is not None:
-            schema = continued_schema(model, schema)
-        if schema == source.schema:
-            return source
-        by_type = schema.loose_categories  # only the table's own column types can place these
-        return as_features(table if by_type else source, schema=schema, threads=threads)
+            schema = continued_schema(TextColumns.of(model).inputs(model.schema), schema)
+        if schema != source.schema:
+            by_type = schema.loose_categories  # only the table's own column types can place these
+            source = as_features(table if by_type else source, schema=schema, threads=threads)
+        return encode_text(source, self.text_feature, model, comm, threads)
 
     def _set_fields(self, num_rows: int, defaults: Mapping[str, Any]) -> Targets:
         """Check the user's fields, with `defaults` for those not given. Once is enough."""
@@ -254,8 +265,9 @@ class Construction(RowFields):
             return as_features(ChosenRows(whole, self.used_indices), schema=schema)
         if self._source is not None or not self._can_bin_again():
             return self._source
-        table, _ = open_data(self.data, self._values, schema, self.label is not None)
-        return as_features(table, schema=schema)
+        inputs = self._text.inputs(schema)
+        table, _ = open_data(self.data, self._values, inputs, self.label is not None)
+        return self._text.read(table, schema)
 
     def _training_set(self, with_raw_features: bool) -> TrainingSet:
         assert self._binned is not None and self._targets is not None

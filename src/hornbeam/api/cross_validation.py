@@ -51,7 +51,7 @@ def cv(
         job.params["metric"] = metrics
     values = {**parse_values(train_set.get_params()), **parse_values(job.params)}
     config = parse_params(values)
-    train_set._build(values, None, job.init.schema if job.init else None)
+    train_set._build(values, None, job.init)
     if folds is None:
         ranking = config.objective in RANKING_OBJECTIVES
         folds = _default_folds(train_set, nfold, ranking, stratified, shuffle, seed)

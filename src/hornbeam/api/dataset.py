@@ -11,7 +11,7 @@ from hornbeam.api.dataset_file import StoredDataset, save_dataset
 from hornbeam.api.errors import StateError, require_type
 from hornbeam.api.row_fields import public_field
 from hornbeam.api.sources import is_path, join_raw, take_raw
-from hornbeam.columns.features import as_features, categorical_positions, declare
+from hornbeam.columns.features import as_features, categorical_positions
 from hornbeam.columns.matching import suggestion
 from hornbeam.errors import ParameterError
 from hornbeam.model.pandas_categories import pandas_categorical
@@ -34,6 +34,9 @@ class Dataset(Construction):
 
     `row_id` gives each row a unique integer on which its random draws are keyed, so that the model
     does not depend on the rows' order. By default a row's key is its position.
+
+    `text_feature` lists the columns of free text, or maps each to its options. A validation set
+    takes them from the training set.
     """
 
     def __init__(
@@ -51,6 +54,7 @@ class Dataset(Construction):
         position: Any = None,
         *,
         row_id: Any = None,
+        text_feature: Any = None,
     ) -> None:
         super().__init__()
         if reference is not None:
@@ -59,6 +63,7 @@ class Dataset(Construction):
         self.label, self.weight, self.group = label, weight, group
         self.position, self.init_score, self.row_id = position, init_score, row_id
         self.feature_name, self.categorical_feature = feature_name, categorical_feature
+        self.text_feature = text_feature
         self.params = copy.deepcopy(params or {})
         self.free_raw_data = free_raw_data
         self.used_indices = None
@@ -102,7 +107,7 @@ class Dataset(Construction):
         binned = self.construct()._constructed("save")
         assert self._targets is not None
         fields: Any = {name: public_field(self._targets, name) for name in self._given_fields()}
-        save_dataset(filename, StoredDataset(binned, self._binning, fields))
+        save_dataset(filename, StoredDataset(binned, self._binning, fields, self._text))
         return self
 
     def get_params(self) -> dict[str, Any]:
@@ -131,15 +136,15 @@ class Dataset(Construction):
         if isinstance(feature_name, str) and feature_name == "auto":
             return self
         if self._binned is not None:
-            schema = declare(self._binned.schema, feature_name, None)
+            schema = self._text.renamed(self._binned.schema, feature_name)
             self._binned = self._binned.with_schema(schema)
             if self._source is not None:
-                self._source = as_features(self._source, feature_name=feature_name)
+                self._source = as_features(self._source, feature_name=schema.names)
         self.feature_name = feature_name
         return self
 
     def get_feature_name(self) -> list[str]:
-        return self._constructed("get the feature names").schema.names
+        return self._text.inputs(self._constructed("get the feature names").schema).names
 
     @property
     def pandas_categorical(self) -> list[list[Any]] | None:
@@ -158,7 +163,7 @@ class Dataset(Construction):
         return self._constructed("count the rows").num_rows
 
     def num_feature(self) -> int:
-        return self._constructed("count the features").num_features
+        return len(self._text.inputs(self._constructed("count the features").schema).features)
 
     def feature_num_bin(self, feature: int | str) -> int:
         """The bins that a feature uses; 0 if it cannot be split on."""
@@ -187,6 +192,8 @@ class Dataset(Construction):
         """Put the features of `other`, which has the same rows, after this Dataset's."""
         require_type(other, Dataset, "other")
         ours, theirs = (each._constructed("add features") for each in (self, other))
+        if self._text or other._text:
+            raise StateError("Cannot add features beside text columns. Join the tables first.")
         names = _without_repeats(ours.schema.names + theirs.schema.names)
         joined = ours.beside(theirs)
         features = tuple(

@@ -2,7 +2,8 @@
 
 It is the line `hornbeam-dataset VERSION`, then a NumPy `.npz` archive (a zip file, so each member
 has a checksum) with no pickles in it. The member `header` is JSON: the schema, the binning
-parameters and the fields' names. `bins.*` hold the binned table; `field.*` the label and so on.
+parameters, the fields' names and any text encoders. `bins.*` hold the binned table;
+`field.*` the label and so on.
 """
 
 import json
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from hornbeam.api.row_fields import FIELDS
+from hornbeam.api.text import NO_TEXT, TextColumns
 from hornbeam.columns.schema import Schema
 from hornbeam.data.binned import BinnedData
 from hornbeam.errors import DataError
@@ -31,11 +33,13 @@ class StoredDataset:
     binned: BinnedData
     binning: dict[str, Any]
     fields: dict[str, Array]
+    text: TextColumns = NO_TEXT
 
 
 def save_dataset(path: Any, stored: StoredDataset) -> None:
     schema = stored.binned.schema.to_json()
-    header = json.dumps({"schema": schema, "binning": stored.binning, "fields": [*stored.fields]})
+    described = {"schema": schema, "binning": stored.binning, "fields": [*stored.fields]}
+    header = json.dumps(described | {"text": stored.text.to_json()})
     members: dict[str, Any] = {"header": np.frombuffer(header.encode(), np.uint8)}
     members |= {f"bins.{name}": array for name, array in stored.binned.to_arrays().items()}
     members |= {f"field.{name}": array for name, array in stored.fields.items()}
@@ -83,4 +87,5 @@ def _unpack(members: dict[str, Array]) -> StoredDataset:
         BinnedData.from_arrays(Schema.from_json(header["schema"]), bins),
         parse_values(header["binning"]),
         {name: members[f"field.{name}"] for name in header["fields"] if name in FIELDS},
+        TextColumns.from_json(header.get("text"), len(header["schema"]["features"])),
     )

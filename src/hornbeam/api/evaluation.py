@@ -1,6 +1,6 @@
 """The result of one metric on one dataset, and the user's own metrics and objectives."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -30,12 +30,19 @@ class EvalResult(NamedTuple):
         return iter(self[: len(self)])
 
 
+def functions_in(given: Any, what: str) -> list[Any]:
+    """An argument that is one function, several or None, as a list."""
+    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    functions = [item for item in items if item is not None]
+    if not all(map(callable, functions)):
+        raise ArgumentTypeError(f"{what} must be a function or a list of them, but is {given!r}.")
+    return functions
+
+
 def custom_scores(feval: Any, predictions: Any, dataset: Any) -> list[Score]:
     """Call one metric function or a list of them. Each returns a score or a list of scores."""
     scores = []
-    for function in [feval] if callable(feval) else feval:
-        if function is None:
-            continue
+    for function in functions_in(feval, "feval"):
         result = function(predictions.copy(), dataset)
         for score in result if isinstance(result, list) else [result]:
             if not isinstance(score, tuple | list) or len(score) != 3:

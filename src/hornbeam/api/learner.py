@@ -47,9 +47,9 @@ class Learner:
         self.comm = comm
         self.lock = threading.RLock()
         self.datasets = [train]
-        schema = train._build(self.values, comm, init.schema if init else None).schema
+        schema = train._build(self.values, comm, init).schema
         # The model file is to state how the rows really were binned.
-        self.config = replace(self.config, **train._binning)
+        self.config = train._text.widen(replace(self.config, **train._binning))
         if init is not None:
             self.config = replace(
                 self.config, num_iterations=init.num_rounds + self.config.num_iterations
@@ -68,6 +68,7 @@ class Learner:
         trainer = Trainer(self.config, self._rows(train, init), self.comm, init)
         for dataset in others:
             trainer.add_validation(self._rows(dataset, init))
+        train._text.store(trainer.forest)
         self.trainer = trainer
         self.versions = [dataset.version for dataset in self.datasets]
         train._free(self.config.linear_tree)
@@ -119,7 +120,7 @@ class Learner:
         changes = parse_values(params)
         kept = {name: getattr(self.config, name) for name in (*BINNING, "num_iterations")}
         values = {**self.values, "metric": self.config.metric or (NO_METRIC,), **changes}
-        config = parse_params({**values, **kept, **changes})
+        config = self.datasets[0]._text.widen(parse_params({**values, **kept, **changes}))
         for name in _FIXED:
             if getattr(config, name) != getattr(self.config, name):
                 raise ParameterError(f"Cannot change {name} during training.")

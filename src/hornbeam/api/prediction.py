@@ -1,5 +1,6 @@
 """The general path of `Booster.predict`: any table or file, and every option."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from hornbeam.api.errors import ArgumentTypeError
 from hornbeam.api.sequence import SequenceSource, sequences_in
 from hornbeam.api.sources import is_path, reading
-from hornbeam.columns.features import as_features
+from hornbeam.api.text import TextColumns
 from hornbeam.columns.source import FeatureSource
 from hornbeam.model.forest import Forest
 from hornbeam.model.predict import EarlyStop, predict
@@ -46,28 +47,33 @@ def predict_table(
     if option("predict_disable_shape_check"):
         data = _with_width(data, forest.num_features)
     threads = thread_count(option("num_threads"))
-    return predict(
+    run = functools.partial(
+        predict,
         forest,
-        _features(forest, data, values, threads),
         kind=kind,
         start_round=values.get("start_iteration_predict", start_round),
         num_rounds=values.get("num_iteration_predict", num_rounds),
         threads=threads,
         early_stop=early_stop,
     )
+    source = read_features(forest, data, values, threads)
+    if kind == "contrib" and (text := TextColumns.of(forest)):
+        return text.contributions(source, forest.trees_per_round, run)
+    return run(source)
 
 
-def _features(forest: Forest, data: Any, values: dict[str, Any], threads: int) -> FeatureSource:
+def read_features(forest: Forest, data: Any, values: dict[str, Any], threads: int) -> FeatureSource:
+    text = TextColumns.of(forest)
     if is_path(data):
         from hornbeam.columns.files import open_features  # loads PyArrow
 
         with reading(data):
-            return open_features(data, forest.schema, values)
-    if parts := sequences_in(data):
+            data = open_features(data, text.inputs(forest.schema), values)
+    elif parts := sequences_in(data):
         data = SequenceSource.of(parts)
     elif hasattr(type(data), "create_valid"):
         raise ArgumentTypeError("predict takes the table itself, not a Dataset made from it.")
-    return as_features(data, schema=forest.schema, threads=threads)
+    return text.read(data, forest.schema, threads)
 
 
 def _with_width(data: Any, width: int) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 
 from hornbeam.api.row_fields import as_field
 from hornbeam.api.sources import open_data
+from hornbeam.api.text import TextColumns
 from hornbeam.boosting.refit import refit
 from hornbeam.columns.features import as_features
 from hornbeam.comm import single
@@ -28,10 +29,12 @@ def refit_forest(
         raise ParameterError("A model with a custom objective cannot be refitted.")
     overrides = parse_values(options)
     values = {**parse_values(params), **_objective_values(forest), **overrides}
-    table, found = open_data(data, overrides, forest.schema, fields["label"] is not None)
+    text = TextColumns.of(forest)
+    inputs = text.inputs(forest.schema)
+    table, found = open_data(data, overrides, inputs, fields["label"] is not None)
     if not np.isscalar(feature_name) and feature_name is not None:
         table = as_features(table, feature_name=feature_name)
-    source = as_features(table, schema=forest.schema)
+    source = text.read(table, forest.schema)
     if not source.num_rows:
         raise DataError("The data has no rows.")
     found |= {name: as_field(name, given) for name, given in fields.items() if given is not None}

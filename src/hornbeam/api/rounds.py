@@ -7,7 +7,7 @@ from typing import Any
 from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks import Callback, CallbackEnv, EarlyStopException
 from hornbeam.api.errors import ArgumentTypeError, require_type
-from hornbeam.api.evaluation import EvalResult
+from hornbeam.api.evaluation import EvalResult, functions_in
 from hornbeam.api.sources import is_path
 from hornbeam.api.stopping import early_stopping
 from hornbeam.errors import ParameterError
@@ -49,7 +49,7 @@ def plan_job(
     objective = params.get("objective")
     if callable(objective):
         params["objective"] = "none"
-    callbacks = list(callbacks or ())
+    callbacks = functions_in(callbacks, "callbacks")
     if "early_stopping_round" in params:
         callbacks.append(_stopping_from(params))
     return Job(

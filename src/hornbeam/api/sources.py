@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from hornbeam.api.errors import MissingFileError
 from hornbeam.api.sequence import SequenceSource, sequences_in
+from hornbeam.columns.features import declare
 from hornbeam.columns.matching import check_width, locate_features
 from hornbeam.columns.schema import Feature, Schema, merge_schemas
 from hornbeam.columns.source import Batch, FeatureSource
@@ -32,14 +33,21 @@ def reading(path: Any) -> Iterator[None]:
 
 
 def open_data(
-    data: Any, values: Mapping[str, Any], schema: Schema | None, label_given: bool
+    data: Any,
+    values: Mapping[str, Any],
+    schema: Schema | None,
+    label_given: bool,
+    text: Iterable[Any] = (),
 ) -> tuple[Any, dict[str, Any]]:
     """`data` in a form that `as_features` takes, and the labels and such that a file brings."""
     if is_path(data):
-        from hornbeam.columns.files import open_table  # loads PyArrow
+        from hornbeam.columns.files import ReadOptions, open_table  # loads PyArrow
 
+        options = ReadOptions(types={name: "category" for name in text if isinstance(name, str)})
         with reading(data):
-            table = open_table(data, values, schema=schema, label_given=label_given)
+            table = open_table(
+                data, values, schema=schema, options=options, label_given=label_given
+            )
         return table.source, {name: getattr(table, name) for name in _FILE_FIELDS}
     if parts := sequences_in(data):
         return SequenceSource.of(parts), {}
@@ -58,6 +66,8 @@ def continued_schema(model: Schema, data: Schema) -> Schema:
         return model
     if data.named:
         positions = locate_features(model, data.names)
+        if not model.named:  # from now on, frames can be matched by name
+            model = declare(model, [data.features[at].name for at in positions], None)
     else:
         check_width(model, len(data.features))
         positions = list(range(len(data.features)))

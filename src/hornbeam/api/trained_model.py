@@ -9,6 +9,8 @@ import numpy as np
 
 from hornbeam.api.errors import StateError
 from hornbeam.api.prediction import predict_table
+from hornbeam.api.text import TextColumns
+from hornbeam.columns.schema import Schema
 from hornbeam.model import inspection, text_format
 from hornbeam.model.description import Description, describe
 from hornbeam.model.dump import dump_model, node_rows
@@ -65,6 +67,11 @@ class TrainedModel(abc.ABC):
         return predict_table(
             self._forest, data, start_iteration, num_iteration, outputs, data_has_header, kwargs
         )
+
+    @property
+    def _inputs(self) -> Schema:
+        """The columns that `predict` takes: a text column is one, and not its features."""
+        return TextColumns.of(self._forest).inputs(self._forest.schema)
 
     def _rounds(self, num_iteration: int | None) -> int:
         return self.best_iteration if num_iteration is None else num_iteration
@@ -136,10 +143,10 @@ class TrainedModel(abc.ABC):
         return len(self._forest.trees)
 
     def num_feature(self) -> int:
-        return self._forest.num_features
+        return len(self._inputs.features)
 
     def feature_name(self) -> list[str]:
-        return self._forest.schema.names
+        return self._inputs.names
 
     def lower_bound(self) -> float:
         """The sum of each tree's lowest leaf."""
@@ -153,7 +160,10 @@ class TrainedModel(abc.ABC):
         self, importance_type: str = "split", iteration: int | None = None
     ) -> Array:
         """For each feature, the number of its splits ("split") or their total gain ("gain")."""
-        return inspection.feature_importance(self._forest, importance_type, self._rounds(iteration))
+        found = inspection.feature_importance(
+            self._forest, importance_type, self._rounds(iteration)
+        )
+        return TextColumns.of(self._forest).by_input(found)
 
     def get_split_value_histogram(
         self, feature: int | str, bins: Any = None, xgboost_style: bool = False

@@ -92,7 +92,8 @@ class _Rank:
         self.job, self.comm, self.corpus, self.settings = job, comm, corpus, job.settings
         self.worker, self.workers = comm.rank - job.servers, comm.size - job.servers
         self.lanes = sum(comm.allgather_json(self.settings.workers)[job.servers :])
-        self.schedule = Schedule.plan(corpus.bounds[-1], self.settings, self.lanes)
+        synchronous = job.servers > 0 and job.layout.mode == "sync"
+        self.schedule = Schedule.plan(corpus.bounds[-1], self.settings, self.lanes, synchronous)
         num_rows = len(corpus.vocabulary) * self.settings.rows_per_word
         self.layout = dataclasses.replace(job.layout, num_rows=num_rows)
         self.checkpoints = None

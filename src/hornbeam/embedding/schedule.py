@@ -21,12 +21,13 @@ class Schedule:
     rounds: int  # in one epoch
 
     @classmethod
-    def plan(cls, tokens: int, settings: Settings, lanes: int) -> "Schedule":
+    def plan(
+        cls, tokens: int, settings: Settings, lanes: int, synchronous: bool = False
+    ) -> "Schedule":
         """`lanes` is the number of threads on all workers together."""
-        shards, largest = 4 * lanes, settings.batch_words
-        if settings.deterministic:
-            # All shards train blind to each other, so their blocks are kept shorter.
-            shards, largest = settings.logical_shards, -(-largest // 4)
+        shards = settings.logical_shards if settings.deterministic else 4 * lanes
+        # In synchronous rounds all shards train blind to each other, so their blocks are shorter.
+        largest = -(-settings.batch_words // (4 if synchronous or settings.deterministic else 1))
         shards = max(1, min(shards, tokens // (4 * _SMALLEST_BLOCK)))
         block = min(largest, max(_SMALLEST_BLOCK, tokens // (shards * _WANTED_ROUNDS)))
         return cls(tokens, shards, max(1, -(-tokens // (shards * block))))

@@ -108,6 +108,7 @@ class Trainer:
         )
         lanes = min(settings.workers, len(self._shards))
         self._slots = [np.arange(len(self._stiffness), dtype=np.int32) for _ in range(lanes)]
+        self._buffers: dict[int, Array] = {}
         self._rate = settings.alpha
 
     def train_round(self, table: Table, number: int) -> Tally:
@@ -148,13 +149,20 @@ class Trainer:
             if shard != shards[-1]:
                 coming = request(shard + shards.step)
             pulled = pending()
-            rows = empty_rows(*pulled.shape)
-            rows[:] = pulled
+            rows = self._copy(shard, pulled)
             slot[ids] = np.arange(len(ids))
             tally = self._descend(block, rows, slot)
             self.weigh(rows, pulled, ids, 1, self._rivals)
             table.push(ids, rows, order=shard)
             yield shard, tally
+
+    def _copy(self, shard: int, pulled: Array) -> Array:
+        """Into the shard's own buffer, free again after the flush: fresh pages are slow."""
+        if shard not in self._buffers or len(self._buffers[shard]) < len(pulled):
+            self._buffers[shard] = empty_rows(len(pulled) * 9 // 8, pulled.shape[1])
+        rows = self._buffers[shard][: len(pulled)]
+        rows[:] = pulled
+        return rows
 
     def _block(self, shard: int, number: int) -> Block:
         epoch, turn = divmod(number, self.schedule.rounds)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hornbeam.api.booster import Booster
-from hornbeam.columns.features import as_features
+from hornbeam.api.prediction import read_features
 from hornbeam.columns.matching import spell_seconds
 from hornbeam.columns.schema import TEMPORAL_KINDS, Feature
 from hornbeam.errors import DataError, ParameterError
@@ -84,7 +84,7 @@ def outline(
 def _leaf_reached(booster: Booster, tree_index: int, example_case: Any) -> int | None:
     if example_case is None:
         return None
-    source = as_features(example_case, schema=booster._forest.schema)
+    source = read_features(booster._forest, example_case, {}, 1)
     if source.num_rows != 1:
         raise DataError(f"example_case must have one row, but has {source.num_rows}.")
     return int(booster.predict(source, num_iteration=-1, pred_leaf=True)[0, tree_index])

@@ -60,6 +60,7 @@ class LGBMModel(Settings):
         *,
         eval_X: Any = None,
         eval_y: Any = None,
+        text_feature: Any = None,
     ) -> Self:
         """Train anew. The `eval_` arguments have an item for each set that is to be measured."""
         rows = Rows(X, y, sample_weight, self.class_weight, init_score, group)
@@ -74,9 +75,12 @@ class LGBMModel(Settings):
         self._study_labels(checked_column(y, self), classes)
         params, metric_functions = self._job(eval_metric)
         train_set = self._dataset(
-            rows, feature_name=feature_name, categorical_feature=categorical_feature
+            rows, text_feature, feature_name=feature_name, categorical_feature=categorical_feature
         )
-        valid_sets = [train_set if each.repeats(rows) else self._dataset(each) for each in others]
+        valid_sets = [
+            train_set if each.repeats(rows) else self._dataset(each, text_feature)
+            for each in others
+        ]
         self._evals_result: dict[str, Any] = {}
         self._Booster = train(
             params,
@@ -123,8 +127,10 @@ class LGBMModel(Settings):
             params["objective"] = dataset_function(objective, "objective")
         return params, [dataset_function(each, "eval_metric") for each in extra if callable(each)]
 
-    def _dataset(self, rows: Rows, **options: Any) -> Dataset:
-        table = checked_table(rows.X, fewest_rows=0 if self._comm else 1)
+    def _dataset(self, rows: Rows, text_feature: Any, **options: Any) -> Dataset:
+        table, options["text_feature"] = rows.X, text_feature
+        if text_feature is None:
+            table = checked_table(table, fewest_rows=0 if self._comm else 1)
         y, weight = checked_column(rows.y, self), rows.weight
         label = self._encode(y)
         if isinstance(weight, numbers.Real):
@@ -156,7 +162,7 @@ class LGBMModel(Settings):
         """As `Booster.predict`."""
         booster = self.booster_
         options = self._prediction_params(kwargs)
-        if booster._forest.schema.takes_numbers:
+        if booster._inputs.takes_numbers:
             X = checked_table(X)
         if isinstance(X, np.ndarray) or hasattr(X, "tocsr"):
             self._check_width(X.shape[-1], options)

@@ -32,6 +32,7 @@ class HornbeamRanker(LGBMModel):
         *,
         eval_X: Any = None,
         eval_y: Any = None,
+        text_feature: Any = None,
     ) -> Self:
         """`group` holds the number of rows of each query in turn."""
         if group is None:
@@ -50,6 +51,7 @@ class HornbeamRanker(LGBMModel):
             eval_init_score=eval_init_score, eval_group=eval_group, eval_metric=eval_metric,
             feature_name=feature_name, categorical_feature=categorical_feature, callbacks=callbacks,
             init_model=init_model, eval_X=eval_X, eval_y=eval_y,
+            text_feature=text_feature,
         )  # fmt: skip
 
     def _default_objective(self) -> str:

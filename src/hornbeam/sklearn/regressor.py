@@ -28,13 +28,14 @@ class HornbeamRegressor(RegressorMixin, LGBMModel):  # type: ignore[misc]
         *,
         eval_X: Any = None,
         eval_y: Any = None,
+        text_feature: Any = None,
     ) -> Self:
         return super().fit(
             X, y, sample_weight=sample_weight, init_score=init_score, eval_set=eval_set,
             eval_names=eval_names, eval_sample_weight=eval_sample_weight,
             eval_init_score=eval_init_score, eval_metric=eval_metric, feature_name=feature_name,
             categorical_feature=categorical_feature, callbacks=callbacks, init_model=init_model,
-            eval_X=eval_X, eval_y=eval_y,
+            eval_X=eval_X, eval_y=eval_y, text_feature=text_feature,
         )  # fmt: skip
 
     def _default_objective(self) -> str:

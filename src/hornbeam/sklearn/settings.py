@@ -75,7 +75,7 @@ class Settings(BaseEstimator):  # type: ignore[misc]
 
     def _training_params(self) -> dict[str, Any]:
         given = {name: value for name, value in self.get_params(False).items() if value is not None}
-        del given["importance_type"]
+        given.pop("importance_type", None)
         given.pop("class_weight", None)
         others = {main_name(name) for name in given if name not in _DEFAULTS}
         params = {}

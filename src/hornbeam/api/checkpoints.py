@@ -1,0 +1,185 @@
+"""Saving a job's progress in `checkpoint_dir`, and going on from there.
+
+No random draw has state, so the model is all that the learner needs. Callbacks that keep state say
+so with a true `replay` attribute, and are shown the saved rounds again. Only rank 0 uses the disk.
+"""
+
+import errno
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hornbeam.api.agreement import model_settings
+from hornbeam.api.booster import Booster
+from hornbeam.api.checkpoint_file import (
+    FILE_NAME,
+    START_AGAIN,
+    Checkpoint,
+    read_checkpoint,
+    write_checkpoint,
+)
+from hornbeam.api.evaluation import EvalResult
+from hornbeam.boosting.fingerprint import Fingerprint
+from hornbeam.boosting.sampling import draws_rows
+from hornbeam.errors import CheckpointError
+from hornbeam.model import text_format
+from hornbeam.model.forest import Forest
+from hornbeam.model.tree import Tree
+from hornbeam.params import PARAMETERS
+from hornbeam.params.config import as_text
+from hornbeam.runtime import log
+
+
+class Checkpoints:
+    """Every method is collective. `history` has an entry for each round done, in any run."""
+
+    def __init__(self, booster: Booster, init: Forest | None, objective: Any, rounds: int) -> None:
+        self._booster, self._learner = booster, booster._training("save checkpoints")
+        config, team = self._learner.config, self._learner.team
+        self._path = Path(config.checkpoint_dir, FILE_NAME)
+        self._period, self._rounds = config.checkpoint_period, rounds
+        self._settings = _settings(model_settings(config, init), objective)
+        is_voting = config.tree_learner == "voting" and team.size > 1
+        self._settings["voting"] = f"on, with top_k={config.top_k}" if is_voting else ""
+        names = ["training set", *(f"validation set {name!r}" for name in booster.name_valid_sets)]
+        self._datasets = {n: self._learner.fingerprint(which) for which, n in enumerate(names)}
+        self._order_matters = config.objective == "rank_xendcg"
+        self._measures: list[list[str]] = []
+        self._is_first_round = True
+        self._written: dict[int, tuple[Tree, str]] = {}
+        self.history: list[dict[str, Any]] = []
+        content = self._open() if team.rank == 0 else None
+        self._saved = None
+        if len(content := team.bcast(content)):
+            self._saved = saved = read_checkpoint(content.tobytes(), self._path)
+            self._check(saved)
+            self.history, self._measures = saved.history, saved.measures
+            self._order_matters = saved.order_matters
+
+    def _open(self) -> Any:
+        """The file's bytes, or none. A folder that cannot be written is better found out now."""
+        folder = self._path.parent
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            if not os.access(folder, os.W_OK):
+                raise PermissionError(errno.EACCES, "It cannot be written to")
+            for draft in folder.glob(f".{FILE_NAME}.*.tmp"):  # left by a job killed while writing
+                draft.unlink(missing_ok=True)
+            # An empty file is damaged, not absent.
+            content = (self._path.read_bytes() or b"\n") if self._path.exists() else b""
+        except OSError as error:
+            raise CheckpointError(f"Cannot use checkpoint_dir={folder}: {error.strerror}.") from None
+        return np.frombuffer(content, np.uint8)
+
+    def _refusal(self, difference: str) -> CheckpointError:
+        return CheckpointError(
+            f"The checkpoint {self._path} belongs to another job: {difference}. {START_AGAIN}"
+        )
+
+    def _check(self, saved: Checkpoint) -> None:
+        self._compare(_with_defaults(saved.settings), _with_defaults(self._settings))
+        if len(saved.history) > self._rounds:
+            raise self._refusal(f"it has {len(saved.history)} rounds, and this job {self._rounds}")
+        theirs = {name: Fingerprint(*found) for name, *found in saved.datasets}
+        if list(theirs) != list(self._datasets):
+            were, are = (", ".join(names) for names in (theirs, self._datasets))
+            raise self._refusal(f"it had the {were}, and this job has the {are}")
+        for (name, now), was in zip(self._datasets.items(), theirs.values(), strict=True):
+            if now.rows != was.rows:
+                raise self._refusal(f"the {name} had {was.rows:,} rows, and now has {now.rows:,}")
+            if now.content != was.content:
+                raise self._refusal(f"the {name} had other features, labels, weights or bins")
+        if saved.order_matters and theirs["training set"] != self._datasets["training set"]:
+            raise self._refusal(
+                "the rows were in another order, which decides the random draws unless row_id does"
+            )
+
+    def _compare(self, was: dict[str, str], now: dict[str, str], when: str = "") -> None:
+        changes = [
+            f"{name} was {was.get(name) or 'not set'}{when}, and now is {now.get(name) or 'not set'}"
+            for name in dict.fromkeys([*was, *now])
+            if was.get(name) != now.get(name)
+        ]
+        if changes:
+            raise self._refusal("; ".join(changes))
+
+    def replayed(self, step: int, scheduled: dict[str, Any]) -> list[EvalResult]:
+        """The results of a saved round, for which the schedule now gives these parameters."""
+        entry = self.history[step]
+        self._compare(entry["scheduled"], _as_texts(scheduled), f" in round {step + 1}")
+        return [EvalResult(*result) for result in entry["results"]]
+
+    def resume(self) -> None:
+        """Take over the saved model, and any parameter that a callback had changed."""
+        if self._saved is None:
+            return
+        forest, learner = text_format.from_text(self._saved.model), self._learner
+        changed = {
+            name: text
+            for name, text in forest.parameters.items()
+            if name != "num_iterations" and learner.forest.parameters.get(name, text) != text
+        }
+        if changed:
+            self._booster.reset_parameter(changed)
+        learner.resume(forest)
+        self._saved = None
+        if learner.config.verbosity > 0 and learner.team.rank == 0:
+            log.notice(f"Resuming after round {len(self.history)}, from {self._path}.")
+
+    def check_measures(self, results: list[EvalResult]) -> None:
+        measures = [[result.dataset_name, result.metric_name] for result in results]
+        if self._is_first_round and self.history and measures != self._measures:
+            were, are = (
+                ", ".join(f"{dataset}'s {metric}" for dataset, metric in each) or "nothing"
+                for each in (self._measures, measures)
+            )
+            raise self._refusal(f"it measured {were}, and this job measures {are}")
+        self._measures, self._is_first_round = measures, False
+
+    def note_round(self, results: Iterable[Any], scheduled: dict[str, Any]) -> None:
+        """A round and its callbacks are done. Save it, if it is time to."""
+        plain = [[str(a), str(b), float(c), bool(d)] for a, b, c, d, *_ in results]
+        self.history.append({"results": plain, "scheduled": _as_texts(scheduled)})
+        self._order_matters |= draws_rows(self._learner.config)
+        done = len(self.history)
+        if self._learner.team.rank == 0 and (done % self._period == 0 or done == self._rounds):
+            self._save()
+
+    def _save(self) -> None:
+        checkpoint = Checkpoint(
+            self._settings,
+            [[name, *found] for name, found in self._datasets.items()],
+            self._order_matters,
+            self._measures,
+            self.history,
+            text_format.to_text(self._learner.forest, write=self._write_tree),
+        )
+        try:
+            write_checkpoint(self._path, checkpoint)
+        except OSError as error:
+            raise CheckpointError(f"Cannot write {self._path}: {error.strerror}.") from None
+
+    def _write_tree(self, tree: Tree, index: int) -> str:
+        """Each tree is spelled out once, or saving would soon take longer than training."""
+        if index not in self._written or self._written[index][0] is not tree:
+            self._written[index] = tree, text_format.write_tree(tree, index)
+        return self._written[index][1]
+
+
+def _settings(settings: dict[str, str], objective: Any) -> dict[str, str]:
+    """A job may go on for more rounds than it was to. A function can be told only by its name."""
+    if objective is not None:
+        settings["objective"] = f"the function {getattr(objective, '__name__', type(objective).__name__)}"
+    return {name: text for name, text in settings.items() if name != "num_iterations"}
+
+
+def _with_defaults(settings: dict[str, str]) -> dict[str, str]:
+    """A parameter that is newer than a checkpoint had its default value."""
+    return {name: as_text(each.default) for name, each in PARAMETERS.items()} | settings
+
+
+def _as_texts(values: dict[str, Any]) -> dict[str, str]:
+    return {name: as_text(np.asarray(v).item() if np.isscalar(v) else v) for name, v in values.items()}

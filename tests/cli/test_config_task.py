@@ -22,6 +22,7 @@ use_two_round_loading = false
 is_save_binary_file = false
 num_machines = 1
 local_listen_port = 12400
+machine_list_file = mlist.txt
 """
 
 
@@ -88,6 +89,7 @@ def test_ranking_from_libsvm_with_a_query_file(hornbeam, rows):
         ("task=predict data=b.test", "needs input_model="),
         ("objective=binary", "needs data="),
         ("config=absent.conf", "absent.conf: No such file"),
+        ("config=train.conf num_machines=2", "not implemented"),
         ("config=b.test", "Line 1 of b.test"),
         ("config=train.conf task=convert_model", "task"),
         ("config=train.conf output_model=b.test", "would be lost"),

@@ -234,6 +234,16 @@ def test_codes_and_words_stay_categories(column, batching):
     assert column(["007", "12"], types={"x": "number"})[1] == [7, 12]
 
 
+def test_categorical_feature_vouches_for_a_column(write, column):
+    path = write("y,grade,code\n" + "1,5,7\n" * 30 + "0,5a,8\n")
+    schema = open_table(path, {"categorical_feature": ("GRADE", 1)}).source.schema
+    assert [(f.kind, f.categories) for f in schema.features] == [
+        ("category", ("5", "5a")),
+        ("category", None),
+    ]
+    assert len(column([f"10.0.{i}.1" for i in range(30)])[0].categories) == 30
+
+
 def test_numbers_are_read_exactly(column):
     values = (np.random.default_rng(0).normal(size=200) * np.logspace(-300, 300, 200)).tolist()
     assert column(values)[1] == values

@@ -5,6 +5,7 @@ A subcommand is a module with `add_arguments(parser)` and `run(args)`, imported 
 
 import argparse
 import importlib
+import io
 import os
 import sys
 import warnings
@@ -28,6 +29,8 @@ _INTERRUPTED, _BROKEN_PIPE = 130, 141
 
 def main(argv: list[str] | None = None) -> int:
     """Run the command line and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", HornbeamWarning)

@@ -22,6 +22,9 @@ def parse_settings(words: Iterable[str]) -> dict[str, Any]:
     given = with_main_names(_pairs((word, f"The argument {word!r}", hint) for word in words))
     if path := given.pop("config", None):
         given = with_main_names(_read_config(Path(path))) | given
+    if given.get("num_machines", "1") == "1":
+        # LightGBM's own examples list machines that a job on one machine never contacts.
+        given = {k: v for k, v in given.items() if k not in ("machines", "machine_list_filename")}
     return parse_values(given)
 
 

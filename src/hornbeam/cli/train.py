@@ -160,7 +160,9 @@ def _read(
 
 def _warn_of_identifiers(table: FileTable) -> None:
     for feature in table.source.schema.features:
-        if len(feature.categories or ()) > max(50, 0.9 * table.source.num_rows):
+        values = feature.categories or ()
+        is_prose = any(" " in str(value) for value in values[:: len(values) // 5 + 1])
+        if len(values) > max(50, 0.9 * table.source.num_rows) and not is_prose:
             log.warning(
                 f"Column {feature.name!r} has another value in nearly every row, so nothing can be "
                 "learned from it as a category. Leave it out with --ignore."
@@ -248,7 +250,6 @@ def summary(job: Job, outcome: Outcome, seconds: float) -> Iterator[str]:
     gains, names = booster.feature_importance("gain"), booster.feature_name()
     top = [index for index in np.argsort(-gains, kind="stable")[:_TOP_FEATURES] if gains[index] > 0]
     if not top:
-        yield "No split was found, so the model is a constant. Try a lower min_data_in_leaf."
         return
     yield "Top features, by share of gain:"
     shares = ((printable(names[index]), gains[index] / gains.sum()) for index in top)

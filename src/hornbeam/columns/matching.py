@@ -75,10 +75,13 @@ def with_levels(column: Column) -> Column:
 
 
 def spell_seconds(kind: str, seconds: float) -> str:
-    length = datetime.timedelta(seconds=seconds)
-    if kind == "duration":
-        return str(length)
-    instant = datetime.datetime(1970, 1, 1) + length
+    try:
+        length = datetime.timedelta(seconds=seconds)
+        if kind == "duration":
+            return str(length)
+        instant = datetime.datetime(1970, 1, 1) + length
+    except OverflowError:
+        return str(np.datetime64(int(seconds), "s"))
     return (instant.time() if kind == "time" else instant).isoformat().removesuffix("T00:00:00")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from hornbeam.columns.column import Array, as_column
-from hornbeam.columns.features import as_features, as_vector, declare
+from hornbeam.columns.features import as_features, as_vector, categorical_positions, declare
 from hornbeam.columns.files import side_files
 from hornbeam.columns.files.libsvm import LibSvmFile
 from hornbeam.columns.files.sources import ColumnSource, SparseSource, infer_features, type_to_read
@@ -81,6 +81,10 @@ def read_columns(
         slots = _slots(file, roles)
         unread = {roles.weight, roles.group, *roles.ignored}
         places = [None if position in unread else position for position in slots]
+        codes = _categorical(file, slots, categorical) - unread
+        for position in codes:
+            if file.is_text or file.holds_text(position):
+                wanted.setdefault(position, "codes" if file.is_text else "category")
     else:
         places = _places_of(schema, file, roles)
         pairs = zip(places, schema.features, strict=True)
@@ -104,7 +108,8 @@ def read_columns(
             )
             for index, slot in enumerate(slots)
         ]
-        schema = _declare(Schema(tuple(features), file.named), categorical, file)
+        listed = [index for index, slot in enumerate(slots) if slot in codes]
+        schema = declare(Schema(tuple(features), file.named), None, listed)
     vectors = {
         position: pa.chunked_array(
             [file.convert(cells, found.verdicts.get(position)) for cells in kept] or [pa.nulls(0)]
@@ -152,14 +157,13 @@ def _places_of(schema: Schema, file: TableFile, roles: Roles) -> list[int | None
     return [None if f.kind == "empty" else p for p, f in zip(slots, schema.features, strict=True)]
 
 
-def _declare(schema: Schema, categorical: Any, file: TableFile) -> Schema:
-    if file.named and isinstance(categorical, list | tuple):
-        categorical = [
-            file.names[file.position(c)] if isinstance(c, str) else c for c in categorical
-        ]
-    declared = declare(schema, None, categorical)
-    pairs = zip(schema.features, declared.features, strict=True)
-    return replace(schema, features=tuple(a if a.kind == "empty" else b for a, b in pairs))
+def _categorical(file: TableFile, slots: list[int], choice: Any) -> set[int]:
+    """The columns that `categorical_feature` lists, by name or by number among the features."""
+    if file.named and isinstance(choice, list | tuple):
+        choice = [file.names[file.position(c)] if isinstance(c, str) else c for c in choice]
+    outline = Schema(tuple(Feature(file.names[slot]) for slot in slots))
+    chosen = categorical_positions(choice, outline if file.named else Schema.numbered(len(slots)))
+    return {slots[index] for index in chosen or ()}
 
 
 def _with_vectors(

@@ -27,7 +27,10 @@ Place = Callable[[int], str]
 
 _NUMBER_START = re.compile(r"[-+]?\.?\d[-+.\deE]*")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}([eE].*)?")
-_AMOUNT = r"[-+(]*[$€£¥₹]? ?-?\d[\d.,' ]*(?:[%$€£¥₹)-]| ?\pL{1,3}| \pL+|°[CF]?)?"
+_AMOUNT = (
+    r"[-+(]*[$€£¥₹]? ?-?(?:\d[\d,' ]*(?:\.\d+)?|\d[\d.' ]*,\d+)"
+    r"(?: ?[%$€£¥₹]| ?\pL{1,3}| \pL+| ?°[CF]?)?[-)]?"
+)
 _SETTLED_BY = {"number": "--decimal . or --decimal ,", "date": "--date-order dmy, mdy or ymd"}
 
 
@@ -204,7 +207,13 @@ def conventions(columns: list[Evidence], delimiter: str) -> dict[str, str]:
 def decide(
     name: str, evidence: Evidence, wanted: str | None, usual: dict[str, str], options: ReadOptions
 ) -> Verdict:
-    """`wanted` is the type that the user or a model asks for; `usual` is from `conventions`."""
+    """`wanted` is the type that the user or a model asks for; `usual` is from `conventions`.
+
+    "codes" is for LightGBM's categorical features: numbers if all cells are, else a category.
+    """
+    if wanted == "codes":
+        verdict = decide(name, evidence, None, usual, options)
+        return verdict if verdict.kind in ("number", "empty") else Verdict("category", pa.string())
     if wanted == "category":
         return Verdict("category", pa.string())
     if evidence.present == 0:

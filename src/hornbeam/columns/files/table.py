@@ -126,7 +126,7 @@ class TableFile:
         """
         self.check_names([self.names[position] for position in positions])
         is_text = self.is_text
-        textual = [p for p in positions if is_text or self._holds_text(p, wanted.get(p))]
+        textual = [p for p in positions if is_text or self.holds_text(p, wanted.get(p))]
         # Where a model supplies the categories, their columns have nothing left to tell.
         settled = {p for p in textual if wanted.get(p, is_text or "category") == "category"}
         settled = set() if max_levels else settled
@@ -158,7 +158,7 @@ class TableFile:
         levels = self._levels(evidence, verdicts)
         return Survey(num_rows, verdicts | dict.fromkeys(settled, _TEXT), levels, kept)
 
-    def _holds_text(self, position: int, wanted: str | None) -> bool:
+    def holds_text(self, position: int, wanted: str | None = None) -> bool:
         kind = self.stored_type(position)
         if pa.types.is_dictionary(kind) and wanted not in (None, "category"):
             kind = kind.value_type

@@ -1,6 +1,9 @@
 """What a leaf outputs and what a split gains. Every backend repeats these operations in order."""
 
-from hornbeam.runtime.kernel import Record, inline
+import numpy as np
+
+from hornbeam.runtime.hashing import draw_bits
+from hornbeam.runtime.kernel import Record, Scalar, inline
 
 NOT_ALLOWED = float("-inf")
 
@@ -66,3 +69,9 @@ def children_gain(
 def splits_singly(feature: Record, node: Record, rules: Record) -> bool:
     """Whether one category is set against the rest, in which case `cat_l2` does not apply."""
     return bool(feature.num_bins <= rules.max_cat_to_onehot or node.only_bin >= 0)
+
+
+@inline
+def draw_below(node_key: Scalar, feature: int, count: int) -> Scalar:
+    """Which of a feature's `count` candidates an extra tree tries at this node."""
+    return np.int64(draw_bits(node_key, feature) % np.uint64(count))

@@ -122,7 +122,9 @@ class Dart(Boosting):
         stored = forest.extras.get("dart")
         # A model that was cut short or trained on in another mode keeps its trees as they are.
         if not (stored and stored["first"] + len(stored["weights"]) == forest.num_rounds):
-            label = scores.parts[0].targets.label if objective is None else objective.label
+            targets = scores.parts[0].targets
+            label = targets.label if objective is None else objective.label
+            label = label if targets.weight is None else label[targets.weight > 0]
             peak = float(comm.allreduce(np.abs(label).max(initial=0), MAX))
             grid = math.frexp(peak if config.objective in _SCORES_LIKE_LABELS else 1.0)[1]
             stored = {"first": forest.num_rounds, "grid": grid - self._GRID_BITS, "weights": []}

@@ -7,6 +7,7 @@ import numpy as np
 from hornbeam.backends.devices import make_backend
 from hornbeam.backends.protocol import Backend, Setup
 from hornbeam.boosting import sampling
+from hornbeam.boosting.fingerprint import Fingerprint, fingerprint
 from hornbeam.boosting.growth.feature_costs import FeatureCosts, has_costs
 from hornbeam.boosting.growth.grower import Grower, most_splits
 from hornbeam.boosting.growth.replay import max_nodes
@@ -16,6 +17,7 @@ from hornbeam.boosting.growth.restrictions import (
     NodeSampling,
     Restriction,
 )
+from hornbeam.boosting.growth.strategies import holders_of_rows
 from hornbeam.boosting.header import record_settings, start_forest
 from hornbeam.boosting.leaves import revise_leaves, revises_leaves
 from hornbeam.boosting.metrics import Metric, make_metrics
@@ -40,6 +42,7 @@ class Trainer:
     def __init__(
         self, config: Config, train: TrainingSet, comm: Communicator, init: Forest | None = None
     ) -> None:
+        self._team, comm = comm, holders_of_rows(config.tree_learner, comm)
         self._comm, self._data, self._targets = comm, train.data, train.targets
         self._total_rows = int(comm.allreduce(np.int64(train.data.num_rows), SUM))
         if self._total_rows > MAX_TOTAL_ROWS:
@@ -49,6 +52,7 @@ class Trainer:
         self.forest = start_forest(config, train.data, init)
         self._parts = [train]
         self._backend_needs: object = None
+        self._scores: Scores
         self._configure(config)
         self._load_scores()
 
@@ -66,7 +70,9 @@ class Trainer:
         backend = self._backend_for(config, max_splits)
         self._mode = MODES[config.boosting](config, forest, self._scores, self._objective, comm)
         self._sampler = sampling.RowSampler(config, backend, comm)
-        self._grower = Grower(config, self._data, backend, comm, max_splits, self._restrictions())
+        self._grower = Grower(
+            config, self._data, backend, self._team, max_splits, self._restrictions()
+        )
 
     def _backend_for(self, config: Config, max_splits: int) -> Backend:
         """The backend in use if it still serves, else a new one."""
@@ -130,6 +136,16 @@ class Trainer:
             self._configure(old)
             raise
         self._stale |= config.boosting != old.boosting
+
+    def resume(self, saved: Forest) -> None:
+        """Go on from a later state of this same training."""
+        self.forest.trees[:], self.forest.extras = saved.trees, saved.extras
+        self._configure(self._config)
+        self._stale = True
+
+    def fingerprint(self, which: int) -> Fingerprint:
+        part, scores = self._parts[which], self.raw_scores(which)
+        return fingerprint(part, scores, self._config.linear_tree, self._comm)
 
     def add_validation(self, part: TrainingSet) -> int:
         if not part.data.same_bins(self._data):

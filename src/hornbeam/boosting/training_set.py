@@ -1,10 +1,12 @@
 """Rows to train or validate on, and how raw features become them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from hornbeam.backends.devices import bin_rows_on
 from hornbeam.columns.source import FeatureSource
-from hornbeam.comm import MAX, Communicator
+from hornbeam.comm import LOR, Communicator
 from hornbeam.data.binned import BinnedData
 from hornbeam.data.find_bins import find_bins
 from hornbeam.data.rows import MAX_ROWS
@@ -46,4 +48,9 @@ def bin_features(
         return BinnedData(reference.schema, reference.bins, rows, reference.has_missing)
     bins = find_bins(source, targets, config, comm)
     rows, has_missing = bin_rows_on(config, comm.rank, source, bins)
-    return BinnedData(source.schema, bins, rows, comm.allreduce(has_missing.view("u1"), MAX) > 0)
+    data = BinnedData(source.schema, bins, rows, has_missing)
+    if targets.weight is not None and not targets.weight.all():
+        for feature in np.flatnonzero(has_missing).tolist():
+            weighed = data.column(feature)[targets.weight > 0]
+            has_missing[feature] = (weighed == bins.counts[feature] - 1).any()
+    return replace(data, has_missing=comm.allreduce(has_missing, LOR))

@@ -70,8 +70,8 @@ class _Binner:
                 return self.rows.entries
             starts = matrix.indptr[start : stop + 1].astype(np.int64)
             held = slice(starts[0], starts[-1])
-            features, values = matrix.indices[held].astype(np.uint32), matrix.data[held]
-            values = values.astype(np.float64)
+            features: Array = matrix.indices[held].astype(np.uint32)
+            values = matrix.data[held].astype(np.float64)
             size = bin_sparse(
                 starts - starts[0], features, values, row + start, self.lookup, self.rows
             )

@@ -4,6 +4,7 @@ Those that take an array take a contiguous one, and an index that is not negativ
 """
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -13,7 +14,7 @@ from numba.extending import intrinsic as _numba_intrinsic
 
 from hornbeam.runtime.kernel import CHECKED, Array, inline
 
-intrinsic: Any = _numba_intrinsic
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _numba_intrinsic
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"

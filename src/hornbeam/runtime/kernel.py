@@ -24,7 +24,11 @@ Scalar: TypeAlias = Any
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-_OPTIONS = {"boundscheck": CHECKED, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "boundscheck": CHECKED,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 def _piece(function: _Function, forceinline: bool) -> _Function:

@@ -144,7 +144,7 @@ class CpuBackend:
 
     @property
     def _num_rows(self) -> int:
-        return len(self._rows.index)
+        return len(self._rows.numbers)
 
     def gradient_peaks(self, output: int) -> tuple[float, float]:
         grad, hess, selected = self._grad[output], self._hess[output], self._selected
@@ -166,8 +166,9 @@ class CpuBackend:
         def start_range(start: int, stop: int) -> tuple[int, int, int]:
             own, first, count = slice(start, stop), start, stop - start
             if len(selected):
-                first, count = np.count_nonzero(selected[:start]), np.count_nonzero(selected[own])
-            gradients.list_rows(selected[own], start, self._rows.index[first : first + count])
+                first = int(np.count_nonzero(selected[:start]))
+                count = int(np.count_nonzero(selected[own]))
+            gradients.list_rows(selected[own], start, self._rows.numbers[first : first + count])
             arrays = grad[own], hess[own], selected[own], self._keys[own]
             return *gradients.round_gradients(*arrays, rounding, fixed[2 * start : 2 * stop]), count
 
@@ -190,6 +191,11 @@ class CpuBackend:
         self._crew.run(self._work, count)
         if CHECKED:
             assert not self._sums.cells.any(), "a thread's cells were not left zero"
+
+    @property
+    def histogram_pool(self) -> Array:
+        """The histograms themselves, for an exchange that would otherwise copy them twice."""
+        return self._sums.histograms
 
     def read_histograms(self, slots: Array) -> Array:
         return self._sums.histograms[slots]

@@ -31,9 +31,9 @@ _SUBTRACT, _SEARCH = int(Stage.SUBTRACT), int(Stage.SEARCH)
 class NodeRows(NamedTuple):
     """Which rows each node holds."""
 
-    index: Array  # uint32 row numbers, ascending within a node that has not been expanded
+    numbers: Array  # uint32, ascending within a node that has not been expanded
     spare: Array  # as long again
-    segments: Array  # int64 (nodes, 2): where each node's rows start and stop in `index`
+    segments: Array  # int64 (nodes, 2): where each node's rows start and stop in `numbers`
     marks: Array  # see `divide`
 
 
@@ -59,8 +59,8 @@ def _move(task: Record, job: Record, divided: Array, rows: NodeRows) -> None:
         lefts_before += divided[piece].lefts if piece < task.piece else 0
     start, stop = rows.segments[job.parent, 0], rows.segments[job.parent, 1]
     own = _piece(rows, job.parent, task.piece, task.pieces)
-    left_out = rows.index[start + lefts_before :]
-    right_out = rows.index[own.start + lefts - lefts_before :]
+    left_out = rows.numbers[start + lefts_before :]
+    right_out = rows.numbers[own.start + lefts - lefts_before :]
     put_back(rows.spare[own], divided[task.piece].lefts, left_out, right_out)
     if task.piece == 0:
         rows.segments[job.left, 0], rows.segments[job.left, 1] = start, start + lefts
@@ -79,7 +79,7 @@ def _sum(
 ) -> None:
     job, block, cells = plan.jobs[task.job], packed.blocks[task.block], sums.cells[thread]
     node = job.right if task.side else job.left
-    own = rows.index[_piece(rows, node, task.piece, task.pieces)]
+    own = rows.numbers[_piece(rows, node, task.piece, task.pieces)]
     histogram = sums.histograms[tables.nodes[node].slot]
     for start in range(0, max(len(own), 1), MAX_PACKED_ROWS):
         some, total = own[start : start + MAX_PACKED_ROWS], (0, 0)
@@ -153,7 +153,7 @@ def work(
             )
             rule, categories = rule_of(split, tables.features), tables.categories[job.parent]
             task.lefts = divide(
-                rows.index[own], columns, rule, categories, rows.marks[thread], rows.spare[own]
+                rows.numbers[own], columns, rule, categories, rows.marks[thread], rows.spare[own]
             )
             task.divided = number
             atomic_add(counters, DIVIDING, -1)

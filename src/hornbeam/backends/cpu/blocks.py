@@ -79,10 +79,12 @@ def pack_rows(rows: BinnedRows, bins: Bins, threads: int) -> tuple[Blocks, int]:
     columns = bundle_features(narrow.tolist(), rows.narrow, bins.counts, threads)
     sizes = [COLUMN_CELLS] * len(columns) + bins.counts[wide].tolist()
     columns += [
-        Bundle([f], column, np.empty((1, 0))) for f, column in zip(wide, rows.wide, strict=True)
+        Bundle([f], column, np.empty((1, 0)))
+        for f, column in zip(wide.tolist(), rows.wide, strict=True)
     ]
 
-    blocks, members, cells, decode = [], [], [], bytearray()
+    members: list[tuple[int, ...]] = []
+    blocks, cells, decode = [], [], bytearray()
     size = most_cells = 0
     for group in _group(sizes):
         first_member, cell = len(members), 0
@@ -117,7 +119,9 @@ def pack_rows(rows: BinnedRows, bins: Bins, threads: int) -> tuple[Blocks, int]:
     if len(sparse):
         cost = len(rows.entries) // max(rows.num_rows, 1) + 1
         blocks.append((0, 0, 0, 0, len(cells), len(members), len(members) + len(sparse), cost, 0))
-        members += [(feature, bins.offsets[feature], len(cells), 0, 0, 1) for feature in sparse]
+        members += [
+            (feature, bins.offsets[feature], len(cells), 0, 0, 1) for feature in sparse.tolist()
+        ]
         most_cells = max(most_cells, bins.total)
 
     memory = np.empty(size + 64, np.uint8)

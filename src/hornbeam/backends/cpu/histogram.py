@@ -22,7 +22,7 @@ _COLUMN = np.uint64(2 * COLUMN_CELLS)
 
 @inline
 def _addend(gradients: Array, row: Scalar) -> tuple[int, int]:
-    pair = gradients[row]
+    pair: Record = gradients[row]
     return np.int64(pair.grad), (np.int64(pair.hess) << _COUNT_BITS) + 1  # type: ignore[return-value]
 
 

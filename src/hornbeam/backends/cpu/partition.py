@@ -66,7 +66,7 @@ def allocate_marks(columns: Columns, threads: int) -> Array:
 
 
 @inline
-def first_not_below(ascending: Array, low: int, high: int, value: int) -> int:
+def first_not_below(ascending: Array, low: int, high: int, value: Scalar) -> int:
     """The first place in low:high that holds at least `value`, or else `high`."""
     while low < high:
         middle = (low + high) >> 1

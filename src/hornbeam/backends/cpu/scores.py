@@ -79,8 +79,8 @@ def add_to_nodes(
         last = min(first + _SCORED_ROWS, stop)
         for i in range(len(tips)):
             low, high, value = rows.segments[tips[i], 0], rows.segments[tips[i], 1], values[i]
-            low = first_not_below(rows.index, low, high, first)
+            low = first_not_below(rows.numbers, low, high, first)
             for at in range(
-                np.uint64(low), np.uint64(first_not_below(rows.index, low, high, last))
+                np.uint64(low), np.uint64(first_not_below(rows.numbers, low, high, last))
             ):
-                scores[rows.index[at]] += value
+                scores[rows.numbers[at]] += value

@@ -7,13 +7,12 @@ end and then from the high end. The first of equal gains wins. The missing bin a
 
 import numpy as np
 
-from hornbeam.backends.gain import NOT_ALLOWED, children_gain, splits_singly
-from hornbeam.runtime.hashing import draw_bits
-from hornbeam.runtime.kernel import Array, Record, inline, subkernel
+from hornbeam.backends.gain import NOT_ALLOWED, children_gain, draw_below, splits_singly
+from hornbeam.runtime.kernel import Array, Record, Scalar, inline, subkernel
 
 
 @inline
-def bin_sums(histogram: Array, feature: Record, number: int) -> tuple[int, int, int]:
+def bin_sums(histogram: Array, feature: Record, number: Scalar) -> tuple[int, int, int]:
     at = np.uint64(feature.offset + number)
     grad, hess, count = histogram[0, at], histogram[1, at], histogram[2, at]
     if number == 0:
@@ -54,7 +53,7 @@ def _search_single(
     if node.only_bin >= 0:
         start, stop = node.only_bin, node.only_bin + 1
     elif rules.extra_trees and stop > 0:
-        start = np.int64(draw_bits(node.key, index) % np.uint64(stop))
+        start = draw_below(node.key, index, stop)
         stop = start + 1
     best = NOT_ALLOWED
     for number in range(start, stop):
@@ -96,7 +95,7 @@ def search_categorical(
     kept = lists[2][: min(rules.max_cat_threshold, (used + 1) // 2)]
     if len(kept) == 0:
         return NOT_ALLOWED
-    drawn = np.int64(draw_bits(node.key, index) % np.uint64(len(kept)))
+    drawn = draw_below(node.key, index, len(kept))
 
     best = NOT_ALLOWED
     for direction in (1, -1):

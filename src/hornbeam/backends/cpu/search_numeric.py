@@ -5,9 +5,8 @@ Ties go to the lowest threshold, and then to sending missing values right.
 
 import numpy as np
 
-from hornbeam.backends.gain import NOT_ALLOWED, children_gain, free_gain
+from hornbeam.backends.gain import NOT_ALLOWED, children_gain, draw_below, free_gain
 from hornbeam.backends.records import UNDECIDED
-from hornbeam.runtime.hashing import draw_bits
 from hornbeam.runtime.intrinsics import float_bits
 from hornbeam.runtime.kernel import Array, Record, inline, subkernel
 
@@ -73,7 +72,7 @@ def search_numeric(
     if node.only_bin >= 0:
         start, stop = node.only_bin, min(stop, node.only_bin + 1)
     elif rules.extra_trees and stop > 0:
-        start = np.int64(draw_bits(node.key, index) % np.uint64(stop))
+        start = draw_below(node.key, index, stop)
         stop = start + 1
 
     best = NOT_ALLOWED

@@ -106,4 +106,4 @@ class FeatureCosts(Restriction):
             return []
         self._used_now[feature] = True
         earlier = tables.nodes[:first_child]
-        return np.flatnonzero((earlier["left"] < 0) & (earlier["searched"] != 0)).tolist()  # type: ignore[no-any-return]
+        return np.flatnonzero((earlier["left"] < 0) & (earlier["searched"] != 0)).tolist()

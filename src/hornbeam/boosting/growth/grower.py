@@ -16,7 +16,7 @@ from hornbeam.boosting.growth.replay import (
 )
 from hornbeam.boosting.growth.restrictions import Restriction
 from hornbeam.boosting.growth.settings import make_features, make_rules, monotone_factors
-from hornbeam.boosting.growth.strategies import make_strategy
+from hornbeam.boosting.growth.strategies import holders_of_rows, make_strategy
 from hornbeam.boosting.sampling import draw_features
 from hornbeam.comm import MAX, MIN, SUM, Communicator
 from hornbeam.data.binned import BinnedData
@@ -46,7 +46,8 @@ class Grower:
         max_splits: int,
         restrictions: list[Restriction],
     ) -> None:
-        self._config, self._backend, self._comm = config, backend, comm
+        self._config, self._backend = config, backend
+        self._comm = holders_of_rows(config.tree_learner, comm)
         self._restrictions = restrictions
         self._strategy = make_strategy(config, backend, comm)
         capacity = max_nodes(max_splits)
@@ -118,7 +119,8 @@ class Grower:
             tables.features["active"][draw_features(config, self._usable, round, output)] = 1
         for restriction in self._restrictions:
             restriction.start_tree(tables)
-        totals = comm.allreduce(self._backend.start_tree(output, rounding, tables), SUM)
+        seen = self._strategy.start_tree(tables)
+        totals = comm.allreduce(self._backend.start_tree(output, rounding, seen), SUM)
         root = tables.nodes[0]
         root["grad"], root["hess"], root["count"] = totals.tolist()
         root["key"] = stream(config.extra_seed, "nodes", round, output)

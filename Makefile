@@ -1,0 +1,50 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+# With PYTEST_FLAGS= the tests run in one process.
+PYTEST_FLAGS ?= -q -n auto --maxprocesses 4 --dist loadfile
+KERNEL_TESTS = tests/backends/cpu tests/data tests/boosting tests/model tests/columns/casts \
+	tests/embedding/test_sgd.py
+
+.PHONY: demo test test-engines test-checked lint benchmark
+
+demo: $(VENV)/.has-base
+	$(BIN)/hornbeam train examples/flights.csv --label delayed --model model.txt
+
+# Tests that need Spark, Dask or MPI are skipped, with the reason, where that engine is absent.
+test: $(VENV)/.has-test
+	$(BIN)/hornbeam warm-up
+	$(BIN)/python -m pytest $(PYTEST_FLAGS) -m "not engine and not cuda_emulated and not gpu"
+	$(BIN)/python -m pytest -q -m engine $(ENGINE_FLAGS)
+
+# Installs the engines (Spark also needs Java 17), and counts a skipped test as a failure.
+test-engines: $(VENV)/.has-test $(VENV)/.has-test-engines
+	$(BIN)/python -m pytest -q -m engine --no-skips
+
+test-checked: export HORNBEAM_CHECKED = 1
+test-checked: $(VENV)/.has-test
+	$(BIN)/hornbeam warm-up
+	$(BIN)/python -m pytest $(PYTEST_FLAGS) -m "not engine" $(KERNEL_TESTS)
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.has-bench
+	$(BIN)/python -m benchmarks.training $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-base: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@
+
+include cuda.mk
+test-cuda-emulated: $(VENV)/.has-test-cuda-emulated

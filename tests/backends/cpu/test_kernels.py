@@ -1,0 +1,58 @@
+"""Corners of the CPU's kernels that the contract's small tables do not reach."""
+
+import numpy as np
+import pytest
+
+import hornbeam as hb
+from hornbeam.backends.cpu.bundles import bundle_features
+from hornbeam.backends.cpu.crew import Crew
+from tests.boosting.reference import ReferenceTree
+from tests.tables import binned
+
+
+def test_one_hot_columns_share_a_byte_and_nothing_is_lost():
+    random = np.random.default_rng(0)
+    hot = random.integers(0, 40, 20_000) == np.arange(40)[:, None]
+    columns = np.vstack(
+        [hot, random.integers(0, 200, (1, 20_000)), random.integers(0, 9, (2, 20_000))]
+    )
+    columns = columns.astype(np.uint8)
+    original = columns.copy()
+    bundles = bundle_features(list(range(43)), columns, columns.max(axis=1) + 2, threads=2)
+    assert [bundle.features for bundle in bundles] == [list(range(40)), [40], [41, 42]]
+    assert np.array_equal(np.vstack([bundle.bins[:, bundle.codes] for bundle in bundles]), original)
+    assert np.array_equal(columns, original)
+
+
+def test_the_largest_hessians_do_not_spill_into_the_counts():
+    rows = 3 * 2**17
+    x = (np.arange(rows) < 25).astype(float)[:, None]
+    weight = np.full(rows, np.nextafter(1, 0))
+    data = hb.Dataset(x, x[:, 0], weight=weight)
+    root = hb.train({"num_threads": 1}, data, 1).dump_model()["tree_info"][0]["tree_structure"]
+    assert root["left_child"]["leaf_count"] == root["left_child"]["leaf_weight"] == rows - 25
+
+
+def test_several_blocks_of_columns_give_the_reference_tree():
+    random = np.random.default_rng(1)
+    x = random.integers(0, 5, (200, 150)).astype(float)
+    y = x[:, 3] * x[:, 77] + 2 * x[:, 149]
+    params = {"num_leaves": 5, "boost_from_average": False, "learning_rate": 1, "num_threads": 3}
+    booster = hb.train(params, hb.Dataset(x, y), 1)
+    config = hb.params.parse_params(params)
+    expected = ReferenceTree(binned(x), -y, np.ones(200), np.arange(200), config)
+    for leaf in expected.leaves:
+        assert (booster.predict(x[leaf.rows]) == leaf.output).all()
+
+
+def test_a_helpers_failure_reaches_the_caller():
+    crew = Crew(2)
+
+    def work(thread, _):
+        if thread:
+            raise IndexError("from the helper")
+        while not crew.board.any():
+            pass
+
+    with pytest.raises(IndexError, match="from the helper"):
+        crew.run(work, 1)

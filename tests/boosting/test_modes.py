@@ -1,0 +1,134 @@
+"""Each mode learns as well as LightGBM's, and keeps its scores equal to its predictions."""
+
+import lightgbm
+import numpy as np
+import pytest
+
+import hornbeam as hb
+from tests.boosting.modes import DIRECTIONS, MODES
+from tests.tables import CATEGORICAL, fit, mixed_table, trees_text
+
+X, Y = mixed_table(6000)
+X_TEST, Y_TEST = mixed_table(6000, seed=1)
+
+
+def start(params, y=Y, **fields):
+    data = hb.Dataset(X, y, categorical_feature=CATEGORICAL, free_raw_data=False, **fields)
+    return hb.Booster({"objective": "regression", "verbosity": -1, **params}, data)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_the_loss_is_close_to_lightgbms(mode):
+    def loss(library):
+        params = {"objective": "binary", "verbosity": -1, "num_threads": 1, **MODES[mode]}
+        data = library.Dataset(X, Y > 1, categorical_feature=CATEGORICAL)
+        chance = library.train(params, data, 60).predict(X_TEST)
+        return -np.log(np.where(Y_TEST > 1, chance, 1 - chance)).mean()
+
+    assert loss(hb) < 1.05 * loss(lightgbm)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_kept_scores_equal_predictions_here_and_in_lightgbm(mode):
+    booster = start(MODES[mode])
+    booster.add_valid(booster.train_set.create_valid(X_TEST, Y_TEST), "test")
+    for _ in range(7):
+        booster.update()
+    scores = []
+
+    def keep(predictions, _):
+        scores.append(predictions.copy())
+        return "kept", 0.0, False
+
+    booster.eval_train(keep)
+    booster.eval_valid(keep)
+    theirs = lightgbm.Booster(model_str=booster.model_to_string())
+    for kept, x in zip(scores, (X, X_TEST), strict=True):
+        np.testing.assert_allclose(kept, booster.predict(x), rtol=0, atol=1e-12)
+        np.testing.assert_allclose(kept, theirs.predict(x), rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("mode", ["bagging", "dart", "forest", "linear", "feature_costs"])
+def test_a_rolled_back_round_leaves_no_trace(mode):
+    booster = start(MODES[mode])
+    for round in range(6):
+        booster.update()
+        if round in (0, 3):
+            booster.rollback_one_iter().update()
+    assert trees_text(booster) == trees_text(fit(MODES[mode], X, Y, 6))
+
+
+def test_a_round_that_draws_only_useless_features_does_not_end_training():
+    x = np.column_stack([Y, np.arange(len(Y)) == 0, np.arange(len(Y)) == 1] * 2).astype(float)
+    params = {"feature_fraction": 0.1, "min_data_in_bin": 1, "verbosity": -1}
+    booster = hb.train(params, hb.Dataset(x, Y), 30)
+    leaves = [tree["num_leaves"] for tree in booster.dump_model()["tree_info"]]
+    assert len(leaves) == 30
+    assert max(leaves[leaves.index(1) :]) == 31
+
+
+def assert_monotone(booster):
+    rows = X_TEST[:200].copy()
+    rows[::3, [0, 2, 5]] = np.nan
+    for feature in np.flatnonzero(DIRECTIONS):
+        grid = np.repeat(rows, 41, axis=0)
+        grid[:, feature] = np.tile(np.linspace(-4, 4, 41), len(rows))
+        steps = np.diff(booster.predict(grid).reshape(len(rows), 41))
+        assert (steps * DIRECTIONS[feature] >= 0).all()
+
+
+@pytest.mark.parametrize("method", ["basic", "intermediate", "advanced"])
+@pytest.mark.parametrize("objective", ["regression", "regression_l1"])
+def test_monotone_constraints_hold_on_every_input(method, objective):
+    params = {"monotone_constraints": DIRECTIONS, "monotone_constraints_method": method}
+    booster = fit(params | {"objective": objective}, X, Y, 20)
+    assert booster.feature_importance()[0] > 0
+    assert_monotone(booster)
+    assert_monotone(booster.refit(X_TEST, -Y_TEST, decay_rate=0.3))
+
+
+@pytest.mark.parametrize("mode", ["plain", "forest", "linear"])
+def test_refitting_on_the_training_rows_changes_little(mode):
+    params = MODES[mode] | {"bagging_fraction": 0.999, "cat_l2": 0}
+    booster = fit(params, X, Y, 6)
+    again = booster.refit(X, Y, decay_rate=0)
+    assert np.abs(again.predict(X) - booster.predict(X)).mean() < 0.005
+
+
+@pytest.mark.parametrize("mode", ["plain", "dart", "forest", "linear"])
+def test_refitting_moves_towards_the_new_labels(mode):
+    booster = fit(MODES[mode], X, Y, 10)
+    before = booster.predict(X)
+    moved = booster.refit(X, Y + 10, decay_rate=0.5).predict(X)
+    assert 4.5 < (moved - before).mean() < 10
+    assert np.array_equal(booster.predict(X), before)
+
+
+@pytest.mark.parametrize("offset", [0, 1.7e9])
+def test_linear_leaves_recover_a_slope_whatever_the_features_offset(offset):
+    steps = np.arange(2000.0) % 200
+    params = {"linear_tree": True, "num_leaves": 2, "learning_rate": 1, "verbosity": -1}
+    # The first round's leaves are constant, so they get a step to fit and leave the line.
+    x, y = steps[:, None] + offset, 3 * steps + 1000 * (steps >= 100)
+    tree = hb.train(params, hb.Dataset(x, y), 2).dump_model()["tree_info"][1]["tree_structure"]
+    slopes = [tree[side]["leaf_coeff"][0] for side in ("left_child", "right_child")]
+    assert pytest.approx(3, rel=1e-9) in slopes
+
+
+def test_bagging_by_query_takes_or_leaves_whole_queries():
+    params = {"bagging_by_query": True, "bagging_fraction": 0.5, "bagging_freq": 1}
+    booster = fit(params, X, Y, 6, group=[100] * 60)
+    counts = {
+        tree["tree_structure"]["internal_count"] for tree in booster.dump_model()["tree_info"]
+    }
+    assert len(counts) > 1
+    assert all(count % 100 == 0 and count < 6000 for count in counts)
+
+
+def test_gradients_that_are_not_finite_are_refused_and_training_can_go_on():
+    booster = start({})
+    booster.update()
+    with pytest.raises(hb.errors.DataError):
+        booster.update(fobj=lambda scores, _: (scores * np.inf, np.ones(len(scores))))
+    booster.update(fobj=lambda scores, _: (scores - Y, np.ones(len(scores))))
+    assert np.array_equal(booster.predict(X), fit({}, X, Y, 2).predict(X))

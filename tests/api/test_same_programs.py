@@ -66,6 +66,16 @@ def predictions_of_every_shape(lgb):
 
 
 @program
+def sparse_contributions(lgb):
+    outcomes = []
+    for table in (sparse.csr_matrix(X_TEST), sparse.csc_matrix(X_TEST)):
+        by_class = fit(lgb, MULTICLASS, GRADE).predict(table, pred_contrib=True)
+        matrices = [fit(lgb).predict(table, pred_contrib=True), *by_class]
+        outcomes += [(matrix.format, matrix.toarray()) for matrix in matrices]
+    return outcomes
+
+
+@program
 def prediction_parameters(lgb):
     model = fit(lgb, BINARY, LABEL, 20)
     early = {"pred_early_stop": True, "pred_early_stop_freq": 2, "pred_early_stop_margin": 1.0}
@@ -331,6 +341,7 @@ MISTAKES = [
     lambda lgb: training(lgb).reset_parameter({"max_bin": 9}),
     lambda lgb: training(lgb).reset_parameter({"boosting": "dart"}),
     lambda lgb: training(lgb).reset_parameter({"metric": "l1"}),
+    lambda lgb: fit(lgb, valid_sets=[dataset(lgb)], feval="auc"),
     lambda lgb: lgb.early_stopping(1.5),
     lambda lgb: lgb.record_evaluation([]),
     lambda lgb: lgb.register_logger(3),

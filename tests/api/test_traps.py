@@ -121,6 +121,14 @@ def test_continuing_a_lightgbm_model_keeps_its_category_order():
     assert more.best_score["training"]["l2"] == pytest.approx(np.mean((more.predict(X) - Y) ** 2))
 
 
+def test_a_model_from_numpy_takes_the_names_of_the_frame_it_continues_on():
+    table = X[["a", "b"]]
+    first = hb.train(QUIET, hb.Dataset(table.to_numpy(), Y), 2)
+    more = hb.train(QUIET, hb.Dataset(table, Y), 2, init_model=first)
+    np.testing.assert_array_equal(more.predict(X[["b", "a"]]), more.predict(table.to_numpy()))
+    assert first.feature_name() == ["Column_0", "Column_1"]
+
+
 def test_a_dataset_binned_for_other_categories_is_refused(model):
     later, label = frame(seed=1, towns=("Aber", "York"))
     with pytest.raises(hb.HornbeamError, match="free_raw_data=False"):

@@ -9,6 +9,7 @@ from hornbeam.api.errors import ArgumentTypeError
 from hornbeam.api.sequence import SequenceSource, sequences_in
 from hornbeam.api.sources import is_path, reading
 from hornbeam.api.text import TextColumns
+from hornbeam.backends.devices import walker_for
 from hornbeam.columns.source import FeatureSource
 from hornbeam.model.forest import Forest
 from hornbeam.model.predict import EarlyStop, predict
@@ -55,6 +56,7 @@ def predict_table(
         num_rounds=values.get("num_iteration_predict", num_rounds),
         threads=threads,
         early_stop=early_stop,
+        walker=walker_for(data, values.get("device_type"), option("gpu_device_id"), threads),
     )
     source = read_features(forest, data, values, threads)
     if kind == "contrib" and (text := TextColumns.of(forest)):
@@ -83,3 +85,10 @@ def _with_width(data: Any, width: int) -> Any:
     elif isinstance(data, np.ndarray) and data.ndim == 2:
         data = np.pad(data[:, :width], [(0, 0), (0, max(width - data.shape[1], 0))])
     return data
+
+
+def by_columns(result: Any) -> Any:
+    """Sparse SHAP values, one matrix or one for each class, in the layout of CSC input."""
+    if isinstance(result, list):
+        return [matrix.tocsc() for matrix in result]
+    return result.tocsc() if hasattr(result, "tocsc") else result

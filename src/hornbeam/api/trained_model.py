@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from hornbeam.api.errors import StateError
-from hornbeam.api.prediction import predict_table
+from hornbeam.api.prediction import by_columns, predict_table
 from hornbeam.api.text import TextColumns
 from hornbeam.columns.schema import Schema
 from hornbeam.model import inspection, text_format
@@ -64,8 +64,11 @@ class TrainedModel(abc.ABC):
             if result is not None:
                 return result
         outputs = raw_score, pred_leaf, pred_contrib
-        return predict_table(
+        result = predict_table(
             self._forest, data, start_iteration, num_iteration, outputs, data_has_header, kwargs
+        )
+        return (
+            by_columns(result) if hasattr(type(data), "tocsc") and data.format == "csc" else result
         )
 
     @property

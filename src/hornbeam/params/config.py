@@ -17,8 +17,6 @@ GROUPS = (
 
 PARAMETERS = {parameter.name: parameter for group in GROUPS for parameter in declared_in(group)}
 
-_MODEL_NAMES = [name for name, parameter in PARAMETERS.items() if parameter.role is Role.MODEL]
-
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Config(
@@ -29,7 +27,11 @@ class Config(
 
     def model_parameters(self) -> dict[str, str]:
         """The model file's parameter block, which is the same on any hardware."""
-        block = {name: as_text(getattr(self, name)) for name in _MODEL_NAMES}
+        values = vars(self)
+        block = {
+            name: text if values[name] is default else as_text(values[name])
+            for name, default, text in _MODEL_DEFAULTS
+        }
         block["metric"] = block["metric"] or "custom"
         return block
 
@@ -53,3 +55,11 @@ def as_text(value: Any) -> str:
             f"[{as_text(item)}]" if isinstance(item, tuple) else as_text(item) for item in value
         )
     return str(value)
+
+
+# Spelt once, since a learning-rate schedule asks for the block every round.
+_MODEL_DEFAULTS = [
+    (name, parameter.default, as_text(parameter.default))
+    for name, parameter in PARAMETERS.items()
+    if parameter.role is Role.MODEL
+]

@@ -4,7 +4,7 @@ A row's result depends on that row alone: not on the threads, the other rows, or
 stored. Any number of threads may predict from one forest.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +15,15 @@ from hornbeam.errors import DataError, ParameterError
 from hornbeam.model.contributions import contributions
 from hornbeam.model.forest import Forest
 from hornbeam.model.output import IDENTITY, apply_link, by_row, link_of
+from hornbeam.model.packed import PackedTrees
 from hornbeam.model.scorer import Scorer
 from hornbeam.model.tree import Tree
 from hornbeam.model.walk import walk_trees
 from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.pool import run_ranges
+
+# How a device finds the raw scores (outputs, rows) or, given True, the leaves (rows, trees).
+Walker = Callable[[PackedTrees, int, FeatureSource, bool], Array]
 
 _KINDS = ("value", "raw", "leaf", "contrib")
 _SCORERS_KEPT = 3
@@ -68,6 +73,7 @@ def predict(
     num_rounds: int | None = None,
     threads: int = 0,
     early_stop: EarlyStop | None = None,
+    walker: Walker | None = None,
 ) -> Any:
     """Predictions ("value"), raw scores ("raw"), leaf numbers ("leaf") or SHAP values ("contrib").
 
@@ -83,12 +89,17 @@ def predict(
     scorer = _scorer(forest, start_round, num_rounds)
     if kind == "contrib":
         return contributions(scorer, forest.trees_per_round, source, threads)
+    if forest.objective.partition(" ")[0] not in _MAY_STOP_EARLY:
+        early_stop = None
+    if walker is not None and early_stop is None and scorer.packed.linear is None:
+        found = walker(scorer.packed, forest.trees_per_round, source, kind == "leaf")
+        if kind == "value":
+            run_ranges(lambda a, b: _finish(forest, scorer, found, a, b), source.num_rows, threads)
+        return found if kind == "leaf" else by_row(found)
     if kind == "leaf":
         return _leaves(scorer, source, threads)
 
     scores = np.zeros((forest.trees_per_round, source.num_rows))
-    if forest.objective.partition(" ")[0] not in _MAY_STOP_EARLY:
-        early_stop = None
 
     def score(first: int, rows: Array) -> None:
         if early_stop is None:

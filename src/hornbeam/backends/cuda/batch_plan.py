@@ -59,7 +59,10 @@ def plan_batch(
             task.parent_rows, task.rows = task.rows, lists[1 if segment.list == 0 else 0]
             task.feature, task.threshold = split.feature, split.threshold
             task.missing_left = split.missing_left
-            tiles += 0 if number % 2 else (rows + TILE - 1) // TILE
+            # Scores come from walking the tree, so only histograms ever need a node's rows.
+            left, right = nodes[job.left], nodes[job.right]
+            if number % 2 == 0 and (left.source != NOT_NEEDED or right.source != NOT_NEEDED):
+                tiles += (rows + TILE - 1) // TILE
             # Counts cover all ranks, so this is an estimate. It only balances the work.
             rows = int(rows * min(nodes[node].count / max(nodes[job.parent].count, 1), 1.0))
         if stages & _BUILD and nodes[node].source == FROM_ROWS:

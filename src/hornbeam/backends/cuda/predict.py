@@ -40,7 +40,7 @@ def _forks(packed: PackedTrees) -> tuple[Array, Array]:
 
 
 def walk_forest(
-    gpu: Gpu, packed: PackedTrees, outputs: int, source: FeatureSource, leaves: bool, threads: int
+    gpu: Gpu, threads: int, packed: PackedTrees, outputs: int, source: FeatureSource, leaves: bool
 ) -> Array:
     """The raw scores as (outputs, rows) or, with `leaves`, the leaves as (rows, trees)."""
     forks, features = _forks(packed)

@@ -23,11 +23,16 @@ struct FeatureBins {
 // The best split that one lane has met. Of equal gains, the lowest `order` wins.
 struct Best {
   double gain;
-  Sums left;
   i32 order;
   i32 threshold;
   i32 side;  // where missing values go; for categories, the end of the ranking that goes left
 };
+
+// The left sums of this lane's Best. Registers are too scarce for them.
+DEVICE Sums& best_left() {
+  __shared__ Sums sums[THREADS];
+  return sums[threadIdx.x];
+}
 
 DEVICE Sums sums_at(const FeatureBins& bins, int bin) {
   return {bins.grads[bin], bins.grads[bins.all_bins + bin], bins.grads[2 * bins.all_bins + bin]};
@@ -51,8 +56,9 @@ DEVICE void leave_candidate(const Batch& batch, const Search& search, int number
   bool worthwhile = best.gain > node.gain_floor && gain > 0;
   Split& split = batch.candidates[(i64)number * batch.num_active + place];
   split.gain = worthwhile ? gain : 0;
-  split.left_grad = best.left.grad, split.left_hess = best.left.hess;
-  split.left_count = best.left.count;
+  if (!worthwhile) return;
+  split.left_grad = best_left().grad, split.left_hess = best_left().hess;
+  split.left_count = best_left().count;
   split.feature = index, split.threshold = best.threshold, split.missing_left = best.side;
 }
 
@@ -87,10 +93,9 @@ DEVICE void subtract(const FeatureBins& bins, const FeatureBins& sibling, int nu
 
 DEVICE Best best_threshold(const FeatureBins& bins, int index, const Feature& feature,
                            const Node& node, const Rules& rules) {
-  const Sums missing = sums_at(bins, feature.num_bins - 1);
-  int sides = missing.count > 0 ? 2 : 1;
+  int missing_bin = feature.num_bins - 1, sides = sums_at(bins, missing_bin).count > 0 ? 2 : 1;
   // The last threshold parts the missing values from all others.
-  int start = 0, stop = feature.num_bins - 3 + sides;
+  int start = 0, stop = missing_bin - 2 + sides;
   narrow_choice(node, rules, index, start, stop);
   Best best = {not_allowed()};
   Sums before = {}, coming = lane() < stop ? sums_at(bins, lane()) : Sums{};
@@ -100,9 +105,11 @@ DEVICE Best best_threshold(const FeatureBins& bins, int index, const Feature& fe
     Sums left = before + scan_sums(own);
     before = sums_of_lane(left, 31);
     if (bin < start || bin >= stop) continue;
-    for (int side = 0; side < sides; ++side, left = left + missing) {
+    for (int side = 0; side < sides; ++side) {
+      if (side) left = left + sums_at(bins, missing_bin);
       double gain = children_gain(left, rules.l2, feature.monotone, node, rules);
-      if (gain > best.gain) best = {gain, left, bin, bin, sides == 2 ? side : UNDECIDED};
+      if (gain > best.gain)
+        best = {gain, bin, bin, sides == 2 ? side : UNDECIDED}, best_left() = left;
     }
   }
   return best;
@@ -129,7 +136,9 @@ DEVICE void search_thresholds(const Batch& batch, const Search& search, bool con
 
 // Without constraints far fewer registers are needed, so more warps can wait for memory at once.
 KERNEL_FOR(3) search_free(Batch batch, Search search) { search_thresholds(batch, search, false); }
-KERNEL search_constrained(Batch batch, Search search) { search_thresholds(batch, search, true); }
+KERNEL_FOR(2) search_constrained(Batch batch, Search search) {
+  search_thresholds(batch, search, true);
+}
 
 // A category's place in the ranking from the low end (direction 1) or the high end (-1).
 struct Rank {
@@ -184,7 +193,8 @@ DEVICE Best best_category(const FeatureBins& bins, int index, const Feature& fea
   for (int bin = start + lane(); bin < stop; bin += 32) {
     Sums left = sums_at(bins, bin);
     double gain = children_gain(left, rules.l2, 0, node, rules);
-    if (gain > best.gain) best = {gain, left, bin, bin, 0};
+    if (gain > best.gain)
+      best = {gain, bin, bin, 0}, best_left() = left;
   }
   return best;
 }
@@ -222,13 +232,14 @@ DEVICE Best best_categories(const FeatureBins& bins, int index, const Feature& f
       }
       if (!tried || (rules.extra_trees && place != drawn)) continue;
       double gain = children_gain(left, rules.l2 + rules.cat_l2, 0, node, rules);
-      if (gain > best.gain) best = {gain, left, direction > 0 ? place : most + place, bin, direction};
+      if (gain > best.gain)
+        best = {gain, direction > 0 ? place : most + place, bin, direction}, best_left() = left;
     }
   }
   return best;
 }
 
-KERNEL search_categorical(Batch batch, Search search) {
+KERNEL_FOR(2) search_categorical(Batch batch, Search search) {
   int count = batch.num_active - batch.num_numeric;
   int number = grid_warp() / count, place = batch.num_numeric + grid_warp() % count;
   if (number >= search.num_tasks) return;

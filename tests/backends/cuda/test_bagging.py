@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import hornbeam as hb
 from hornbeam.backends.cuda.batch_plan import SEGMENT, plan_batch
-from hornbeam.backends.cuda.batches import _LEAST_SHARE
+from hornbeam.backends.cuda.batches import _LEAST_SHARE, _MOST_SHARE
 from hornbeam.backends.cuda.geometry import BUILD_THREADS, THREADS, TILE
 from hornbeam.backends.cuda.packing import line_shape
 from hornbeam.backends.cuda.sources import layout
@@ -84,9 +84,9 @@ near_boundaries = st.builds(
         min_size=1,
         max_size=8,
     ),
-    st.integers(0, 600),
+    st.floats(0.01, 600),
 )
-def test_each_launch_is_exactly_what_its_tasks_claim(parents, wanted_shares):
+def test_each_launch_is_exactly_what_its_tasks_claim(parents, at_once):
     count = len(parents)
     sizes, shares_left = np.array(parents).T
     jobs = np.array([(3 * j, 3 * j + 1, 3 * j + 2) for j in range(count)], JOB)
@@ -98,7 +98,7 @@ def test_each_launch_is_exactly_what_its_tasks_claim(parents, wanted_shares):
     tasks = np.full(2 * count * layout("Task").itemsize, 0xA5, np.uint8).view(layout("Task"))
     tiles, shares, clears = plan_batch(
         *(jobs, int(Stage.ALL), nodes, np.zeros(3 * count, SPLIT), segments, np.arange(3)),
-        *(wanted_shares, _LEAST_SHARE, False, tasks, tasks["node"]),
+        *((at_once, _LEAST_SHARE, _MOST_SHARE), False, tasks, tasks["node"]),
     )
     assert tasks["size"][::2].tolist() == sizes.tolist()
     own_tiles = np.diff(tasks["first_tile"], append=tiles)
@@ -109,7 +109,7 @@ def test_each_launch_is_exactly_what_its_tasks_claim(parents, wanted_shares):
     assert (
         np.array_equal(tasks["cleared"], tasks["shares"] > 1) and clears == tasks["cleared"].sum()
     )
-    assert shares <= wanted_shares + count + 1
+    assert shares <= sizes.sum() / _MOST_SHARE + at_once + count + 1
 
 
 def test_fewer_features_never_need_more_packed_memory():

@@ -62,7 +62,7 @@ def test_what_does_not_fit_is_refused_with_both_figures_and_what_just_fits_train
     x, y = mixed_table(3000)
     params = {"num_leaves": 20, "max_bin": 31}
     emulated.gpu.capacity = memory.RESERVE + 400_000
-    with pytest.raises(DeviceError, match="Training needs .* bytes") as refusal:
+    with pytest.raises(DeviceError, match=r"Training needs .* bytes") as refusal:
         fit(params | {"device_type": "cuda"}, x, y, 1)
     assert "build_histograms" not in emulated.launched
     needed, free = (

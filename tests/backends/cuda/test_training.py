@@ -158,20 +158,28 @@ def test_validation_scores_and_early_stopping(card):
     assert history("cuda") == history("cpu")
 
 
-@pytest.mark.parametrize("cut", [0, 400])
-@pytest.mark.parametrize("learner", ["data"])
+@pytest.mark.parametrize(
+    ("learner", "cut"), [("data", 400), ("data", 0), ("voting", 400), ("feature", None)]
+)
 def test_two_ranks(card, monkeypatch, learner, cut):
     monkeypatch.setattr(batches, "_SCRATCH_BYTES", 12_000)
     x, signal = mixed_table(1200)
-    params = SMALL | BAGGED | {"objective": "binary", "tree_learner": learner}
+    params = SMALL | BAGGED | {"objective": "binary", "tree_learner": learner, "top_k": 2}
     label = label_for("binary", signal)
 
-    def train(comm, rows):
-        booster = fit(params | {"device_type": "cuda"}, x[rows], label[rows], 3, comm=comm)
+    def train(comm, shard):
+        rows, device = shard
+        booster = fit(params | {"device_type": device}, x[rows], label[rows], 3, comm=comm)
         return booster.model_to_string()
 
-    shards = [slice(None)] * 2 if learner == "feature" else [slice(cut), slice(cut, None)]
-    assert run_threads(train, shards=shards) == [fit(params, x, label, 3).model_to_string()] * 2
+    def on(*devices):
+        return run_threads(train, shards=zip((slice(cut), slice(cut, None)), devices, strict=True))
+
+    # A vote depends on how the rows are divided; the other learners give one machine's model.
+    expected = (
+        on("cpu", "cpu")[0] if learner == "voting" else fit(params, x, label, 3).model_to_string()
+    )
+    assert on("cuda", "cuda") == on("cpu", "cuda") == [expected] * 2
 
 
 def test_a_batch_is_a_fixed_number_of_launches(card, monkeypatch):

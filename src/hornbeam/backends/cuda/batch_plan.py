@@ -29,15 +29,15 @@ def plan_batch(
     splits: Array,
     segments: Array,
     lists: Array,
-    wanted_shares: int,
-    least_share: int,
+    sharing: tuple[float, int, int],
     clear_all: bool,
     tasks: Array,
     task_nodes: Array,
 ) -> tuple[int, int, int]:
     """Fill two tasks for each job. Return the tiles, the shares and the histograms to clear.
 
-    Rows are shared out evenly among about `wanted_shares` blocks, but `least_share` at the least.
+    A share is the rows that one block sums. `sharing` holds how many the device runs at once, and
+    the least and the most rows that one should have.
     `lists` has the addresses of the lists of rows; `task_nodes` is `tasks["node"]`.
     """
     tiles = builds = built_rows = 0
@@ -69,8 +69,11 @@ def plan_batch(
             task.shares = max(rows, 1)
             builds, built_rows = builds + 1, built_rows + rows
 
+    at_once, least, most = sharing
+    waves = int(built_rows / (at_once * most)) + 1
+    wanted = int(waves * at_once)
     # Rounding each node up must not spill a few blocks into a further wave.
-    share = max(least_share, built_rows // max(wanted_shares - builds, wanted_shares // 2, 1) + 1)
+    share = max(least, built_rows // max(wanted - builds, wanted // 2, 1) + 1)
     shares = clears = 0
     for number in range(2 * len(jobs)):
         task = tasks[number]

@@ -29,8 +29,9 @@ _MOST_JOBS = 512
 _SCRATCH_BYTES = 256 << 20
 # Fewer rows than this cost a block less than moving its sums to the device's memory does.
 _LEAST_SHARE = 2048
+# With more than this, blocks that finish late keep the device waiting.
+_MOST_SHARE = 24576
 _BLOCKS_PER_PROCESSOR = 2
-_WAVES = 1
 _SCATTER_BLOCKS = 8
 _CLEARED_PER_BLOCK = 16 * THREADS
 _SUBTRACT, _SEARCH = int(Stage.SUBTRACT), int(Stage.SEARCH)
@@ -117,10 +118,15 @@ class Batches:
         gpu, tables, packing, count = self._gpu, self._tables, self._packing, 2 * len(jobs)
         if count > len(self._tasks):
             raise ValueError(f"A batch has at most {len(self._tasks) // 2} jobs; got {len(jobs)}.")
-        wanted = gpu.processors * _BLOCKS_PER_PROCESSOR * _WAVES // max(packing.groups, 1)
+        at_once = gpu.processors * _BLOCKS_PER_PROCESSOR / max(packing.groups, 1)
         tiles, shares, clears = plan_batch(
             *(jobs, stages, tables.nodes, tables.splits, self._segments, self._lists),
-            *(wanted, _LEAST_SHARE, packing.scatters, self._tasks, self._task_nodes),
+            *(
+                (at_once, _LEAST_SHARE, _MOST_SHARE),
+                packing.scatters,
+                self._tasks,
+                self._task_nodes,
+            ),
         )
         gpu.copy(self._at["tasks"], self._tasks_at, count * self._tasks.itemsize)
         if tiles and self._words:

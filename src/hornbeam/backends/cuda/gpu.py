@@ -63,6 +63,11 @@ def _kernel(cupy: Any, device: int, name: str, shares: bool) -> Any:
     return kernel
 
 
+@functools.cache
+def _bytes(size: int) -> np.dtype[np.void]:
+    return np.dtype((np.void, size))
+
+
 class Gpu:
     """One user's handle on a device. Entering it makes the device current, and can be nested."""
 
@@ -139,7 +144,9 @@ class Gpu:
         """Queue "program.kernel". Arguments are ints (64 bits), floats and structs."""
         if blocks:
             kernel = _kernel(self._cupy, self.index, name, shared > 0)
-            kernel((blocks,), (threads,), arguments, shared_mem=shared)
+            # CuPy would spend longer listing a struct's fields than launching.
+            values = [a.view(_bytes(a.itemsize)) if type(a) is np.ndarray else a for a in arguments]
+            kernel((blocks,), (threads,), tuple(values), shared_mem=shared)
 
     def wait(self) -> None:
         self._stream.synchronize()

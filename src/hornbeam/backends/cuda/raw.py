@@ -24,7 +24,7 @@ _TASK_BYTES = 1 << 20
 
 class Run(NamedTuple):
     first_row: int
-    count: int
+    size: int
     columns: int  # the address of a RawColumn for each feature
 
 

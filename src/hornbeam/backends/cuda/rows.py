@@ -97,6 +97,6 @@ def bin_rows(gpu: Gpu, source: FeatureSource, bins: Bins, threads: int) -> tuple
             zero_as_missing=bins.zero_as_missing,
         )
         for run in device_runs(gpu, source, buffers, threads, MAX_ROWS):
-            blocks = blocks_for(run.count) * blocks_for(width, GROUP)
-            gpu.launch("binning.bin_values", blocks, binning, run.columns, run.first_row, run.count)
+            blocks = blocks_for(run.size) * blocks_for(width, GROUP)
+            gpu.launch("binning.bin_values", blocks, binning, run.columns, run.first_row, run.size)
         return rows, download(gpu, np.empty(width, bool), tables["has_missing"])

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.boosting.fingerprint import fingerprint
-from hornbeam.boosting.training_set import TrainingSet
+from hornbeam.boosting.fingerprint import Fingerprint
 from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.errors import DataError, ParameterError
@@ -38,7 +37,6 @@ def model_settings(config: Config, init: Forest | None) -> dict[str, str]:
     """Everything besides the rows that decides the trees. Files count by their contents."""
     settings = config.model_parameters()
     for name in _FILES:
-        # Whoever uses the file explains why it cannot be read.
         path = Path(getattr(config, name))
         settings[name] = f"file {digest(path.read_bytes())}" if path.is_file() else ""
     settings["init_model"] = ""
@@ -77,7 +75,9 @@ def agree_on_fields(targets: Targets, what: str, comm: Communicator) -> None:
     """What one rank gives for its rows, all must give that have any rows."""
     if comm.size == 1:
         return
-    given = [name for name, field in _OPTIONAL_FIELDS.items() if getattr(targets, field) is not None]
+    given = [
+        name for name, field in _OPTIONAL_FIELDS.items() if getattr(targets, field) is not None
+    ]
     shares = comm.allgather_json(given if targets.num_rows else None)
     for name in _OPTIONAL_FIELDS:
         having = [rank for rank, names in enumerate(shares) if names and name in names]
@@ -105,16 +105,15 @@ def _check_ids(ids: Any, what: str, comm: Communicator) -> None:
             )
 
 
-def agree_on_rows(
-    part: TrainingSet, scores: Any, raw_features: bool, what: str, alone: Communicator, team: Communicator
-) -> None:
-    """For `tree_learner=feature`, where each rank of the `team` has the whole table."""
-    holders = _holders(team.allgather_json(fingerprint(part, scores, raw_features, alone)))
+def agree_on_rows(own: Fingerprint, what: str, comm: Communicator) -> None:
+    """For `tree_learner=feature`, where each rank has the whole table."""
+    holders = _holders(comm.allgather_json(own))
     if len(holders) > 1:
-        tables = [f"one table on {_ranks(ranks)}" for ranks in holders.values()]
+        tables = [_ranks(ranks) for ranks in holders.values()]
         raise DataError(
             f"With tree_learner=feature every rank needs all the rows, in the same order, but the "
-            f"{what} is {_listed(tables, ', ')}. To give each rank a share, use tree_learner=data."
+            f"{what} differs between {_listed(tables, ' and ')}. To give each rank a share, "
+            "use tree_learner=data."
         )
 
 

@@ -1,7 +1,8 @@
 """Functions that `train` and `cv` call each round, with a `CallbackEnv`.
 
 A callback with a true `before_iteration` attribute runs before the round and the others after it,
-each lot in the order of their `order` attributes.
+each lot in the order of their `order` attributes. When training resumes from a checkpoint, one with
+a true `replay` attribute is first called for each saved round, to rebuild its state.
 """
 
 from collections import OrderedDict
@@ -75,6 +76,7 @@ class _RecordEvaluation:
     eval_result: dict[str, Any]
     order: int = 20
     before_iteration: bool = False
+    replay: bool = True
 
     def __call__(self, env: CallbackEnv) -> None:
         if env.iteration == env.begin_iteration:
@@ -100,6 +102,7 @@ class _ResetParameter:
     kwargs: dict[str, Any]
     order: int = 10
     before_iteration: bool = True
+    replay: bool = True
 
     def __call__(self, env: CallbackEnv) -> None:
         step, rounds = env.iteration - env.begin_iteration, env.end_iteration - env.begin_iteration
@@ -123,3 +126,9 @@ class _ResetParameter:
 def reset_parameter(**kwargs: Any) -> Callback:
     """Before each round set parameters, each from a list or from a function of the round."""
     return _ResetParameter(kwargs)
+
+
+def scheduled_values(callbacks: Iterable[Callback], params: dict[str, Any]) -> dict[str, Any]:
+    """The parameters that `reset_parameter` callbacks control, as they now are."""
+    schedules = (each for each in callbacks if isinstance(each, _ResetParameter))
+    return {name: params.get(name) for each in schedules for name in each.kwargs}

@@ -28,6 +28,7 @@ from hornbeam.errors import CheckpointError
 from hornbeam.model import text_format
 from hornbeam.model.forest import Forest
 from hornbeam.model.tree import Tree
+from hornbeam.model.tree_text import write_tree
 from hornbeam.params import PARAMETERS
 from hornbeam.params.config import as_text
 from hornbeam.runtime import log
@@ -38,17 +39,18 @@ class Checkpoints:
 
     def __init__(self, booster: Booster, init: Forest | None, objective: Any, rounds: int) -> None:
         self._booster, self._learner = booster, booster._training("save checkpoints")
-        config, team = self._learner.config, self._learner.team
+        config, team, trainer = self._learner.config, self._learner.team, self._learner.trainer
         self._path = Path(config.checkpoint_dir, FILE_NAME)
         self._period, self._rounds = config.checkpoint_period, rounds
         self._settings = _settings(model_settings(config, init), objective)
         is_voting = config.tree_learner == "voting" and team.size > 1
         self._settings["voting"] = f"on, with top_k={config.top_k}" if is_voting else ""
         names = ["training set", *(f"validation set {name!r}" for name in booster.name_valid_sets)]
-        self._datasets = {n: self._learner.fingerprint(which) for which, n in enumerate(names)}
+        self._datasets = {n: trainer.fingerprint(which) for which, n in enumerate(names)}
         self._order_matters = config.objective == "rank_xendcg"
         self._measures: list[list[str]] = []
         self._is_first_round = True
+        self._last_parameters: dict[str, str] = {}
         self._written: dict[int, tuple[Tree, str]] = {}
         self.history: list[dict[str, Any]] = []
         content = self._open() if team.rank == 0 else None
@@ -71,7 +73,9 @@ class Checkpoints:
             # An empty file is damaged, not absent.
             content = (self._path.read_bytes() or b"\n") if self._path.exists() else b""
         except OSError as error:
-            raise CheckpointError(f"Cannot use checkpoint_dir={folder}: {error.strerror}.") from None
+            raise CheckpointError(
+                f"Cannot use checkpoint_dir={folder}: {error.strerror}."
+            ) from None
         return np.frombuffer(content, np.uint8)
 
     def _refusal(self, difference: str) -> CheckpointError:
@@ -99,7 +103,7 @@ class Checkpoints:
 
     def _compare(self, was: dict[str, str], now: dict[str, str], when: str = "") -> None:
         changes = [
-            f"{name} was {was.get(name) or 'not set'}{when}, and now is {now.get(name) or 'not set'}"
+            f"{name} was {was.get(name) or 'not set'}{when} and now is {now.get(name) or 'not set'}"
             for name in dict.fromkeys([*was, *now])
             if was.get(name) != now.get(name)
         ]
@@ -113,21 +117,24 @@ class Checkpoints:
         return [EvalResult(*result) for result in entry["results"]]
 
     def resume(self) -> None:
-        """Take over the saved model, and any parameter that a callback had changed."""
         if self._saved is None:
             return
         forest, learner = text_format.from_text(self._saved.model), self._learner
+        learner.trainer.resume(forest)
+        self._saved, self._last_parameters = None, forest.parameters
+        if learner.config.verbosity > 0 and learner.team.rank == 0:
+            log.notice(f"Resuming after round {len(self.history)}, from {self._path}.")
+
+    def restore_parameters(self) -> None:
+        """Repeat the changes made by callbacks that were not replayed."""
+        now = self._learner.forest.parameters
         changed = {
             name: text
-            for name, text in forest.parameters.items()
-            if name != "num_iterations" and learner.forest.parameters.get(name, text) != text
+            for name, text in self._last_parameters.items()
+            if name != "num_iterations" and now.get(name, text) != text
         }
         if changed:
             self._booster.reset_parameter(changed)
-        learner.resume(forest)
-        self._saved = None
-        if learner.config.verbosity > 0 and learner.team.rank == 0:
-            log.notice(f"Resuming after round {len(self.history)}, from {self._path}.")
 
     def check_measures(self, results: list[EvalResult]) -> None:
         measures = [[result.dataset_name, result.metric_name] for result in results]
@@ -165,14 +172,16 @@ class Checkpoints:
     def _write_tree(self, tree: Tree, index: int) -> str:
         """Each tree is spelled out once, or saving would soon take longer than training."""
         if index not in self._written or self._written[index][0] is not tree:
-            self._written[index] = tree, text_format.write_tree(tree, index)
+            self._written[index] = tree, write_tree(tree, index)
         return self._written[index][1]
 
 
 def _settings(settings: dict[str, str], objective: Any) -> dict[str, str]:
     """A job may go on for more rounds than it was to. A function can be told only by its name."""
     if objective is not None:
-        settings["objective"] = f"the function {getattr(objective, '__name__', type(objective).__name__)}"
+        settings["objective"] = (
+            f"the function {getattr(objective, '__name__', type(objective).__name__)}"
+        )
     return {name: text for name, text in settings.items() if name != "num_iterations"}
 
 
@@ -182,4 +191,6 @@ def _with_defaults(settings: dict[str, str]) -> dict[str, str]:
 
 
 def _as_texts(values: dict[str, Any]) -> dict[str, str]:
-    return {name: as_text(np.asarray(v).item() if np.isscalar(v) else v) for name, v in values.items()}
+    return {
+        name: as_text(np.asarray(v).item() if np.isscalar(v) else v) for name, v in values.items()
+    }

@@ -51,6 +51,8 @@ def cv(
         job.params["metric"] = metrics
     values = {**parse_values(train_set.get_params()), **parse_values(job.params)}
     config = parse_params(values)
+    if config.checkpoint_dir:
+        raise ParameterError("cv does not save checkpoints. Leave out checkpoint_dir.")
     train_set._build(values, None, job.init)
     if folds is None:
         ranking = config.objective in RANKING_OBJECTIVES

@@ -8,9 +8,11 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from hornbeam.api.agreement import agree_on_fields, agree_on_parameters, agree_on_rows
 from hornbeam.api.construction import BINNING
 from hornbeam.api.dataset import Dataset
 from hornbeam.api.evaluation import Score, by_row, custom_gradients, custom_scores
+from hornbeam.boosting.growth.strategies import holders_of_rows
 from hornbeam.boosting.trainer import Trainer
 from hornbeam.boosting.training_set import TrainingSet
 from hornbeam.comm import Communicator
@@ -20,7 +22,7 @@ from hornbeam.model.output import transform
 from hornbeam.params import parse_params, parse_values
 from hornbeam.params.names import NO_METRIC
 
-_FIXED = (*BINNING, "num_class", "boosting", "metric", "linear_tree", "device_type")
+_FIXED = (*BINNING, "num_class", "boosting", "metric", "linear_tree", "device_type", "tree_learner")
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 
@@ -44,7 +46,9 @@ class Learner:
     ) -> None:
         self.values = {**parse_values(train.get_params()), **parse_values(params)}
         self.config = parse_params(self.values)
-        self.comm = comm
+        agree_on_parameters(self.config, init, comm)
+        self.team = comm
+        self.comm = comm = holders_of_rows(self.config.tree_learner, comm)
         self.lock = threading.RLock()
         self.datasets = [train]
         schema = train._build(self.values, comm, init).schema
@@ -65,9 +69,10 @@ class Learner:
     def start(self, init: Forest | None) -> None:
         """Make the trainer anew, from the datasets as they are now."""
         train, *others = self.datasets
-        trainer = Trainer(self.config, self._rows(train, init), self.comm, init)
+        trainer = Trainer(self.config, self._rows(train, init), self.team, init)
+        self._compare_copies(trainer, 0)
         for dataset in others:
-            trainer.add_validation(self._rows(dataset, init))
+            self._compare_copies(trainer, trainer.add_validation(self._rows(dataset, init)))
         train._text.store(trainer.forest)
         self.trainer = trainer
         self.versions = [dataset.version for dataset in self.datasets]
@@ -81,12 +86,20 @@ class Learner:
                 f"The {'training' if is_train else 'validation'} set has no label. "
                 "Pass one as Dataset(data, label=...)."
             )
-        return dataset._training_set(self.config.linear_tree or bool(forest and forest.trees))
+        rows = dataset._training_set(self.config.linear_tree or bool(forest and forest.trees))
+        agree_on_fields(rows.targets, "training set" if is_train else "validation set", self.comm)
+        return rows
+
+    def _compare_copies(self, trainer: Trainer, which: int) -> None:
+        if self.comm is not self.team:
+            what = "validation set" if which else "training set"
+            agree_on_rows(trainer.fingerprint(which), what, self.team)
 
     @_one_at_a_time
     def add_validation(self, dataset: Dataset) -> None:
         dataset._build_like(self.datasets[0], self.values, self.comm)
-        self.trainer.add_validation(self._rows(dataset, self.forest))
+        which = self.trainer.add_validation(self._rows(dataset, self.forest))
+        self._compare_copies(self.trainer, which)
         self.datasets.append(dataset)
         self.versions.append(dataset.version)
         dataset._free(self.config.linear_tree)
@@ -124,6 +137,7 @@ class Learner:
         for name in _FIXED:
             if getattr(config, name) != getattr(self.config, name):
                 raise ParameterError(f"Cannot change {name} during training.")
+        agree_on_parameters(config, None, self.team)
         self.trainer.reconfigure(config)
         self.values, self.config = values, config
 

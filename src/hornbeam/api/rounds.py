@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from hornbeam.api.booster import Booster
-from hornbeam.api.callbacks import Callback, CallbackEnv, EarlyStopException
+from hornbeam.api.callbacks import Callback, CallbackEnv, EarlyStopException, scheduled_values
+from hornbeam.api.checkpoints import Checkpoints
 from hornbeam.api.errors import ArgumentTypeError, require_type
 from hornbeam.api.evaluation import EvalResult, functions_in
 from hornbeam.api.sources import is_path
@@ -83,7 +84,10 @@ def _forest_of(init_model: Any) -> Forest | None:
 
 
 def run_rounds(
-    job: Job, model: Any, evaluate: Callable[[], list[EvalResult]]
+    job: Job,
+    model: Any,
+    evaluate: Callable[[], list[EvalResult]],
+    checkpoints: Checkpoints | None = None,
 ) -> tuple[int, list[EvalResult]]:
     """Train `model`. Return its best round, counted from 1 (0 if none is), and those results."""
     # Callbacks with no `order` of their own come first, in the order given.
@@ -91,14 +95,31 @@ def run_rounds(
     before = [each for each in ordered if getattr(each, "before_iteration", False)]
     after = [each for each in ordered if not getattr(each, "before_iteration", False)]
     rounds, results = job.rounds, []
+    saved = len(checkpoints.history) if checkpoints else 0
+
+    def call(callbacks: list[Callback], number: int, results: list[EvalResult] | None) -> None:
+        for callback in callbacks:
+            if number - rounds.start >= saved or getattr(callback, "replay", False):
+                callback(CallbackEnv(model, job.params, number, rounds.start, rounds.stop, results))
+
     try:
-        for number in rounds:
-            for callback in before:
-                callback(CallbackEnv(model, job.params, number, rounds.start, rounds.stop, None))
+        if checkpoints:
+            checkpoints.resume()
+            for step, number in enumerate(rounds[:saved]):
+                call(before, number, None)
+                results = checkpoints.replayed(step, scheduled_values(before, job.params))
+                call(after, number, results)
+            checkpoints.restore_parameters()
+        for number in rounds[saved:]:
+            call(before, number, None)
+            scheduled = scheduled_values(before, job.params) if checkpoints else {}
             model.update(fobj=job.objective)
             results = evaluate()
-            for callback in after:
-                callback(CallbackEnv(model, job.params, number, rounds.start, rounds.stop, results))
+            if checkpoints:
+                checkpoints.check_measures(results)
+            call(after, number, results)
+            if checkpoints:
+                checkpoints.note_round(results, scheduled)
     except EarlyStopException as stop:
         return stop.best_iteration + 1, [EvalResult(*each) for each in stop.best_score or ()]
     return 0, results

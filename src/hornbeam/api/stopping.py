@@ -45,6 +45,7 @@ class _EarlyStopping:
     min_delta: float | list[float]
     order: int = 30
     before_iteration: bool = False
+    replay: bool = True
     watches: list[_Watch] | None = field(default=None, repr=False)
 
     @property

@@ -3,12 +3,14 @@
 from collections import OrderedDict, defaultdict
 from typing import Any
 
+from hornbeam.api.agreement import agree_on, failing_together
 from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks import Callback
+from hornbeam.api.checkpoints import Checkpoints
 from hornbeam.api.dataset import Dataset
 from hornbeam.api.errors import require_type
 from hornbeam.api.evaluation import EvalResult
-from hornbeam.api.rounds import plan_job, run_rounds
+from hornbeam.api.rounds import Job, plan_job, run_rounds
 from hornbeam.comm import Communicator
 
 
@@ -33,32 +35,53 @@ def train(
     Unless `keep_training_booster` is set, the result holds no data and no rounds after the best.
 
     With `comm`, every rank calls `train` with its own rows and gets the same model: the one that a
-    single process would get from all the rows, in rank order.
+    single process would get from all the rows, in rank order. An error on one rank ends the job.
+
+    With `params["checkpoint_dir"]`, the same call goes on from where an earlier one was stopped.
     """
-    require_type(train_set, Dataset, "train_set")
-    job = plan_job(params, num_boost_round, init_model, callbacks)
-    datasets = [valid_sets] if isinstance(valid_sets, Dataset) else list(valid_sets or ())
-    names = [valid_names] if isinstance(valid_names, str) else list(valid_names or ())
+    with failing_together(comm):
+        require_type(train_set, Dataset, "train_set")
+        job = plan_job(params, num_boost_round, init_model, callbacks)
+        datasets = [valid_sets] if isinstance(valid_sets, Dataset) else list(valid_sets or ())
+        names = [valid_names] if isinstance(valid_names, str) else list(valid_names or ())
+        booster = _start(job, train_set, datasets, names, comm)
+        _run(job, booster, feval, train_set in datasets)
+    if not keep_training_booster:
+        forest = booster.free_dataset()._forest
+        forest.trees = forest.trees_of(0, booster.best_iteration)
+    return booster
+
+
+def _start(
+    job: Job,
+    train_set: Dataset,
+    datasets: list[Dataset],
+    names: list[str],
+    comm: Communicator | None,
+) -> Booster:
     for position, dataset in enumerate(datasets):
         require_type(dataset, Dataset, f"Item {position} of valid_sets")
-
+    if comm is not None:
+        kinds = ["the training set" if each is train_set else "a set" for each in datasets]
+        agree_on({"valid_sets": f"[{', '.join(kinds)}]"}, comm)
     booster = Booster.__new__(Booster)._start(job.params, train_set, comm, job.init)
     for position, dataset in enumerate(datasets):
         if dataset is not train_set:
             booster.add_valid(dataset, (names[position:] or [f"valid_{position}"])[0])
         elif position < len(names):
             booster.set_train_data_name(names[position])
-    measures_training = train_set in datasets
+    return booster
 
+
+def _run(job: Job, booster: Booster, feval: Any, measures_training: bool) -> None:
     def evaluate() -> list[EvalResult]:
         return (booster.eval_train(feval) if measures_training else []) + booster.eval_valid(feval)
 
+    checkpoints = None
+    if booster._training("train").config.checkpoint_dir:
+        checkpoints = Checkpoints(booster, job.init, job.objective, len(job.rounds))
     booster.best_iteration = 0
-    booster.best_iteration, results = run_rounds(job, booster, evaluate)
+    booster.best_iteration, results = run_rounds(job, booster, evaluate, checkpoints)
     booster.best_score = defaultdict(OrderedDict)
     for dataset_name, metric, value, *_ in results:
         booster.best_score[dataset_name][metric] = value
-    if not keep_training_booster:
-        forest = booster.free_dataset()._forest
-        forest.trees = forest.trees_of(0, booster.best_iteration)
-    return booster

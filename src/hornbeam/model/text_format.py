@@ -6,6 +6,7 @@
 import json
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from hornbeam.model.forest import Forest
 from hornbeam.model.inspection import importance_of
 from hornbeam.model.pandas_categories import pandas_categorical
 from hornbeam.model.text_reader import FORMAT_VERSION, from_text
+from hornbeam.model.tree import Tree
 from hornbeam.model.tree_text import write_tree
 from hornbeam.runtime.files import atomic_write
 
@@ -60,9 +62,10 @@ def to_text(
     start_round: int = 0,
     num_rounds: int | None = None,
     importance_type: str = "split",
+    write: Callable[[Tree, int], str] = write_tree,
 ) -> str:
     trees = forest.trees_of(start_round, num_rounds)
-    blocks = [write_tree(tree, index) for index, tree in enumerate(trees)]
+    blocks = [write(tree, index) for index, tree in enumerate(trees)]
     names = _plain_names(forest.schema.names)
     header = [
         "tree",

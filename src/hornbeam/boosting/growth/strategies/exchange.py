@@ -1,0 +1,95 @@
+"""Summing histograms over the ranks, so that each gets the totals of its own features."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.backends.protocol import FIXED_POINT_BITS, Backend
+from hornbeam.boosting.growth.strategies import wire
+from hornbeam.boosting.growth.strategies.base import divide_features
+from hornbeam.comm import SUM, Communicator, Request
+from hornbeam.params import Config
+from hornbeam.runtime.kernel import CHECKED, Array
+
+
+class Division(NamedTuple):
+    """Which features travel, and to whom."""
+
+    features: Array  # FEATURE
+    chosen: Array  # bool (nodes, features), or one row for all nodes
+    bounds: Array  # see `divide_features`
+    own: range  # this rank's features
+    own_bins: slice
+    most_bins: int  # that any one node sends
+
+
+def divide(features: Array, chosen: Array, comm: Communicator) -> Division:
+    bins = chosen * features["num_bins"]
+    bounds = divide_features(bins.sum(axis=0), comm.size)
+    own = range(*bounds[comm.rank :][:2].tolist())
+    first = int(features["offset"][own.start]) if own else 0
+    own_bins = slice(first, first + int(features["num_bins"][own.start : own.stop].sum()))
+    return Division(features, chosen, bounds, own, own_bins, int(bins.sum(axis=1).max()))
+
+
+class Held(NamedTuple):
+    """Node `nodes[n]` has its histogram in `histograms[places[n]]`, on the host."""
+
+    histograms: Array
+    places: Array
+    nodes: Array
+
+
+class Exchange:
+    def __init__(self, config: Config, backend: Backend, comm: Communicator) -> None:
+        self._backend, self._comm = backend, comm
+        # A backend whose histograms are in the host's memory lets them be used in place.
+        self._pool: Array | None = getattr(backend, "histogram_pool", None)
+        quantized = config.use_quantized_grad
+        self._limit = config.num_grad_quant_bins + 1 if quantized else 1 << FIXED_POINT_BITS
+        # One may still be travelling while the other is filled.
+        self._wires = [np.empty(0, np.int64), np.empty(0, np.int64)]
+        self._lengths = np.empty(comm.size, np.int64)
+
+    def hold(self, nodes: Array) -> Held:
+        slots = np.ascontiguousarray(nodes["slot"])
+        if self._pool is not None:
+            return Held(self._pool, slots, nodes)
+        places = np.arange(len(slots), dtype=slots.dtype)
+        return Held(self._backend.read_histograms(slots), places, nodes)
+
+    def total(self, held: Held, division: Division) -> Array:
+        """This rank's block of the sums."""
+        return self._comm.reduce_scatter(self._pack(held, division), SUM, self._lengths.tolist())
+
+    def start_total(self, held: Held, division: Division) -> Request[Array]:
+        """At most two may be in flight."""
+        words = self._pack(held, division)
+        return self._comm.ireduce_scatter(words, SUM, self._lengths.tolist(), copy=False)
+
+    def _pack(self, held: Held, division: Division) -> Array:
+        wires = self._wires
+        wires.reverse()
+        if len(wires[0]) < (room := 3 * len(held.nodes) * division.most_bins):
+            wires[0] = np.empty(room, np.int64)
+        wire.pack(*held, *division[:3], self._limit, wires[0], self._lengths)
+        return wires[0][: self._lengths.sum()]
+
+    def take(self, held: Held, division: Division, block: Array) -> None:
+        """Give the backend the totals in `block`."""
+        own = division.own
+        wire.unpack(*held, *division[:2], own.start, own.stop, self._limit, block)
+        if CHECKED:
+            counts = held.histograms[held.places, 2, division.own_bins]
+            sizes = division.features["num_bins"][own.start : own.stop]
+            sent = np.repeat(division.chosen[:, own.start : own.stop], sizes, axis=1)
+            fits = (counts >= 0) & (counts <= held.nodes["count"][:, None])
+            assert (fits | ~sent).all(), "a bin has more rows than its node"
+        if self._pool is None:
+            self.write(held, division, held.histograms[:, :, division.own_bins])
+
+    def write(self, held: Held, division: Division, own_part: Array) -> None:
+        """Replace this rank's features in the backend's histograms."""
+        if own_part.size:
+            slots, first_bin = np.ascontiguousarray(held.nodes["slot"]), division.own_bins.start
+            self._backend.write_histograms(slots, first_bin, np.ascontiguousarray(own_part))

@@ -6,7 +6,7 @@ import pytest
 
 import hornbeam as hb
 from tests.boosting.modes import DIRECTIONS, MODES
-from tests.tables import CATEGORICAL, fit, mixed_table, trees_text
+from tests.tables import CATEGORICAL, fit, label_for, mixed_table, trees_text
 
 X, Y = mixed_table(6000)
 X_TEST, Y_TEST = mixed_table(6000, seed=1)
@@ -90,12 +90,29 @@ def test_monotone_constraints_hold_on_every_input(method, objective):
 @pytest.mark.parametrize("mode", ["plain", "forest", "linear"])
 def test_refitting_on_the_training_rows_changes_little(mode):
     params = MODES[mode] | {"bagging_fraction": 0.999, "cat_l2": 0}
+    params["boost_from_average"] = mode == "forest"
     booster = fit(params, X, Y, 6)
     again = booster.refit(X, Y, decay_rate=0)
     assert np.abs(again.predict(X) - booster.predict(X)).mean() < 0.005
 
 
-@pytest.mark.parametrize("mode", ["plain", "dart", "forest", "linear"])
+@pytest.mark.parametrize("objective", ["regression", "binary", "multiclass"])
+@pytest.mark.parametrize("mode", ["plain", "dart"])
+def test_refitting_agrees_with_lightgbm(objective, mode):
+    ours = fit({"objective": objective, **MODES[mode]}, X, label_for(objective, Y), 6)
+    theirs = lightgbm.Booster(model_str=ours.model_to_string())
+    few = X_TEST[:150], label_for(objective, Y_TEST[:150])
+    refitted = [booster.refit(*few, decay_rate=0.3).predict(X) for booster in (ours, theirs)]
+    np.testing.assert_allclose(*refitted, atol=1e-5)
+
+
+def test_refitting_large_counts_does_not_overflow():
+    counts = np.round(1000 * np.exp(Y / 10))
+    booster = fit({"objective": "poisson"}, X, counts, 10)
+    assert booster.refit(X, counts).predict(X).mean() == pytest.approx(counts.mean(), rel=0.05)
+
+
+@pytest.mark.parametrize("mode", ["plain", "forest", "linear"])
 def test_refitting_moves_towards_the_new_labels(mode):
     booster = fit(MODES[mode], X, Y, 10)
     before = booster.predict(X)

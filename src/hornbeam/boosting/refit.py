@@ -8,6 +8,7 @@ from hornbeam.boosting.leaves import newton_steps
 from hornbeam.boosting.linear import fit_linear_leaves
 from hornbeam.boosting.monotone import enforce_monotone
 from hornbeam.boosting.objectives import make_objective
+from hornbeam.boosting.objectives.regression import LogRegression
 from hornbeam.boosting.scores import leaves_of
 from hornbeam.columns.source import FeatureSource
 from hornbeam.comm import Communicator
@@ -29,9 +30,11 @@ def refit(
         raise ParameterError(f"Objective {config.objective} does not fit this model.")
     outputs, result = forest.trees_per_round, forest.copy()
     result.extras.pop("dart", None)
-    # The first round's trees hold the starting score, and in a random forest all trees do.
+    # As in LightGBM, the first trees take a full step from zero. That would overflow a logarithmic
+    # score, and a random forest's trees each hold the starting score, so those two begin from it.
     start = np.zeros(outputs)
-    if config.boost_from_average and targets.init_score is None:
+    needs_start = forest.average_output or isinstance(objective, LogRegression)
+    if needs_start and config.boost_from_average and targets.init_score is None:
         start = objective.start_scores()
     scores = (
         np.zeros((outputs, targets.num_rows))
@@ -53,7 +56,7 @@ def refit(
                 steps = objective.renew_leaves(leaves, old.num_leaves, fitted[output], threads)
             else:
                 steps = newton_steps(gradients, leaves, old.num_leaves, config, comm, threads)
-            new = replace(old, leaf_value=steps, linear=None)
+            new = replace(old, leaf_value=np.nan_to_num(steps), linear=None)
             if old.linear is not None:
                 terms = [
                     own.tolist() for own in np.split(old.linear.features, old.linear.offsets[1:-1])
@@ -75,21 +78,16 @@ def refit(
 
 
 def _blend(old: Tree, new: Tree, decay: float) -> Tree:
-    """A leaf that no new row reached, whose new value is NaN, stays as it was."""
-    share = np.where(np.isnan(new.leaf_value), 0.0, 1 - decay)
-    blended = replace(
-        old, leaf_value=(1 - share) * old.leaf_value + share * np.nan_to_num(new.leaf_value)
-    )
+    blended = replace(old, leaf_value=decay * old.leaf_value + (1 - decay) * new.leaf_value)
     if old.linear is None or new.linear is None:
         return blended
     before, after = old.linear, new.linear
-    coefficients = before.coefficients * np.repeat(1 - share, np.diff(before.offsets))
+    coefficients = decay * before.coefficients
     for leaf in range(old.num_leaves):
         own = before.features[before.offsets[leaf] : before.offsets[leaf + 1]].tolist()
         for term in range(after.offsets[leaf], after.offsets[leaf + 1]):
             place = before.offsets[leaf] + own.index(after.features[term])
-            coefficients[place] += share[leaf] * after.coefficients[term]
-    constant = (1 - share) * before.constant + share * np.nan_to_num(after.constant)
-    return replace(
-        blended, linear=LinearLeaves(constant, before.offsets, before.features, coefficients)
-    )
+            coefficients[place] += (1 - decay) * after.coefficients[term]
+    constant = decay * before.constant + (1 - decay) * after.constant
+    linear = LinearLeaves(constant, before.offsets, before.features, coefficients)
+    return replace(blended, linear=linear)

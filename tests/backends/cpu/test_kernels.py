@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import hornbeam as hb
 from hornbeam.backends.cpu.bundles import bundle_features
-from hornbeam.backends.cpu.crew import Crew
+from hornbeam.backends.cpu.crew import Crew, post, take
+from hornbeam.runtime.kernel import kernel
 from tests.boosting.reference import ReferenceTree
-from tests.tables import binned
+from tests.tables import binned, fit, mixed_table, trees_text
 
 
 def test_one_hot_columns_share_a_byte_and_nothing_is_lost():
@@ -48,7 +50,7 @@ def test_several_blocks_of_columns_give_the_reference_tree():
 def test_a_helpers_failure_reaches_the_caller():
     crew = Crew(2)
 
-    def work(thread, _):
+    def work(thread, *_):
         if thread:
             raise IndexError("from the helper")
         while not crew.board.any():
@@ -56,3 +58,33 @@ def test_a_helpers_failure_reaches_the_caller():
 
     with pytest.raises(IndexError, match="from the helper"):
         crew.run(work, 1)
+
+
+def test_a_helper_of_an_earlier_shift_takes_no_task():
+    @kernel
+    def post_and_take(board, shift):
+        post(board, 3)
+        return take(board, 1, shift)
+
+    for shift, expected in ((0, -1), (1, 0)):
+        crew = Crew(2)
+        crew.dismiss()
+        assert post_and_take(crew.board, shift) == expected
+
+
+@pytest.mark.parametrize("levels", [4, 30])
+def test_narrow_cells_give_the_trees_of_wide_ones(levels, monkeypatch):
+    x, signal = mixed_table(150_000)
+    params = {"use_quantized_grad": True, "num_grad_quant_bins": levels, "max_bin": 300}
+    narrow = trees_text(fit(params | {"num_threads": 1}, x, signal))
+    monkeypatch.setattr("hornbeam.backends.cpu.backend.NARROW_LIMIT", 0)
+    assert trees_text(fit(params, x, signal)) == narrow
+
+
+def test_sparse_features_with_more_bins_than_16_bits_can_number():
+    random = np.random.default_rng(2)
+    x = scipy.sparse.random_array((3000, 400), density=0.1, rng=random, format="csr")
+    y, params = x @ random.normal(size=400), {"min_data_in_bin": 1, "num_leaves": 6}
+    assert binned(x, min_data_in_bin=1).bins.total > 2**16
+    sparse, dense = (hb.train(params, hb.Dataset(table, y), 2) for table in (x, x.toarray()))
+    assert trees_text(sparse) == trees_text(dense)

@@ -8,7 +8,7 @@ from hornbeam.backends.cpu import gradients, scores
 from hornbeam.backends.cpu.batch import NodeRows, Sums, work
 from hornbeam.backends.cpu.blocks import list_used_columns, pack_rows
 from hornbeam.backends.cpu.crew import Crew
-from hornbeam.backends.cpu.histogram import SPARE_CELLS
+from hornbeam.backends.cpu.histogram import NARROW_LIMIT, SPARE_CELLS
 from hornbeam.backends.cpu.partition import Columns, allocate_marks, by_column
 from hornbeam.backends.cpu.search import SearchScratch
 from hornbeam.backends.cpu.tasks import allocate_plan, plan_tasks
@@ -42,7 +42,8 @@ class CpuBackend:
         self.add_rows(data)
         self._grad, self._hess = np.zeros((2, setup.outputs, count))
 
-        self._packed, cells = pack_rows(rows, bins, threads)
+        self._packed = pack_rows(rows, bins, threads)
+        cells = int(self._packed.blocks["cells"].max())
         self.histogram_slots = max(
             4, min(setup.max_histograms, _HISTOGRAM_BYTES // (24 * bins.total))
         )
@@ -59,6 +60,7 @@ class CpuBackend:
             np.zeros((self.histogram_slots, 3, bins.total), np.int64),
             np.zeros(setup.max_nodes, np.int64),
         )
+        self._narrow_cells = np.zeros((threads, cells + SPARE_CELLS), np.int64)
         self._scratch = SearchScratch.allocate(threads, int(bins.counts.max()))
         jobs = np.zeros(self.max_jobs, JOB)
         self._plan = allocate_plan(jobs, len(self._packed.blocks), bins.num_features, threads)
@@ -178,7 +180,9 @@ class CpuBackend:
         list_used_columns(self._packed, tables.features)
         self._tables = tables
         state = self._plan, tables, self._rows, self._columns[0], self._packed, self._sums
-        self._work = partial(work, self._crew.board, *state, self._scratch)
+        narrow = self._narrow_cells if rounding.limit <= NARROW_LIMIT else None
+        self._crew.dismiss()
+        self._work = partial(work, self._crew.board, *state, self._scratch, narrow)
         return totals
 
     def run(self, jobs: Array, stages: Stage, costs: Array | None, features: range) -> None:

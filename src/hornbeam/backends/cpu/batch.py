@@ -75,6 +75,7 @@ def _sum(
     rows: NodeRows,
     packed: Blocks,
     sums: Sums,
+    narrow: Array | None,
     thread: int,
 ) -> None:
     job, block, cells = plan.jobs[task.job], packed.blocks[task.block], sums.cells[thread]
@@ -83,10 +84,12 @@ def _sum(
     histogram = sums.histograms[tables.nodes[node].slot]
     for start in range(0, max(len(own), 1), MAX_PACKED_ROWS):
         some, total = own[start : start + MAX_PACKED_ROWS], (0, 0)
-        if block.stride:
-            sum_dense(some, sums.gradients, packed, block, cells)
-        else:
+        if block.stride == 0:
             total = sum_sparse(some, sums.gradients, packed, cells)
+        elif narrow is None:
+            sum_dense(some, sums.gradients, packed, block, cells, None)
+        else:
+            sum_dense(some, sums.gradients, packed, block, cells, narrow[thread])
         lock(plan.locks[task.job], task.block)
         first = not plan.begun[task.job, task.block, task.side]
         plan.begun[task.job, task.block, task.side] = True
@@ -134,14 +137,16 @@ def work(
     packed: Blocks,
     sums: Sums,
     scratch: SearchScratch,
+    narrow: Array | None,
     thread: int,
+    shift: int,
     count: int,
 ) -> None:
     """Post `count` tasks, if any, and carry out tasks for as long as this thread is wanted."""
     if count:
         crew.post(board, count)
     while True:
-        number = crew.take(board, thread)
+        number = crew.take(board, thread, shift)
         if number < 0:
             return
         task = plan.tasks[number]
@@ -166,7 +171,7 @@ def work(
             if task.kind == SUM:
                 if not crew.wait_for_zero(counters, MOVING, board):
                     return
-                _sum(task, plan, tables, rows, packed, sums, thread)
+                _sum(task, plan, tables, rows, packed, sums, narrow, thread)
             # Whoever sums a block's last piece goes on to search it.
             if task.kind != SUM or atomic_add(counters, SUMMING + task.block, -1) == 1:
                 _finish(task, plan, tables, packed, sums, scratch, thread)

@@ -19,8 +19,8 @@ from hornbeam.runtime.pool import run_ranges
 
 # Cells for each byte column. At exactly 256 all columns' first bins would share one cache set.
 COLUMN_CELLS = 260
-_BLOCK_CELLS = 64 * COLUMN_CELLS
-_BLOCK_COLUMNS = 64
+_BLOCK_COLUMNS = 32
+_BLOCK_CELLS = 1 << 14
 
 BLOCK = record(
     start="i8",  # in `Blocks.data`
@@ -30,7 +30,7 @@ BLOCK = record(
     first_column="i8",
     first_member="i8",
     stop_member="i8",
-    cost="i8",  # additions for an average row
+    cells="i8",  # in its histogram
     used_columns="i8",  # how many byte columns this tree needs: see `Blocks.used`
 )
 MEMBER = record(
@@ -53,6 +53,7 @@ class Blocks(NamedTuple):
     data_wide: Array  # the same memory as uint16
     row_starts: Array
     entries: Array
+    short_entries: Array  # the same as uint16 if they fit, which halves the reading; else empty
 
 
 @kernel
@@ -64,65 +65,49 @@ def _interleave(column: Array, out: Array, start: int, stride: int) -> None:
 
 
 def _group(sizes: list[int]) -> list[range]:
-    """Cut columns of these sizes in cells into as few and as even blocks as the limits allow."""
-    weights = np.maximum(sizes, _BLOCK_CELLS // _BLOCK_COLUMNS)
-    before = np.cumsum(weights) - weights
-    count = -(-int(weights.sum()) // _BLOCK_CELLS)
-    cuts = np.flatnonzero(np.diff(before * count // max(weights.sum(), 1))) + 1
-    bounds = [0, *cuts.tolist(), len(sizes)]
-    return [range(a, b) for a, b in pairwise(bounds) if b > a]
+    """Cut columns of these sizes in cells into blocks. A full block's row is half a cache line."""
+    bounds, held = [0], 0
+    for index, size in enumerate(sizes):
+        # The last few columns are not worth a block, for which every row is fetched again.
+        full = index - bounds[-1] >= _BLOCK_COLUMNS and len(sizes) - index > _BLOCK_COLUMNS // 2
+        if full or held >= _BLOCK_CELLS:
+            bounds.append(index)
+            held = 0
+        held += size
+    return [range(a, b) for a, b in pairwise([*bounds, len(sizes)]) if b > a]
 
 
-def pack_rows(rows: BinnedRows, bins: Bins, threads: int) -> tuple[Blocks, int]:
-    """The blocks, and the most cells that the histogram of any of them has."""
-    narrow, wide, sparse = (np.flatnonzero(rows.storage == k) for k in (NARROW, WIDE, SPARSE))
-    columns = bundle_features(narrow.tolist(), rows.narrow, bins.counts, threads)
+def pack_rows(rows: BinnedRows, bins: Bins, threads: int) -> Blocks:
+    narrow, wide, sparse = (
+        np.flatnonzero(rows.storage == kind).tolist() for kind in (NARROW, WIDE, SPARSE)
+    )
+    columns = bundle_features(narrow, rows.narrow, bins.counts, threads)
     sizes = [COLUMN_CELLS] * len(columns) + bins.counts[wide].tolist()
-    columns += [
-        Bundle([f], column, np.empty((1, 0)))
-        for f, column in zip(wide.tolist(), rows.wide, strict=True)
-    ]
+    columns += [Bundle([f], own, np.empty((1, 0))) for f, own in zip(wide, rows.wide, strict=True)]
 
     members: list[tuple[int, ...]] = []
-    blocks, cells, decode = [], [], bytearray()
-    size = most_cells = 0
+    blocks, cells, decode, size = [], [], bytearray(), 0
     for group in _group(sizes):
         first_member, cell = len(members), 0
         for index in group:
             bundle = columns[index]
             codes = bundle.bins.shape[1] if len(bundle.features) > 1 else 0
             for feature, meanings in zip(bundle.features, bundle.bins, strict=True):
-                members.append(
-                    (feature, cell, index, codes, len(decode), feature == bundle.features[-1])
-                )
+                last = feature == bundle.features[-1]
+                members.append((feature, cell, index, codes, len(decode), last))
                 decode += meanings[:codes].tobytes()
             cells.append(cell)
             cell += sizes[index]
         num_wide = sum(columns[index].codes.itemsize == 2 for index in group)
         num_narrow = len(group) - num_wide
         stride = num_narrow + (num_narrow % 2 + 2 * num_wide if num_wide else 0)
-        blocks.append(
-            (
-                size,
-                stride,
-                num_narrow,
-                num_wide,
-                group.start,
-                first_member,
-                len(members),
-                len(group),
-                0,
-            )
-        )
+        layout = size, stride, num_narrow, num_wide, group.start
+        blocks.append((*layout, first_member, len(members), cell, 0))
         size += -(-stride * rows.num_rows // 64) * 64
-        most_cells = max(most_cells, cell)
-    if len(sparse):
-        cost = len(rows.entries) // max(rows.num_rows, 1) + 1
-        blocks.append((0, 0, 0, 0, len(cells), len(members), len(members) + len(sparse), cost, 0))
-        members += [
-            (feature, bins.offsets[feature], len(cells), 0, 0, 1) for feature in sparse.tolist()
-        ]
-        most_cells = max(most_cells, bins.total)
+    if sparse:
+        layout = 0, 0, 0, 0, len(cells)
+        blocks.append((*layout, len(members), len(members) + len(sparse), bins.total, 0))
+        members += [(feature, bins.offsets[feature], len(cells), 0, 0, 1) for feature in sparse]
 
     memory = np.empty(size + 64, np.uint8)
     data = memory[-memory.ctypes.data % 64 :][:size]
@@ -136,9 +121,10 @@ def pack_rows(rows: BinnedRows, bins: Bins, threads: int) -> tuple[Blocks, int]:
         data.view(np.uint16),
         rows.row_starts,
         rows.entries,
+        rows.entries[: None if bins.total <= 2**16 else 0].astype(np.uint16),
     )
     _fill(packed, [bundle.codes for bundle in columns], rows.num_rows, threads)
-    return packed, most_cells
+    return packed
 
 
 def _fill(packed: Blocks, columns: list[Array], num_rows: int, threads: int) -> None:

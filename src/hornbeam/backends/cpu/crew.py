@@ -15,9 +15,15 @@ from hornbeam.runtime.intrinsics import atomic_add, atomic_load, atomic_replace,
 from hornbeam.runtime.kernel import Array, inline
 
 # Places on the board; the busy ones have cache lines to themselves.
-_UNTAKEN, _POSTED, _DISMISSED, _FAILED, _UNFINISHED = 0, 1, 2, 3, 16
+_TICKET, _POSTED, _FAILED, _UNFINISHED = 0, 1, 2, 16
+# The ticket holds the number of untaken tasks in its low bits and the shift above them. A helper
+# works one shift only, because it holds the arrays that it was started with.
+_SHIFT_BITS = 32
 _SPINS_PER_YIELD = 256
 _IDLE_SPINS = 4096 * _SPINS_PER_YIELD
+
+# Takes the thread's number, the shift, and how many tasks to post.
+Work = Callable[[int, int, int], None]
 
 
 @inline
@@ -41,21 +47,22 @@ def wait_for_zero(counters: Array, index: int, board: Array) -> bool:
 @inline
 def post(board: Array, count: int) -> None:
     board[_POSTED] = board[_UNFINISHED] = count
-    atomic_add(board, _UNTAKEN, count)
+    atomic_add(board, _TICKET, count)
 
 
 @inline
-def take(board: Array, thread: int) -> int:
+def take(board: Array, thread: int, shift: int) -> int:
     """The number of the next task, or -1 when this thread should leave. Thread 0 is the caller."""
     for spins in range(1, _IDLE_SPINS):
-        untaken = atomic_load(board, _UNTAKEN)
+        ticket = atomic_load(board, _TICKET)
+        untaken = ticket - (shift << _SHIFT_BITS)
+        if ticket >> _SHIFT_BITS != shift:
+            break
         if untaken > 0:
-            if atomic_replace(board, _UNTAKEN, untaken, untaken - 1):
+            if atomic_replace(board, _TICKET, ticket, ticket - 1):
                 return board[_POSTED] - untaken  # type: ignore[no-any-return]
         elif thread == 0:
             wait_for_zero(board, _UNFINISHED, board)
-            break
-        elif atomic_load(board, _DISMISSED):
             break
         else:
             _pause(spins)
@@ -70,30 +77,30 @@ def finish(board: Array) -> None:
 class Crew:
     def __init__(self, threads: int) -> None:
         self.board = np.zeros(32, np.int64)
-        self._threads = threads
+        self._threads, self._shift = threads, 0
         self._absent = list(range(1, threads))
         self._error: BaseException | None = None
 
-    def run(self, work: Callable[[int, int], None], count: int) -> None:
-        """Call `work(0, count)`, which posts the tasks, with helpers in `work(thread, 0)`."""
-        self.board[_DISMISSED] = 0
+    def run(self, work: Work, count: int) -> None:
+        """Post `count` tasks and see them done. `work` is the same until the next `dismiss`."""
         if self._absent:
             pool.reserve(self._threads - 1)
             for _ in range(len(self._absent)):
-                pool.offer(partial(self._help, work, self._absent.pop()))
+                pool.offer(partial(self._help, work, self._absent.pop(), self._shift))
         try:
-            work(0, count)
+            work(0, self._shift, count)
         except Exception as error:
             self._fail(error)
         if self._error is not None:
             raise self._error
 
     def dismiss(self) -> None:
-        self.board[_DISMISSED] = 1
+        self._shift = (self._shift + 1) % 2**30
+        self.board[_TICKET] = self._shift << _SHIFT_BITS
 
-    def _help(self, work: Callable[[int, int], None], thread: int) -> None:
+    def _help(self, work: Work, thread: int, shift: int) -> None:
         try:
-            work(thread, 0)
+            work(thread, shift, 0)
         except Exception as error:
             self._fail(error)
         self._absent.append(thread)

@@ -2,7 +2,8 @@
 
 A thread first sums into its own cells, two int64 each: the gradient, and the hessian with the row
 count in its low bits, so that one vector addition serves all three. `unpack` then moves the cells
-into the node's cumulative histogram and leaves them zero.
+into the node's cumulative histogram and leaves them zero. Quantized gradients are so small that all
+three fit one int64, which halves the memory that the additions touch.
 """
 
 import numpy as np
@@ -16,8 +17,11 @@ _COUNT_BITS = 17
 MAX_PACKED_ROWS = 2**_COUNT_BITS - 1
 # Cells at the end of a thread's own, in which a bundled feature's bins are collected.
 SPARE_CELLS = 256
-_ROWS_AHEAD = 16
-_COLUMN = np.uint64(2 * COLUMN_CELLS)
+_ROWS_AHEAD = 32
+_COLUMN = np.uint64(COLUMN_CELLS)
+# In a narrow cell the hessian and count take this many bits, and the gradient the rest.
+_NARROW_BITS = 40
+NARROW_LIMIT = 2 ** (_NARROW_BITS - 2 * _COUNT_BITS - 1) - 1
 
 
 @inline
@@ -27,57 +31,90 @@ def _addend(gradients: Array, row: Scalar) -> tuple[int, int]:
 
 
 @inline
-def _add_byte(cells: Array, data: Array, at: Scalar, column: Scalar, grad: int, hess: int) -> None:
-    column = np.uint64(column)
-    add_pair(cells, column * _COLUMN + np.uint64(2) * data[at + column], grad, hess)
+def _add(cells: Array, narrow: Array | None, cell: Scalar, grad: int, hess: int) -> None:
+    if narrow is None:
+        add_pair(cells, np.uint64(2) * cell, grad, hess)
+    else:
+        narrow[cell] += (grad << _NARROW_BITS) + hess
+
+
+@inline
+def _cell(data: Array, at: Scalar, column: Scalar) -> Scalar:
+    return np.uint64(column) * _COLUMN + data[at + np.uint64(column)]
+
+
+@inline
+def _widen(narrow: Array, cells: Array, count: int) -> None:
+    for i in range(count):
+        hess = narrow[i] << (64 - _NARROW_BITS) >> (64 - _NARROW_BITS)
+        cells[2 * i], cells[2 * i + 1], narrow[i] = (narrow[i] - hess) >> _NARROW_BITS, hess, 0
 
 
 @subkernel
-def sum_dense(rows: Array, gradients: Array, packed: Blocks, block: Record, cells: Array) -> None:
-    start, stride, narrow = np.uint64(block.start), np.uint64(block.stride), block.narrow
+def sum_dense(
+    rows: Array, gradients: Array, packed: Blocks, block: Record, cells: Array, narrow: Array | None
+) -> None:
+    start, stride, num_bytes = np.uint64(block.start), np.uint64(block.stride), block.narrow
     data, data_wide = packed.data, packed.data_wide
-    used = packed.used[block.first_column :][: block.used_columns]
-    wide_cells = packed.cells[block.first_column + narrow :][: block.wide]
-    first_wide = stride - np.uint64(2 * block.wide)
+    used = packed.used[block.first_column : block.first_column + block.used_columns]
+    first_wide, wide_start = (
+        np.uint64(block.first_column + num_bytes),
+        stride - np.uint64(2 * block.wide),
+    )
+    num_wide, last = np.uint64(block.wide), len(rows) - 1
     for i in range(len(rows)):
-        ahead = np.uint64(rows[np.uint64(min(i + _ROWS_AHEAD, len(rows) - 1))])
+        ahead = np.uint64(rows[np.uint64(min(i + _ROWS_AHEAD, last))])
         prefetch(data, start + ahead * stride)
         prefetch(data, start + ahead * stride + stride - np.uint64(1))
         prefetch(gradients, ahead)
         grad, hess = _addend(gradients, rows[i])
         at = start + rows[i] * stride
-        if len(used) == narrow:
-            for four in range(narrow >> 2):
-                _add_byte(cells, data, at, 4 * four, grad, hess)
-                _add_byte(cells, data, at, 4 * four + 1, grad, hess)
-                _add_byte(cells, data, at, 4 * four + 2, grad, hess)
-                _add_byte(cells, data, at, 4 * four + 3, grad, hess)
-            for left_over in range(narrow & 3):
-                _add_byte(cells, data, at, narrow - 1 - left_over, grad, hess)
+        if len(used) == num_bytes:
+            for four in range(num_bytes >> 2):
+                _add(cells, narrow, _cell(data, at, 4 * four), grad, hess)
+                _add(cells, narrow, _cell(data, at, 4 * four + 1), grad, hess)
+                _add(cells, narrow, _cell(data, at, 4 * four + 2), grad, hess)
+                _add(cells, narrow, _cell(data, at, 4 * four + 3), grad, hess)
+            for left_over in range(num_bytes & 3):
+                _add(cells, narrow, _cell(data, at, num_bytes - 1 - left_over), grad, hess)
         else:
             for column in used:
-                _add_byte(cells, data, at, column, grad, hess)
-        at = (at + first_wide) >> np.uint64(1)
-        for j in range(len(wide_cells)):
-            add_pair(cells, 2 * np.int64(wide_cells[j] + data_wide[at + np.uint64(j)]), grad, hess)
+                _add(cells, narrow, _cell(data, at, np.int64(column)), grad, hess)
+        at = (at + wide_start) >> np.uint64(1)
+        for j in range(num_wide):
+            _add(
+                cells,
+                narrow,
+                np.uint64(packed.cells[first_wide + j] + data_wide[at + j]),
+                grad,
+                hess,
+            )
+    if narrow is not None:
+        _widen(narrow, cells, block.cells)
 
 
 @subkernel
 def sum_sparse(rows: Array, gradients: Array, packed: Blocks, cells: Array) -> tuple[int, int]:
     """Return the sum over all the rows, from which `unpack` works out the zero bins."""
-    starts, entries = packed.row_starts, packed.entries
-    total_grad = total_hess = 0
+    starts, entries, short = packed.row_starts, packed.entries, packed.short_entries
+    total_grad, total_hess, last = 0, 0, len(rows) - 1
     for i in range(len(rows)):
-        prefetch(starts, rows[np.uint64(min(i + _ROWS_AHEAD, len(rows) - 1))])
-        ahead = rows[np.uint64(min(i + _ROWS_AHEAD // 2, len(rows) - 1))]
+        prefetch(starts, rows[np.uint64(min(i + _ROWS_AHEAD, last))])
+        ahead = rows[np.uint64(min(i + _ROWS_AHEAD // 2, last))]
         prefetch(gradients, ahead)
-        prefetch(entries, starts[ahead])
-        prefetch(entries, starts[ahead] + 16)
-        prefetch(entries, starts[ahead] + 32)
         grad, hess = _addend(gradients, rows[i])
         total_grad, total_hess = total_grad + grad, total_hess + hess
-        for at in range(np.uint64(starts[rows[i]]), np.uint64(starts[rows[i] + np.uint64(1)])):
-            add_pair(cells, 2 * np.int64(entries[at]), grad, hess)
+        start, stop = np.uint64(starts[rows[i]]), np.uint64(starts[rows[i] + np.uint64(1)])
+        if len(short):
+            prefetch(short, starts[ahead])
+            prefetch(short, starts[ahead] + 32)
+            for at in range(start, stop):
+                add_pair(cells, 2 * short[at], grad, hess)
+        else:
+            prefetch(entries, starts[ahead])
+            prefetch(entries, starts[ahead] + 16)
+            for at in range(start, stop):
+                add_pair(cells, 2 * entries[at], grad, hess)
     return total_grad, total_hess
 
 

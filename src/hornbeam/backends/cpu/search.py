@@ -22,7 +22,7 @@ class SearchScratch(NamedTuple):
     def allocate(threads: int, most_bins: int) -> "SearchScratch":
         # Spare elements keep the threads' rows off each other's cache lines.
         return SearchScratch(
-            np.empty((threads, most_bins + 16)),
+            np.empty((threads, 2 * most_bins + 16)),
             np.empty((threads, 3, most_bins + 16), np.uint32),
             np.empty((threads, 4), SPLIT),
         )

@@ -22,21 +22,48 @@ def bin_sums(histogram: Array, feature: Record, number: Scalar) -> tuple[int, in
 
 
 @inline
-def _keep_first(ratios: Array, direction: int, kept: Array) -> None:
-    """Fill `kept` with the places of the lowest (direction 1) or highest (-1) ratios, in order."""
-    size = 0
-    for step in range(len(ratios)):
-        place = step if direction > 0 else len(ratios) - 1 - step
+def _keep_first(ratios: Array, used: int, direction: int, kept: Array) -> None:
+    """Fill `kept` with the places of the lowest (direction 1) or highest (-1) `used` ratios.
+
+    Their keys are held, in the same order, after the ratios.
+    """
+    keys, one, size, worst = ratios[used:], np.uint64(1), np.uint64(0), np.inf
+    for step in range(used):
+        place = np.uint64(step if direction > 0 else used - 1 - step)
         key = ratios[place] * direction
-        if size < len(kept):
-            size += 1
-        elif key >= ratios[kept[size - 1]] * direction:
+        if size < np.uint64(len(kept)):
+            size += one
+        elif key >= worst:
             continue
-        at = size - 1
-        while at > 0 and key < ratios[kept[at - 1]] * direction:
-            kept[at] = kept[at - 1]
-            at -= 1
-        kept[at] = place
+        at = size - one
+        while at > 0 and key < keys[at - one]:
+            kept[at], keys[at] = kept[at - one], keys[at - one]
+            at -= one
+        kept[at], keys[at] = place, key
+        worst = keys[size - one]
+
+
+@inline
+def _list_usable(
+    histogram: Array, feature: Record, rules: Record, usable: Array, ratios: Array
+) -> int:
+    """List the bins that have enough rows, with their ratios, and return how many there are."""
+    fewest, first = max(1.0, rules.cat_smooth), np.uint64(feature.offset)
+    populous, before = np.uint64(0), 0
+    for number in range(np.uint64(feature.num_bins - 1)):
+        usable[populous], count = number, histogram[2, first + number]
+        populous += np.uint64(count - before >= fewest)
+        before = count
+    used = 0
+    for i in range(populous):
+        grad, hess, _ = bin_sums(histogram, feature, np.int64(usable[i]))
+        weight = hess * rules.hess_unit + rules.cat_smooth
+        ratios[np.uint64(used)], usable[np.uint64(used)] = (
+            grad * rules.grad_unit / weight,
+            usable[i],
+        )
+        used += weight > 0
+    return used
 
 
 @inline
@@ -85,13 +112,7 @@ def search_categorical(
     if splits_singly(feature, node, rules):
         return _search_single(histogram, index, feature, node, rules, found, chosen)
 
-    used = 0
-    for number in range(feature.num_bins - 1):
-        grad, hess, count = bin_sums(histogram, feature, number)
-        if count > 0 and count >= rules.cat_smooth:
-            weight = hess * rules.hess_unit + rules.cat_smooth
-            ratios[used], usable[used] = grad * rules.grad_unit / weight, number
-            used += weight > 0
+    used = _list_usable(histogram, feature, rules, usable, ratios)
     kept = lists[2][: min(rules.max_cat_threshold, (used + 1) // 2)]
     if len(kept) == 0:
         return NOT_ALLOWED
@@ -99,10 +120,10 @@ def search_categorical(
 
     best = NOT_ALLOWED
     for direction in (1, -1):
-        _keep_first(ratios[:used], direction, kept)
+        _keep_first(ratios, used, direction, kept)
         grad = hess = count = count_at_last_try = 0
         for size in range(1, len(kept) + 1):
-            sums = bin_sums(histogram, feature, usable[kept[size - 1]])
+            sums = bin_sums(histogram, feature, np.int64(usable[kept[size - 1]]))
             grad, hess, count = grad + sums[0], hess + sums[1], count + sums[2]
             if count < rules.min_count or hess * rules.hess_unit < rules.min_hessian:
                 continue

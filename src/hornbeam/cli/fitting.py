@@ -2,21 +2,25 @@
 
 import contextlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks import Callback, CallbackEnv
 from hornbeam.api.dataset import Dataset
+from hornbeam.api.text_choice import text_positions, with_text
 from hornbeam.columns.column import Array
 from hornbeam.columns.files import FileTable
+from hornbeam.columns.schema import Schema
 from hornbeam.runtime import log
 
 # A file's reader has dealt with these, so that training must not.
 READER_PARAMETERS = ("categorical_feature", "header")
 
 
-def dataset_of(table: FileTable, label: Array | None, reference: Dataset | None = None) -> Dataset:
+def dataset_of(
+    table: FileTable, label: Array | None, reference: Dataset | None = None, text: Any = None
+) -> Dataset:
     return Dataset(
         table.source,
         label,
@@ -25,9 +29,17 @@ def dataset_of(table: FileTable, label: Array | None, reference: Dataset | None 
         group=table.group,
         init_score=table.init_score,
         position=table.position,
+        text_feature=text,
         # A file's source holds no rows, so there is nothing to free.
         free_raw_data=False,
     )
+
+
+def validation_schema(table: FileTable, text: Iterable[str], init: Booster | None) -> Schema:
+    """The training file's columns, with those that are text, here or to `init`, kept as text."""
+    inherited = [f.name for f in init._inputs.features if f.kind == "text"] if init else []
+    schema = table.source.schema
+    return with_text(schema, text_positions([*text, *inherited], schema))
 
 
 @contextlib.contextmanager

@@ -62,11 +62,11 @@ def predictions(
     booster: Booster, pattern: str, values: Mapping[str, Any], options: ReadOptions
 ) -> Iterator[Array]:
     """For each batch of the file, at least one, a matrix with a row of results for each row."""
-    schema, labelling = booster._forest.schema, Labelling.of(booster._forest)
+    schema, labelling = booster._inputs, Labelling.of(booster._forest)
     label = labelling.column if labelling else booster.params.get("label_column")
     source = open_features(pattern, schema, {"label_column": label, **values}, options)
     chosen = {name: value for name, value in values.items() if name != "data"}
-    no_rows = Batch(0, (np.empty((0, len(schema.features))),))
+    no_rows = Batch(0, (np.empty((0, 1)),) * len(schema.features))
     for batch in source.batches() if source.num_rows else [no_rows]:
         result = booster.predict(MemorySource(schema, batch.num_rows, (batch,)), **chosen)
         result = result.toarray() if hasattr(result, "toarray") else result
@@ -120,7 +120,7 @@ def _named_columns(
     if values.get("predict_leaf_index"):
         names = [f"tree_{index}" for index in range(result.shape[1])]
     elif values.get("predict_contrib"):
-        names = [name + end for end in suffixes for name in (*forest.schema.names, "(expected)")]
+        names = [name + end for end in suffixes for name in (*booster.feature_name(), "(expected)")]
     elif values.get("predict_raw_score"):
         names = [f"score{end}" for end in suffixes]
     elif objective in ("binary", *MULTICLASS_OBJECTIVES):

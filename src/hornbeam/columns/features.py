@@ -297,7 +297,7 @@ def _from_frame(frame: Frame, schema: Schema, threads: int) -> MemorySource:
 
 
 def batch_of_columns(columns: Sequence[Array], num_rows: int) -> Batch:
-    if num_rows * len(columns) > _SMALL_TABLE:
+    if num_rows * len(columns) > _SMALL_TABLE or any(c.dtype.hasobject for c in columns):
         return Batch(num_rows, tuple(column[:, np.newaxis] for column in columns))
     matrix = np.empty((num_rows, len(columns)))
     for position, column in enumerate(columns):
@@ -338,6 +338,8 @@ def _column_of(feature: Feature, part: Any) -> Column:
     if not isinstance(part, np.ndarray):
         part = part.get() if library_of(part) == "cupy" else part.toarray()
     values = part[:, 0]
+    if feature.kind == "text":
+        return as_column(values, f"Column {feature.name!r}")
     if feature.categories is None:
         return Column("number" if feature.takes_numbers else feature.kind, values)
     codes = np.where(values >= 0, values, -1).astype(np.int32)

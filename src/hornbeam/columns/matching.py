@@ -37,6 +37,8 @@ def infer_feature(name: str, column: Column, declared: bool | None) -> Feature:
 
 def feature_values(feature: Feature, column: Column) -> Array:
     """The numbers that trees compare for `column`. A category never seen before is missing."""
+    if feature.kind == "text":
+        return _strings(feature, column)
     if feature.categories is not None:
         return _codes(feature, with_levels(column))
     if column.levels is None and _comparable(feature.kind, column.kind):
@@ -48,6 +50,15 @@ def feature_values(feature: Feature, column: Column) -> Array:
         return np.array([*numbers, np.nan], dtype=np.float64).take(column.values)
     expected = "numbers" if feature.takes_numbers else _noun(feature.kind)
     raise _mismatch(feature, column, expected)
+
+
+def _strings(feature: Feature, column: Column) -> Array:
+    if column.levels is not None:
+        return np.array([*map(str, column.levels), None], dtype=object).take(column.values)
+    if column.present().any():
+        found = _noun(column.kind)
+        raise DataTypeError(f"The text column {feature.name!r} holds {found}. Pass it as strings.")
+    return np.full(len(column.values), None, dtype=object)
 
 
 def _comparable(left: str, right: str) -> bool:

@@ -16,7 +16,8 @@ NUMERIC_KINDS = ("number", "boolean")
 # All four are counted in seconds: since 1970 in UTC, since midnight, or as a length.
 TEMPORAL_KINDS = ("date", "timestamp", "time", "duration")
 # "ordinal" is a category with an order, split like a number. "empty" had no value and no type.
-KINDS = (*NUMERIC_KINDS, *TEMPORAL_KINDS, "category", "ordinal", "empty")
+# "text" stays strings, in a part of its own, until a text encoder turns it into features.
+KINDS = (*NUMERIC_KINDS, *TEMPORAL_KINDS, "category", "ordinal", "empty", "text")
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Feature:
     @property
     def takes_numbers(self) -> bool:
         """Whether a number in a table is already the value that the trees compare."""
-        return self.categories is None and self.kind not in TEMPORAL_KINDS
+        return self.categories is None and self.kind not in (*TEMPORAL_KINDS, "text")
 
     @functools.cached_property
     def codes(self) -> dict[Category, int]:

@@ -68,7 +68,8 @@ def type_to_read(feature: Feature) -> str:
     if feature.categories is not None:
         is_text = not feature.categories or any(isinstance(v, str) for v in feature.categories)
         return "category" if is_text else "number"
-    return {"date": "date", "timestamp": "date", "time": "time"}.get(feature.kind, "number")
+    types = {"date": "date", "timestamp": "date", "time": "time", "text": "category"}
+    return types.get(feature.kind, "number")
 
 
 def infer_features(

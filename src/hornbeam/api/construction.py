@@ -226,7 +226,9 @@ class Construction(RowFields):
         source = as_features(
             table, feature_name=self.feature_name, categorical_feature=categorical, threads=threads
         )
-        schema = shared_schema(mark_text(source, self.text_feature, categorical, model), comm)
+        schema = shared_schema(
+            mark_text(source, self.text_feature, categorical, model), source, comm
+        )
         if model is not None:
             schema = continued_schema(TextColumns.of(model).inputs(model.schema), schema)
         if schema != source.schema:

@@ -54,10 +54,43 @@ def open_data(
     return data, {}
 
 
-def shared_schema(own: Schema, comm: Communicator) -> Schema:
+def shared_schema(own: Schema, source: FeatureSource, comm: Communicator) -> Schema:
+    """The schema of all ranks' rows. A column of no values, whose type is a guess, has no say."""
     if comm.size == 1:
         return own
-    return merge_schemas([Schema.from_json(each) for each in comm.allgather_json(own.to_json())])
+    schemas = [Schema.from_json(each) for each in comm.allgather_json(own.to_json())]
+    by_feature = enumerate(zip(*(schema.features for schema in schemas), strict=False))
+    disputed = [
+        at for at, features in by_feature if len({f.kind for f in features} - {"empty"}) > 1
+    ]
+    if disputed:
+        blanks = comm.allgather_json(_without_values(source, disputed))
+        nowhere = set(disputed).intersection(*blanks)
+        schemas = [_emptied(s, {*b} - nowhere) for s, b in zip(schemas, blanks, strict=True)]
+    return merge_schemas(schemas)
+
+
+def _without_values(source: FeatureSource, positions: list[int]) -> list[int]:
+    for batch in source.batches():
+        places = [(part, index) for part in batch.parts for index in range(part.shape[1])]
+        positions = [at for at in positions if _is_blank(*places[at])]
+    return positions
+
+
+def _is_blank(part: Any, index: int) -> bool:
+    return (
+        not hasattr(part, "toarray")
+        and part.dtype != object
+        and bool(np.isnan(part[:, index]).all())
+    )
+
+
+def _emptied(schema: Schema, positions: set[int]) -> Schema:
+    features = (
+        replace(feature, kind="empty", categories=None) if at in positions else feature
+        for at, feature in enumerate(schema.features)
+    )
+    return replace(schema, features=tuple(features))
 
 
 def continued_schema(model: Schema, data: Schema) -> Schema:

@@ -4,11 +4,13 @@ A subcommand is a module with `add_arguments(parser)` and `run(args)`, imported 
 """
 
 import argparse
+import contextlib
 import importlib
 import io
 import os
 import sys
 import warnings
+from collections.abc import Iterator
 
 from hornbeam.errors import HornbeamError, HornbeamWarning
 
@@ -32,9 +34,7 @@ def main(argv: list[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("default", HornbeamWarning)
-            warnings.showwarning = lambda message, *_, **__: _report(f"warning: {message}")
+        with plain_warnings():
             _dispatch(sys.argv[1:] if argv is None else argv)
         sys.stdout.flush()
     except SystemExit as stop:
@@ -52,6 +52,14 @@ def main(argv: list[str] | None = None) -> int:
         _report(f"error: {_describe(error)}")
         return 1
     return 0
+
+
+@contextlib.contextmanager
+def plain_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", HornbeamWarning)
+        warnings.showwarning = lambda message, *_, **__: _report(f"warning: {message}")
+        yield
 
 
 def _dispatch(argv: list[str]) -> None:

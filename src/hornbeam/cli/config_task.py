@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,14 @@ import pyarrow.csv
 from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks import log_evaluation
 from hornbeam.api.training import train
-from hornbeam.cli import fitting, settings
+from hornbeam.cli import fitting, settings, workers
 from hornbeam.cli.labels import Labelling
 from hornbeam.cli.predict import predictions
 from hornbeam.cli.reading import add_reader_arguments, read_options
+from hornbeam.cli.shares import read_share
 from hornbeam.columns.files import ReadOptions, open_table
 from hornbeam.columns.files.formats import expand
+from hornbeam.comm import Communicator
 from hornbeam.errors import ParameterError
 from hornbeam.params import Config, parse_params
 from hornbeam.runtime import log
@@ -25,12 +28,19 @@ from hornbeam.runtime.files import atomic_write
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     settings.add_settings_argument(parser, "config=train.conf num_leaves=63")
+    workers.add_argument(parser)
     add_reader_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    values = settings.parse_settings(args.settings)
+    workers.run_on_ranks(run_rank, args)
+
+
+def run_rank(args: argparse.Namespace, comm: Communicator) -> None:
+    values = workers.with_threads(settings.parse_settings(args.settings), comm)
     task = values.get("task", Config.task)
+    if task != "train" and comm.size > 1:
+        raise ParameterError(f"task={task} runs in one process. Only training has workers.")
     for name in ("data",) if task == "train" else ("data", "input_model"):
         if not values.get(name):
             raise ParameterError(f"task={task} needs {name}=FILE.")
@@ -40,8 +50,9 @@ def run(args: argparse.Namespace) -> None:
     inputs = [path for pattern in read for path in expand(pattern)]
     if task == "predict" and Path(values["input_model"]).exists():
         inputs.append(Path(values["input_model"]))
-    settings.check_output(output, inputs)
-    {"train": _train, "predict": _predict, "refit": _refit}[task](
+    if comm.rank == 0:
+        settings.check_output(output, inputs)
+    {"train": partial(_train, comm), "predict": _predict, "refit": _refit}[task](
         values, read_options(args), output
     )
     if values.get("verbosity", Config.verbosity) > 0:
@@ -52,17 +63,21 @@ def _without_reader_parameters(values: Mapping[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in values.items() if k not in fitting.READER_PARAMETERS}
 
 
-def _train(values: dict[str, Any], options: ReadOptions, output: str) -> None:
+def _train(comm: Communicator, values: dict[str, Any], options: ReadOptions, output: str) -> None:
     config = parse_params(values)
-    table = open_table(config.data, values, options=options)
+    read = partial(read_share, comm=workers.readers(values, comm))
+    table = open_table(config.data, values, options=options, read=read)
     rows = fitting.dataset_of(table, table.label)
     valid = {"training": rows} if config.is_provide_training_metric else {}
+    init = Booster(model_file=config.input_model) if config.input_model and config.valid else None
+    schema = fitting.validation_schema(table, (), init)
     for number, pattern in enumerate(config.valid, start=1):
-        part = open_table(pattern, values, schema=table.source.schema, options=options)
+        part = open_table(pattern, values, schema=schema, options=options, read=read)
         valid[f"valid_{number}"] = fitting.dataset_of(part, part.label, rows)
     logs = bool(valid) and config.verbosity > 0
-    callbacks = [*fitting.snapshots(output, values), *[log_evaluation(config.metric_freq)] * logs]
-    shows_bar = not logs and config.verbosity >= 0
+    snapshots = fitting.snapshots(output, values) if comm.rank == 0 else []
+    callbacks = [*snapshots, *[log_evaluation(config.metric_freq)] * logs]
+    shows_bar = not logs and config.verbosity >= 0 and comm.rank == 0
     with fitting.progress_bar("training", config.num_iterations, shows_bar) as advance:
         booster = train(
             _without_reader_parameters(values),
@@ -72,8 +87,10 @@ def _train(values: dict[str, Any], options: ReadOptions, output: str) -> None:
             valid_names=list(valid),
             init_model=config.input_model or None,
             callbacks=[advance, *callbacks],
+            comm=comm,
         )
-    fitting.save(booster, output, values)
+    if comm.rank == 0:
+        fitting.save(booster, output, values)
 
 
 def _predict(values: dict[str, Any], options: ReadOptions, output: str) -> None:
@@ -89,7 +106,7 @@ def _predict(values: dict[str, Any], options: ReadOptions, output: str) -> None:
 
 def _refit(values: dict[str, Any], options: ReadOptions, output: str) -> None:
     booster = Booster(model_file=values["input_model"])
-    table = open_table(values["data"], values, schema=booster._forest.schema, options=options)
+    table = open_table(values["data"], values, schema=booster._inputs, options=options)
     labelling = Labelling.of(booster._forest) or Labelling(0)
     refitted = booster.refit(
         table.source,

@@ -10,7 +10,8 @@ from hornbeam.cli.display import counted, printable
 from hornbeam.columns.column import Array
 from hornbeam.columns.files import FileTable
 from hornbeam.columns.files.datasets import refuse_rows
-from hornbeam.columns.schema import Category, first_repeated
+from hornbeam.columns.schema import Category, first_repeated, sort_categories
+from hornbeam.comm import MAX, Communicator
 from hornbeam.errors import DataError, ModelFileError
 from hornbeam.model.forest import Forest
 from hornbeam.params.names import MULTICLASS_OBJECTIVES
@@ -67,30 +68,33 @@ class Labelling:
         values = [table.classes[int(v)] if table.classes else v for v in distinct.tolist()]
         numbers = {value: number for number, value in enumerate(self.classes)}
         codes = np.array([numbers.get(value, -1) for value in values], dtype=np.float64)[rows]
-        unknown = values[rows[np.argmin(codes)]]
+        unknown = values[rows[np.argmin(codes)]] if values else None
         refuse_rows(table.file, codes < 0, f"{what} has {unknown!r}, which is not a known class,")
         return codes
 
 
 def choose_objective(
-    table: FileTable, values: Mapping[str, Any]
+    table: FileTable, values: Mapping[str, Any], comm: Communicator
 ) -> tuple[dict[str, Any], tuple[Category, ...] | None]:
     """The objective and `num_class`, where `values` lacks them, and the classes to number."""
     assert table.label is not None
-    given, classes = values.get("objective"), table.classes
+    given, num_rows = values.get("objective"), sum(comm.allgather_json(len(table.label)))
+    seen = [value for share in comm.allgather_json(table.classes or ()) for value in share]
+    classes = sort_categories(seen) if seen and comm.size > 1 else table.classes
     if classes is None and given is None and table.group is None:
         if values.get("num_class", 1) > 1:
             return {"objective": "multiclass"}, None
-        classes = _numbered_classes(table)
+        classes = _numbered_classes(table, num_rows, comm)
     if classes is None:
         if given == "binary":
             fault = f"The label column {table.label_name!r} is not 0 or 1"
             fix = "Leave out objective=binary to have one chosen"
             refuse_rows(table.file, ~np.isin(table.label, (0, 1)), fault, fix)
         if given in MULTICLASS_OBJECTIVES and "num_class" not in values:
-            return {"num_class": max(2, min(int(table.label.max()) + 1, _MAX_CLASSES))}, None
+            last = int(comm.allreduce(table.label.max(initial=0), MAX))
+            return {"num_class": max(2, min(last + 1, _MAX_CLASSES))}, None
         return {"objective": given or ("regression" if table.group is None else "lambdarank")}, None
-    _check_classes(table, classes, given)
+    _check_classes(table, num_rows, classes, given)
     objective = given or ("binary" if len(classes) == 2 else "multiclass")
     counts = {"num_class": len(classes)} if objective != "binary" else {}
     if counts and values.get("num_class", len(classes)) != len(classes):
@@ -98,13 +102,16 @@ def choose_objective(
     return {"objective": objective, **counts}, classes
 
 
-def _numbered_classes(table: FileTable) -> tuple[Category, ...] | None:
+def _numbered_classes(
+    table: FileTable, num_rows: int, comm: Communicator
+) -> tuple[Category, ...] | None:
     assert table.label is not None
-    distinct = np.unique(table.label)
+    lowest = np.unique(table.label)[: _MAX_NUMBERED_CLASSES + 1]
+    distinct = np.unique(np.concatenate(comm.allgather(lowest)))
     count, whole = len(distinct), (distinct == np.rint(distinct)).all()
     counting = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == count - 1
-    few = count <= min(_MAX_NUMBERED_CLASSES, len(table.label) // _ROWS_A_CLASS)
-    spell = bool if table.label_kind == "boolean" else int
+    few = count <= min(_MAX_NUMBERED_CLASSES, num_rows // _ROWS_A_CLASS)
+    spell = bool if "boolean" in comm.allgather_json(table.label_kind) else int
     return tuple(map(spell, distinct)) if whole and (count <= 2 or (counting and few)) else None
 
 
@@ -114,11 +121,13 @@ def _has(table: FileTable, classes: tuple[Category, ...]) -> str:
     return f"the label column {table.label_name!r} has {count} ({shown})"
 
 
-def _check_classes(table: FileTable, classes: tuple[Category, ...], given: str | None) -> None:
+def _check_classes(
+    table: FileTable, num_rows: int, classes: tuple[Category, ...], given: str | None
+) -> None:
     has = _has(table, classes)
     if len(classes) < 2:
         raise DataError(f"There is nothing to learn: {has}.")
-    if given is None and len(classes) > max(10, min(_MAX_CLASSES, table.source.num_rows // 2)):
+    if given is None and len(classes) > max(10, min(_MAX_CLASSES, num_rows // 2)):
         raise DataError(f"To use them all as classes, pass objective=multiclass: {has}.")
     if given not in (None, *MULTICLASS_OBJECTIVES) and (given, len(classes)) != ("binary", 2):
         needs = "two classes" if given == "binary" else "numbers"

@@ -1,11 +1,12 @@
 """`hornbeam train`: from a table file to a model file.
 
 `prepare` turns the arguments into a `Job`, `fit` trains it, and `summary` describes the result.
+With several ranks each does the first two, on its share of the rows, and rank 0 saves the model.
 """
 
 import argparse
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,15 +16,17 @@ from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks import Callback, log_evaluation
 from hornbeam.api.dataset import Dataset
 from hornbeam.api.training import train
-from hornbeam.cli import fitting, settings
+from hornbeam.cli import fitting, settings, workers
 from hornbeam.cli.display import aligned, counted, printable
 from hornbeam.cli.labels import Labelling, choose_objective, explain_choice
 from hornbeam.cli.reading import FILE_HELP, add_reader_arguments, read_options
+from hornbeam.cli.shares import read_share
 from hornbeam.columns.column import Array
 from hornbeam.columns.files import FileTable, open_file
-from hornbeam.columns.files.datasets import Roles, read_table
+from hornbeam.columns.files.datasets import Roles
 from hornbeam.columns.files.formats import expand
 from hornbeam.columns.schema import Schema
+from hornbeam.comm import Communicator
 from hornbeam.errors import ParameterError
 from hornbeam.params import Config, parse_params, parse_values
 from hornbeam.runtime import log
@@ -57,6 +60,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--valid", action="append", default=[], metavar="FILE", help="rows to measure the model on")
     add("--model", default="model.txt", metavar="FILE", help="where to save (default: model.txt)")
     add("--ignore", action="append", default=[], metavar="COLUMN", help="a column to leave out")
+    add("--text", action="append", default=[], metavar="COLUMN", help="a column of free text")
+    add("--text-vectors", metavar="FILE", help="word vectors for --text (default: train them)")
     add("--weight", metavar="COLUMN", help="each row's weight")
     add("--group", metavar="COLUMN", help="each row's query, for ranking")
     add(
@@ -66,6 +71,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="share of the rows on which a trial model is measured; 0 for none (default: 0.2 "
         "without --valid, for 100 to a million rows). The saved model learns from every row",
     )
+    workers.add_argument(parser)
     add_reader_arguments(parser)
 
 
@@ -78,10 +84,13 @@ class Job:
     holdout: float
     model_path: str
     init_model: Booster | None
+    comm: Communicator
+    num_rows: int  # on all ranks together
+    text: dict[str, str | None]  # the text columns, each with any file of vectors
 
     @property
     def talks(self) -> bool:
-        return bool(self.params.get("verbosity", 1) >= 0)
+        return bool(self.params.get("verbosity", 1) >= 0 and self.comm.rank == 0)
 
 
 @dataclass
@@ -93,27 +102,35 @@ class Outcome:
 
 
 def run(args: argparse.Namespace) -> None:
+    workers.run_on_ranks(run_rank, args)
+
+
+def run_rank(args: argparse.Namespace, comm: Communicator) -> None:
     started = time.perf_counter()
-    job = prepare(args)
+    job = prepare(args, comm)
     outcome = fit(job)
+    if comm.rank > 0:
+        return
     job.labelling.store(outcome.booster._forest)
     fitting.save(outcome.booster, job.model_path, job.params)
     print("\n".join(summary(job, outcome, time.perf_counter() - started)))
 
 
-def prepare(args: argparse.Namespace) -> Job:
-    values = settings.parse_settings(args.settings)
+def prepare(args: argparse.Namespace, comm: Communicator) -> Job:
+    values = workers.with_threads(settings.parse_settings(args.settings), comm)
+    readers = workers.readers(values, comm)
     settings.refuse_replaced(values, _REPLACED)
     if not 0 <= (args.holdout or 0) < 1 or (args.holdout and args.valid):
         raise ParameterError("--holdout must be at least 0 and below 1, and 0 with --valid.")
-    settings.check_output(
-        args.model, [p for each in (args.file, *args.valid) for p in expand(each)]
-    )
+    if comm.rank == 0:
+        inputs = [path for each in (args.file, *args.valid) for path in expand(each)]
+        settings.check_output(args.model, inputs)
     init = Booster(model_file=values["input_model"]) if values.get("input_model") else None
     known = Labelling.of(init._forest) if init else None
-    table, column = _read(args, args.file, values, None, known)
+    table, column = _read(args, args.file, values, None, known, readers)
+    num_rows = sum(readers.allgather_json(table.source.num_rows))
     if init is None:
-        chosen, classes = choose_objective(table, values)
+        chosen, classes = choose_objective(table, values, readers)
         if "objective" not in values and values.get("verbosity", 1) >= 0:
             log.notice(explain_choice(table, chosen["objective"], classes))
     else:
@@ -123,13 +140,15 @@ def prepare(args: argparse.Namespace) -> Job:
     params = {k: v for k, v in (chosen | values).items() if k not in fitting.READER_PARAMETERS}
     parse_params(params)
     labelling = Labelling(column, classes)
-    valid = [_read(args, path, values, table.source.schema, labelling)[0] for path in args.valid]
-    _warn_of_identifiers(table)
+    text = dict.fromkeys(_text_columns(args, table, column), args.text_vectors)
+    schema = fitting.validation_schema(table, text, init)
+    valid = [_read(args, path, values, schema, labelling, readers)[0] for path in args.valid]
+    _warn_of_identifiers(table, num_rows, text)
     holdout = args.holdout
     if holdout is None:
-        sized = table.source.num_rows in _HOLDOUT_ROWS or params.get("early_stopping_round", 0) > 0
+        sized = num_rows in _HOLDOUT_ROWS or params.get("early_stopping_round", 0) > 0
         holdout = _DEFAULT_HOLDOUT if sized and not valid and init is None else 0.0
-    return Job(params, table, valid, labelling, holdout, args.model, init)
+    return Job(params, table, valid, labelling, holdout, args.model, init, comm, num_rows, text)
 
 
 def _read(
@@ -138,9 +157,11 @@ def _read(
     values: dict[str, Any],
     schema: Schema | None,
     labelling: Labelling | None,
+    comm: Communicator,
 ) -> tuple[FileTable, int]:
-    """The table, and the position of its label."""
+    """This rank's share of the table, and the position of its label."""
     options = replace(read_options(args), threads=values.get("num_threads"))
+    options = replace(options, types={**options.types, **dict.fromkeys(args.text, "category")})
     if options.header is None:
         by_name = args.label is not None and not args.label.isdecimal()
         options = replace(options, header=values.get("header", by_name or None))
@@ -155,14 +176,22 @@ def _read(
         ignored=frozenset(map(file.position, args.ignore if schema is None else ())),
         label_type="category" if labelling and labelling.is_text else None,
     )
-    return read_table(file, roles, schema, values.get("categorical_feature") or None), label
+    return read_share(file, roles, schema, values.get("categorical_feature") or None, comm), label
 
 
-def _warn_of_identifiers(table: FileTable) -> None:
+def _text_columns(args: argparse.Namespace, table: FileTable, label: int) -> list[str]:
+    """The names, as features, of the columns that --text lists."""
+    if args.text_vectors and not args.text:
+        raise ParameterError("--text-vectors needs --text, to say which column they are for.")
+    places, named = map(table.file.position, args.text), table.file.named
+    return [table.file.names[at] if named else f"Column_{at - (at > label)}" for at in places]
+
+
+def _warn_of_identifiers(table: FileTable, num_rows: int, text: Container[str]) -> None:
     for feature in table.source.schema.features:
-        values = feature.categories or ()
+        values = () if feature.name in text else feature.categories or ()
         is_prose = any(" " in str(value) for value in values[:: len(values) // 5 + 1])
-        if len(values) > max(50, 0.9 * table.source.num_rows) and not is_prose:
+        if len(values) > max(50, 0.9 * num_rows) and not is_prose:
             log.warning(
                 f"Column {feature.name!r} has another value in nearly every row, so nothing can be "
                 "learned from it as a category. Leave it out with --ignore."
@@ -171,14 +200,14 @@ def _warn_of_identifiers(table: FileTable) -> None:
 
 def fit(job: Job) -> Outcome:
     label = job.labelling.encode(job.table)
-    rows = fitting.dataset_of(job.table, label)
+    rows = fitting.dataset_of(job.table, label, text=job.text)
     params, scores = job.params, []
-    held = _held_out(job, label)
-    if held.any() and not held.all():
+    held, num_held = _held_out(job, label)
+    if 0 < num_held < job.num_rows:
         parts = rows.subset(np.flatnonzero(~held)), rows.subset(np.flatnonzero(held))
         trial_params = {k: v for k, v in params.items() if not k.startswith("checkpoint_")}
         trial = _train(job, "trial", trial_params, parts[0], {"held out": parts[1]}, [])
-        scores = [(f"{int(held.sum()):,} held-out rows", trial.best_score.get("held out", {}))]
+        scores = [(f"{num_held:,} held-out rows", trial.best_score.get("held out", {}))]
         if params.get("early_stopping_round", 0) > 0:
             first = job.init_model.current_iteration() if job.init_model else 0
             rounds = trial.current_iteration() - first
@@ -188,25 +217,34 @@ def fit(job: Job) -> Outcome:
     }
     if params.get("is_provide_training_metric"):
         valid["the training rows"] = rows
-    booster = _train(
-        job, "training", params, rows, valid, fitting.snapshots(job.model_path, params)
-    )
+    snapshots = fitting.snapshots(job.model_path, params) if job.comm.rank == 0 else []
+    booster = _train(job, "training", params, rows, valid, snapshots)
     return Outcome(booster, [*scores, *booster.best_score.items()])
 
 
-def _held_out(job: Job, label: Array) -> Array:
+def _held_out(job: Job, label: Array) -> tuple[Array, int]:
+    """Which of this rank's rows, and how many of all. The choice needs every rank's labels."""
+    if not job.holdout:
+        return np.zeros(len(label), dtype=bool), 0
+    comm, group = workers.readers(job.params, job.comm), job.table.group
+    labels = comm.allgather(label)
+    if group is not None:
+        group = np.concatenate(comm.allgather(group.astype(np.int64)))
+    held = _choose_held_out(job, np.concatenate(labels), group)
+    return held[sum(map(len, labels[: comm.rank])) :][: len(label)], int(held.sum())
+
+
+def _choose_held_out(job: Job, label: Array, group: Array | None) -> Array:
     """Whole queries, or rows spread evenly over the labels. A class's only row is kept."""
-    group = job.table.group
     size = len(label if group is None else group)
     chosen = np.zeros(size, dtype=bool)
-    if job.holdout:
-        order = np.random.default_rng(abs(job.params.get("seed", 0))).permutation(size)
-        if group is None:
-            order = order[np.argsort(label[order], kind="stable")]
-        chosen[order] = np.diff(np.floor(np.arange(size + 1) * job.holdout)) > 0
-        if job.labelling.classes is not None and group is None:
-            codes = label.astype(np.int64)
-            chosen &= (np.bincount(codes) > 1)[codes]
+    order = np.random.default_rng(abs(job.params.get("seed", 0))).permutation(size)
+    if group is None:
+        order = order[np.argsort(label[order], kind="stable")]
+    chosen[order] = np.diff(np.floor(np.arange(size + 1) * job.holdout)) > 0
+    if job.labelling.classes is not None and group is None:
+        codes = label.astype(np.int64)
+        chosen &= (np.bincount(codes) > 1)[codes]
     return chosen if group is None else np.repeat(chosen, group)
 
 
@@ -233,6 +271,7 @@ def _train(
             valid_names=list(valid),
             init_model=job.init_model,
             callbacks=[advance, *callbacks],
+            comm=job.comm,
         )
 
 
@@ -241,7 +280,7 @@ def summary(job: Job, outcome: Outcome, seconds: float) -> Iterator[str]:
     used = sum(feature.kind != "empty" for feature in job.table.source.schema.features)
     yield (
         f"Trained {counted(booster.current_iteration(), 'round')} on "
-        f"{counted(job.table.source.num_rows, 'row')} and {counted(used, 'feature')} in "
+        f"{counted(job.num_rows, 'row')} and {counted(used, 'feature')} in "
         f"{seconds:.1f} s. Saved {job.model_path}."
     )
     for name, metrics in outcome.scores:

@@ -1,6 +1,9 @@
 """Parquet and Arrow IPC files, whose columns bring their own types."""
 
+import bisect
 import contextlib
+import copy
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +17,7 @@ from hornbeam.errors import DataError
 class _BinaryFile:
     layout = ""
     named = True
+    first_row = 0
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -27,7 +31,7 @@ class _BinaryFile:
     def batches(self, positions: Sequence[int]) -> Iterator[raw.RawBatch]:
         size = max(1, raw.BATCH_CELLS // max(8, len(positions)))
         names = [self._stored_names[position] for position in positions]
-        start = 0
+        start = self.first_row
         with self._reading() as file:
             for stored in self._record_batches(file, names, size):
                 for offset in range(0, stored.num_rows, size):
@@ -57,6 +61,20 @@ class _BinaryFile:
 
 class ParquetFile(_BinaryFile):
     layout = "Parquet"
+    _first_group = 0
+
+    def row_groups(self) -> list[int]:
+        """How many rows each has."""
+        with self._reading() as file:
+            footer = self._open(file).metadata
+            return [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+
+    def from_row(self, row: int) -> "ParquetFile":
+        """The same file, read from the start of the row group that holds `row`."""
+        starts, rest = list(itertools.accumulate(self.row_groups(), initial=0)), copy.copy(self)
+        rest._first_group = bisect.bisect_right(starts, row) - 1
+        rest.first_row = starts[rest._first_group]
+        return rest
 
     def _schema(self, file: Any) -> Any:
         return self._open(file).schema_arrow
@@ -64,7 +82,7 @@ class ParquetFile(_BinaryFile):
     def _record_batches(self, file: Any, names: list[str], size: int) -> Iterator[Any]:
         parquet = self._open(file)
         # One row group a call, or the reader keeps every group it has passed.
-        for group in range(parquet.num_row_groups):
+        for group in range(self._first_group, parquet.num_row_groups):
             yield from parquet.iter_batches(size, row_groups=[group], columns=names)
 
     def _open(self, file: Any) -> Any:

@@ -1,7 +1,7 @@
 """Opening a file as LightGBM's parameters describe it: `header`, `label_column` and the like."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -30,6 +30,7 @@ def open_table(
     schema: Schema | None = None,
     options: ReadOptions | None = None,
     label_given: bool = False,
+    read: Callable[[TableFile, Roles, Schema | None, Any], FileTable] = read_table,
 ) -> FileTable:
     """A dataset whose label is column 0 unless `label_column` says otherwise.
 
@@ -42,7 +43,7 @@ def open_table(
     roles = roles_of(file, params, None if unlabelled else _numbered(file, label or 0))
     if label_given:
         roles = replace(roles, label_type="unread")
-    table = read_table(file, roles, schema, params.get("categorical_feature") or None)
+    table = read(file, roles, schema, params.get("categorical_feature") or None)
     if table.classes is not None:
         raise DataTypeError(
             f"The label column {table.label_name!r} of {file.pattern} holds text, such as "

@@ -1,0 +1,201 @@
+"""One rank's share of a table in files: an even range of its rows, with queries kept whole.
+
+A rank reads only the files, and of Parquet only the row groups, that hold its rows. The ranks pool
+what they learn about the columns, so that all read them as one process would.
+"""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from hornbeam.api.agreement import digest
+from hornbeam.api.sources import ChosenRows, shared_schema
+from hornbeam.columns.column import Array
+from hornbeam.columns.files import FileTable, TableFile, side_files
+from hornbeam.columns.files.binary import ParquetFile
+from hornbeam.columns.files.datasets import Roles, read_columns, read_table
+from hornbeam.columns.files.libsvm import LibSvmFile
+from hornbeam.columns.files.raw import RawBatch, RawFile
+from hornbeam.columns.files.sources import ColumnSource
+from hornbeam.columns.files.survey import Cell, Distinct, Evidence
+from hornbeam.columns.schema import Schema
+from hornbeam.comm import LAND, Communicator
+from hornbeam.errors import DataError
+
+_TRUE_OF_ALL = ("digits_only", "fits_int64", "dates_only", "distinct_is_complete")
+_TRUE_OF_ANY = ("zero_padded", "zoned")
+
+
+def read_share(
+    file: TableFile, roles: Roles, schema: Schema | None, categorical: Any, comm: Communicator
+) -> FileTable:
+    """Like `read_table`, and collective."""
+    if comm.size == 1:
+        return read_table(file, roles, schema, categorical)
+    _check_same_files(file, comm)
+    if isinstance(file.files[0], LibSvmFile):
+        return _share_of_sparse(read_table(file, roles, schema, categorical), comm)
+    counts = _count_rows(file.files, comm)
+    if (total := sum(counts)) == 0:
+        raise DataError(f"{file.pattern} has no rows.")
+    beside = side_files.read([part.path for part in file.files], total, file.options.encoding)
+    rows = _even_share(total, beside.get("group"), comm)
+    if roles.group is not None and "group" not in beside:
+        starts = comm.allgather_json(_next_query(file, counts, roles.group, rows.start, comm))
+        rows = range(*[*starts, total][comm.rank :][:2])
+    table = read_columns(_SharedFile(file, counts, rows, comm), roles, schema, categorical)
+    assert isinstance(table.source, ColumnSource)
+    source = replace(
+        table.source, schema=schema or shared_schema(table.source.schema, table.source, comm)
+    )
+    return replace(table, source=source, **_fields_of(rows, beside))
+
+
+def _check_same_files(file: TableFile, comm: Communicator) -> None:
+    listing = [(part.path.name, part.path.stat().st_size) for part in file.files]
+    seen = comm.allgather_json(digest(repr(listing).encode()))
+    if others := [rank for rank, own in enumerate(seen) if own != seen[0]]:
+        raise DataError(
+            f"Rank 0 and rank {others[0]} find different files at {file.pattern}. "
+            "Put the table where every rank can read all of it."
+        )
+
+
+def _count_rows(files: list[RawFile], comm: Communicator) -> list[int]:
+    own = files[len(files) * comm.rank // comm.size : len(files) * (comm.rank + 1) // comm.size]
+    counts = [
+        sum(file.row_groups())
+        if isinstance(file, ParquetFile)
+        else sum(batch.num_rows for batch in file.batches([]))
+        for file in own
+    ]
+    return [count for share in comm.allgather_json(counts) for count in share]
+
+
+def _even_share(total: int, group: Array | None, comm: Communicator) -> range:
+    """Rounded up, so that rank 0 always has a row."""
+    ends = [-(-total * rank // comm.size) for rank in (comm.rank, comm.rank + 1)]
+    if group is not None:
+        offsets = np.append(0, np.cumsum(group))
+        ends = offsets[offsets.searchsorted(ends)].tolist()
+    return range(*ends)
+
+
+def _next_query(
+    file: TableFile, counts: list[int], position: int, row: int, comm: Communicator
+) -> int:
+    """The first row from `row` on with which a query begins."""
+    if row == 0:
+        return 0
+    rest = _SharedFile(file, counts, range(row - 1, sum(counts)), comm)
+    cells = (
+        cell for batch in rest.raw_batches([position]) for cell in batch.columns[0].to_pylist()
+    )
+    _, same = next(
+        itertools.groupby(cell.strip() if file.is_text and cell else cell for cell in cells)
+    )
+    return row - 1 + sum(1 for _ in same)
+
+
+def _fields_of(rows: range, whole: dict[str, Any]) -> dict[str, Any]:
+    fields = {name: values[rows.start : rows.stop].copy() for name, values in whole.items()}
+    if "group" in whole:
+        ends = np.cumsum(whole["group"])
+        fields["group"] = whole["group"][(ends > rows.start) & (ends <= rows.stop)]
+    return fields
+
+
+def _share_of_sparse(table: FileTable, comm: Communicator) -> FileTable:
+    """Only all of its lines tell how wide a LibSVM table is, so every rank passes over them."""
+    rows = _even_share(table.source.num_rows, table.group, comm)
+    names = ("label", *side_files.FIELDS.values())
+    whole = {name: values for name in names if (values := getattr(table, name)) is not None}
+    counts = [len(part.label) for part in table.file.files if isinstance(part, LibSvmFile)]
+    return replace(
+        table,
+        source=ChosenRows(table.source, np.arange(rows.start, rows.stop)),
+        file=_SharedFile(table.file, counts, rows, comm),
+        **_fields_of(rows, whole),
+    )
+
+
+class _Window:
+    """The `rows` of a file, which keep their places in it."""
+
+    def __init__(self, file: RawFile, rows: range) -> None:
+        self._file, self._rows = file, rows
+        self.path, self.names, self.named = file.path, file.names, file.named
+        self.types, self.layout = file.types, file.layout
+
+    def batches(self, positions: Sequence[int]) -> Iterator[RawBatch]:
+        file, rows, start = self._file, self._rows, 0
+        if not rows:
+            return
+        if isinstance(file, ParquetFile):
+            file = file.from_row(rows.start)
+            start = file.first_row
+        for batch in file.batches(positions):
+            own = slice(max(rows.start - start, 0), min(rows.stop - start, batch.num_rows))
+            if own.start < own.stop:
+                columns = [column[own] for column in batch.columns]
+                yield replace(batch, columns=columns, numbers=batch.numbers[own])
+            start += batch.num_rows
+            if start >= rows.stop:
+                return
+
+
+class _SharedFile(TableFile):
+    def __init__(
+        self, whole: TableFile, counts: list[int], rows: range, comm: Communicator
+    ) -> None:
+        super().__init__(whole.pattern, whole.files, whole.options)
+        starts = itertools.accumulate(counts, initial=0)
+        self.files = [
+            _Window(file, range(max(rows.start - start, 0), min(rows.stop - start, count)))
+            for file, start, count in zip(whole.files, starts, counts, strict=False)
+        ]
+        self._comm = comm
+
+    def is_blank(self, position: int) -> bool:
+        return bool(self._comm.allreduce(super().is_blank(position), LAND))
+
+    def _pool(self, evidence: dict[int, Evidence]) -> None:
+        shares = self._comm.allgather_json([_to_json(found) for found in evidence.values()])
+        for found, *by_rank in zip(evidence.values(), *shares, strict=True):
+            _take_all(found, by_rank)
+        self._pool_values(list(evidence.values()))
+
+    def _pool_values(self, evidence: list[Evidence]) -> None:
+        own = [found.distinct.values().to_pylist() for found in evidence]
+        for found, *by_rank in zip(evidence, *self._comm.allgather_json(own), strict=True):
+            found.distinct = Distinct(math.inf)
+            found.distinct.add(pa.array(itertools.chain(*by_rank), pa.large_string()))
+
+
+def _to_json(found: Evidence) -> dict[str, Any]:
+    return {name: getattr(found, name) for name in ("present", *_TRUE_OF_ALL, *_TRUE_OF_ANY)} | {
+        "fits": found.fits,
+        "misfits": {reading: astuple(cell) for reading, cell in found.misfits.items()},
+        "conflicts": [[pair, astuple(cell)] for pair, cell in found.conflicts.items()],
+    }
+
+
+def _take_all(found: Evidence, by_rank: list[dict[str, Any]]) -> None:
+    """The evidence of the whole column. Of the cells that show a fault, the first is kept."""
+    found.present = sum(share["present"] for share in by_rank)
+    for names, combine in ((_TRUE_OF_ALL, all), (_TRUE_OF_ANY, any)):
+        for name in names:
+            setattr(found, name, combine(share[name] for share in by_rank))
+    found.fits, found.misfits, found.conflicts = Counter(), {}, {}
+    for share in by_rank:
+        found.fits.update(share["fits"])
+        for reading, cell in share["misfits"].items():
+            found.misfits.setdefault(reading, Cell(*cell))
+        for (first, second), cell in share["conflicts"]:
+            found.conflicts.setdefault((first, second), Cell(*cell))

@@ -2,7 +2,7 @@
 
 import abc
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -108,7 +108,18 @@ class RowFields(abc.ABC):
         self._targets = replace(base, **{name: getattr(checked, name) for name in attributes})
         self.version += 1
         for name, values in changes.items():
-            setattr(self, name, None if values is None else public_field(checked, name))
+            setattr(self, name, None)
+            if values is not None:
+                delattr(self, name)
+
+    if not TYPE_CHECKING:  # or mypy would accept any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            """A checked field's public copy is made when it is first asked for, which is seldom."""
+            targets = vars(self).get("_targets")
+            if name not in FIELDS or targets is None:
+                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            return vars(self).setdefault(name, public_field(targets, name))
 
 
 def public_field(targets: Targets, name: str) -> Array | None:

@@ -34,7 +34,7 @@ class Setup:
     eligible: Array | None  # bool per row: whether its weight is above zero; None if all are
     positive: Array | None  # bool per row, for class-balanced bagging; None counts all as positive
     max_nodes: int
-    max_histograms: int  # more than this could never be in use at once
+    max_histograms: int  # more than this would save no work
     threads: int
     device: int  # the GPU to use, or -1 to choose by rank
     rank: int
@@ -46,11 +46,18 @@ class Loss(Protocol):
     @property
     def name(self) -> str: ...
     @property
+    def pointwise(self) -> bool:
+        """Whether each gradient depends on its own score alone, so that `fill_rows` works."""
+
+    @property
     def label(self) -> Array: ...
     @property
     def weight(self) -> Array | None: ...
     @property
     def constants(self) -> tuple[float, ...]: ...
+    def fill_rows(
+        self, rows: slice, output: int, scores: Array, grad: Array, hess: Array
+    ) -> None: ...
     def gradients(
         self, scores: Array, grad: Array, hess: Array, round: int, threads: int
     ) -> None: ...

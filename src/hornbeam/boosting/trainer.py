@@ -10,7 +10,7 @@ from hornbeam.boosting import sampling
 from hornbeam.boosting.fingerprint import Fingerprint, fingerprint
 from hornbeam.boosting.growth.feature_costs import FeatureCosts, has_costs
 from hornbeam.boosting.growth.grower import Grower, most_splits
-from hornbeam.boosting.growth.replay import max_nodes
+from hornbeam.boosting.growth.replay import max_nodes, useful_histograms
 from hornbeam.boosting.growth.restrictions import (
     ForcedSplits,
     Interactions,
@@ -89,7 +89,7 @@ class Trainer:
             eligible=None if targets.weight is None or targets.weight.all() else targets.weight > 0,
             positive=targets.label > 0 if balanced else None,
             max_nodes=max_nodes(max_splits),
-            max_histograms=3 * max_splits + 2,
+            max_histograms=useful_histograms(max_splits),
             threads=self._threads,
             device=config.gpu_device_id,
             rank=comm.rank,

@@ -8,6 +8,7 @@ import hornbeam as hb
 from hornbeam.backends.cpu.bundles import bundle_features
 from hornbeam.backends.cpu.crew import Crew, post, take
 from hornbeam.runtime.kernel import kernel
+from tests.boosting.modes import MODES
 from tests.boosting.reference import ReferenceTree
 from tests.tables import binned, fit, mixed_table, trees_text
 
@@ -88,3 +89,12 @@ def test_sparse_features_with_more_bins_than_16_bits_can_number():
     assert binned(x, min_data_in_bin=1).bins.total > 2**16
     sparse, dense = (hb.train(params, hb.Dataset(table, y), 2) for table in (x, x.toarray()))
     assert trees_text(sparse) == trees_text(dense)
+
+
+@pytest.mark.parametrize("mode", ["plain", "bagging", "goss", "quantized", "linear"])
+def test_recomputed_gradients_give_the_trees_of_stored_ones(mode, monkeypatch):
+    x, signal = mixed_table(70_000)
+    params, weight = {"objective": "binary", **MODES[mode]}, np.arange(len(x)) % 4
+    stored = trees_text(fit(params, x, signal > 1, weight=weight))
+    monkeypatch.setattr("hornbeam.backends.cpu.row_gradients._ROWS_TO_RECOMPUTE", 1)
+    assert trees_text(fit(params, x, signal > 1, weight=weight)) == stored

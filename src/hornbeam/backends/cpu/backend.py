@@ -10,9 +10,10 @@ from hornbeam.backends.cpu.blocks import list_used_columns, pack_rows
 from hornbeam.backends.cpu.crew import Crew
 from hornbeam.backends.cpu.histogram import NARROW_LIMIT, SPARE_CELLS
 from hornbeam.backends.cpu.partition import Columns, allocate_marks, by_column
+from hornbeam.backends.cpu.row_gradients import EVERY_ROW, GRAIN, RowGradients
 from hornbeam.backends.cpu.search import SearchScratch
 from hornbeam.backends.cpu.tasks import allocate_plan, plan_tasks
-from hornbeam.backends.protocol import IMPORTANCE_DIGIT_BITS, Loss, Rounding, RowDraw, Setup, Stage
+from hornbeam.backends.protocol import Rounding, Setup, Stage
 from hornbeam.backends.records import JOB, BinnedTree, TreeTables, feature_table
 from hornbeam.data.binned import BinnedData
 from hornbeam.runtime.kernel import CHECKED, Array
@@ -21,26 +22,20 @@ from hornbeam.runtime.pool import run_ranges
 # Past this, the least promising leaves give up their histograms and are summed again if needed.
 _HISTOGRAM_BYTES = 2 << 30
 _MAX_JOBS = 64
-# A pass over fewer rows than this is over before another thread has woken.
-_GRAIN = 1 << 16
-_EVERY_ROW = np.empty(0, bool)
 
 
-class CpuBackend:
+class CpuBackend(RowGradients):
     speculation = 0.6
 
     def __init__(self, setup: Setup) -> None:
         data, threads = setup.data, setup.threads
         rows, bins, count = data.rows.on_host(), data.bins, data.num_rows
-        self._threads, self._outputs = threads, setup.outputs
+        self._outputs = setup.outputs
         self._features = feature_table(bins)
-        self._keys = np.empty(0, np.int64) if setup.keys is None else np.array(setup.keys)
-        self._eligible = _EVERY_ROW if setup.eligible is None else setup.eligible
-        self._positive = _EVERY_ROW if setup.positive is None else setup.positive
         self._columns: list[Columns] = []
         self._scores: list[Array] = []
         self.add_rows(data)
-        self._grad, self._hess = np.zeros((2, setup.outputs, count))
+        super().__init__(setup, self._scores[0])
 
         self._packed = pack_rows(rows, bins, threads)
         cells = int(self._packed.blocks["cells"].max())
@@ -65,7 +60,6 @@ class CpuBackend:
         jobs = np.zeros(self.max_jobs, JOB)
         self._plan = allocate_plan(jobs, len(self._packed.blocks), bins.num_features, threads)
         self._crew = Crew(threads)
-        self.select_rows(None)
 
     def add_rows(self, data: BinnedData) -> int:
         self._columns.append(by_column(data.rows.on_host(), data.bins))
@@ -79,12 +73,12 @@ class CpuBackend:
         self._scores[which][...] = scores
 
     def add_tree(self, which: int, output: int, tree: BinnedTree) -> None:
-        self._route(which, tree, _EVERY_ROW, self._scores[which][output])
+        self._route(which, tree, EVERY_ROW, self._scores[which][output])
 
     def find_leaves(self, which: int, tree: BinnedTree) -> Array:
         leaves = np.zeros(self._scores[which].shape[1])
         numbered = tree._replace(leaf_values=np.arange(len(tree.leaf_values), dtype=np.float64))
-        self._route(which, numbered, _EVERY_ROW, leaves)
+        self._route(which, numbered, EVERY_ROW, leaves)
         return leaves.astype(np.int32)
 
     def _route(self, which: int, tree: BinnedTree, wanted: Array, out: Array) -> None:
@@ -100,82 +94,11 @@ class CpuBackend:
             scratch = allocate_marks(columns, 1)[0], *scores.route_scratch(tree)
             scores.route(rows, tree, self._features, columns, *scratch, out)
 
-        run_ranges(route_range, len(out), self._threads, _GRAIN // 4)
-
-    def compute_gradients(self, loss: Loss, round: int) -> None:
-        loss.gradients(self._scores[0], self._grad, self._hess, round, self._threads)
-
-    def read_gradients(self) -> tuple[Array, Array]:
-        return self._grad, self._hess
-
-    def write_gradients(self, grad: Array, hess: Array) -> None:
-        self._grad[...], self._hess[...] = grad, hess
-
-    def count_importance(self, high_digit: int) -> Array:
-        def count_range(start: int, stop: int) -> Array:
-            counts = np.zeros(1 << IMPORTANCE_DIGIT_BITS, np.int64)
-            gradients.count_importance(
-                self._grad, self._hess, self._eligible, high_digit, start, stop, counts
-            )
-            return counts
-
-        total: Array = np.sum(
-            run_ranges(count_range, self._num_rows, self._threads, _GRAIN), axis=0
-        )
-        return total
-
-    def select_rows(self, draw: RowDraw | None) -> None:
-        self._selected = self._eligible
-        if draw is not None:
-            self._selected = np.empty(self._num_rows, bool)
-            run_ranges(partial(self._draw_range, draw), self._num_rows, self._threads, _GRAIN)
-        self._left_out = ~self._selected
-
-    def _draw_range(self, draw: RowDraw, start: int, stop: int) -> None:
-        own = slice(start, stop)
-        gradients.draw_rows(
-            self._keys[own], self._eligible[own], self._positive[own], draw, self._selected[own]
-        )
-        if draw.importance >= 0:
-            gradients.keep_important(
-                self._grad, self._hess, self._eligible, draw, start, stop, self._selected
-            )
-
-    def read_selection(self) -> Array:
-        return self._selected if len(self._selected) else np.ones(self._num_rows, bool)
-
-    @property
-    def _num_rows(self) -> int:
-        return len(self._rows.numbers)
-
-    def gradient_peaks(self, output: int) -> tuple[float, float]:
-        grad, hess, selected = self._grad[output], self._hess[output], self._selected
-        peaks = run_ranges(
-            lambda a, b: gradients.peak_bits(grad[a:b], hess[a:b], selected[a:b]),
-            len(grad),
-            self._threads,
-            2 * _GRAIN,
-        )
-        grad_peak, hess_peak = (
-            np.array([max(bits) for bits in zip(*peaks, strict=True)]).view(np.float64).tolist()
-        )
-        return grad_peak, hess_peak
+        run_ranges(route_range, len(out), self._threads, GRAIN // 4)
 
     def start_tree(self, output: int, rounding: Rounding, tables: TreeTables) -> Array:
-        grad, hess, selected = self._grad[output], self._hess[output], self._selected
         fixed = self._sums.gradients.view(np.int32)
-
-        def start_range(start: int, stop: int) -> tuple[int, int, int]:
-            own, first, count = slice(start, stop), start, stop - start
-            if len(selected):
-                first = int(np.count_nonzero(selected[:start]))
-                count = int(np.count_nonzero(selected[own]))
-            gradients.list_rows(selected[own], start, self._rows.numbers[first : first + count])
-            arrays = grad[own], hess[own], selected[own], self._keys[own]
-            return *gradients.round_gradients(*arrays, rounding, fixed[2 * start : 2 * stop]), count
-
-        pieces = run_ranges(start_range, len(grad), self._threads, _GRAIN)
-        totals = np.array([sum(lane) for lane in zip(*pieces, strict=True)], np.int64)
+        totals = self._round_selected(output, rounding, fixed, self._rows.numbers)
         self._rows.segments[0] = 0, totals[2]
         list_used_columns(self._packed, tables.features)
         self._tables = tables
@@ -213,6 +136,6 @@ class CpuBackend:
         tips, values = np.empty(len(nodes), np.int32), np.empty(len(nodes))
         count = scores.list_tips(nodes, leaf_nodes, tree.leaf_values, tips, values)
         add = partial(scores.add_to_nodes, tips[:count], values, self._rows, scores=out)
-        run_ranges(add, len(out), self._threads, _GRAIN)
+        run_ranges(add, len(out), self._threads, GRAIN)
         if len(self._left_out):
             self._route(0, tree, self._left_out, out)

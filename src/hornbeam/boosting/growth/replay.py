@@ -12,6 +12,9 @@ from hornbeam.backends.records import FROM_ROWS, FROM_SIBLING, KEPT, TreeTables,
 from hornbeam.boosting.growth.nodes import add_children, complete_root
 from hornbeam.runtime.kernel import Array, Record, inline, kernel, subkernel
 
+# An eviction compares this many nodes, so that its cost does not grow with the tree.
+_EVICTION_CHOICES = 96
+
 PROGRESS = record(
     max_splits="i8",
     max_depth="i8",
@@ -22,6 +25,7 @@ PROGRESS = record(
     num_jobs="i8",
     num_candidates="i8",
     num_free="i8",
+    next_eviction="i8",
 )
 
 
@@ -39,6 +43,11 @@ class Replay(NamedTuple):
 def max_nodes(max_splits: int) -> int:
     """Guesses stop after twice `max_splits` expansions, so there are at most three times that."""
     return 6 * max_splits + 1
+
+
+def useful_histograms(max_splits: int) -> int:
+    """The leaves that can still be split are at most half the final number; the rest is slack."""
+    return min(3 * max_splits + 2, max_splits * 5 // 8 + 24)
 
 
 @inline
@@ -92,14 +101,18 @@ def _release_slot(node: Record, replay: Replay) -> None:
 
 @subkernel
 def _take_slot(nodes: Array, splits: Array, settled: int, replay: Replay) -> int:
-    """A free slot, or else that of the least promising leaf among the first `settled` nodes."""
+    """A free slot, or else that of an unpromising leaf among the first `settled` nodes."""
     progress = replay.progress[0]
     if progress.num_free == 0:
-        worst = -1
-        for node in range(settled):
-            idle = nodes[node].slot >= 0 and nodes[node].left < 0
-            if idle and (worst < 0 or splits[node].gain < splits[worst].gain):
-                worst = node
+        worst, seen = -1, 0
+        for step in range(settled):
+            node = (progress.next_eviction + step) % settled
+            if nodes[node].slot >= 0 and nodes[node].left < 0:
+                worst = node if worst < 0 or splits[node].gain < splits[worst].gain else worst
+                seen += 1
+                if seen == _EVICTION_CHOICES:
+                    progress.next_eviction = node + 1
+                    break
         _release_slot(nodes[worst], replay)
     progress.num_free -= 1
     return replay.free_slots[progress.num_free]  # type: ignore[no-any-return]

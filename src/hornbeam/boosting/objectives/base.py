@@ -27,6 +27,7 @@ class Objective(ABC):
 
     trees_per_round = 1
     renews_leaves = False
+    pointwise = False
 
     def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
         self.name: str = config.objective
@@ -43,6 +44,10 @@ class Objective(ABC):
     @abstractmethod
     def gradients(self, scores: Array, grad: Array, hess: Array, round: int, threads: int) -> None:
         """Fill `grad` and `hess`, weights applied. All three are (trees per round, rows)."""
+
+    def fill_rows(self, rows: slice, output: int, scores: Array, grad: Array, hess: Array) -> None:
+        """`gradients` for one class and some rows, which are all that the three arrays hold."""
+        raise NotImplementedError(f"Objective {self.name} is not pointwise.")
 
     def renew_leaves(
         self, leaf_of_row: Array, num_leaves: int, scores: Array, threads: int = 1
@@ -62,20 +67,21 @@ class Pointwise(Objective):
     """A loss whose gradient at a row depends on that row alone."""
 
     formula: Formula
+    pointwise = True
 
     def class_constants(self, class_index: int) -> Constants:
         """The constants that `formula` takes for one class."""
         return self.constants
 
-    def gradients(self, scores: Array, grad: Array, hess: Array, round: int, threads: int) -> None:
-        fill = gradient_kernel(self.formula)
+    def fill_rows(self, rows: slice, output: int, scores: Array, grad: Array, hess: Array) -> None:
+        weight = None if self.weight is None else self.weight[rows]
+        constants = self.class_constants(output)
+        gradient_kernel(self.formula)(scores, self.label[rows], weight, constants, grad, hess)
 
+    def gradients(self, scores: Array, grad: Array, hess: Array, round: int, threads: int) -> None:
         def fill_range(start: int, stop: int) -> None:
             rows = slice(start, stop)
-            label = self.label[rows]
-            weight = None if self.weight is None else self.weight[rows]
             for k in range(self.trees_per_round):
-                constants = self.class_constants(k)
-                fill(scores[k, rows], label, weight, constants, grad[k, rows], hess[k, rows])
+                self.fill_rows(rows, k, scores[k, rows], grad[k, rows], hess[k, rows])
 
         run_ranges(fill_range, len(self.label), threads, max(GRAIN // self.trees_per_round, 1024))

@@ -11,6 +11,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "Booster": "api.booster",
     "CVBooster": "api.cv_booster",
+    "DaskLGBMClassifier": "dask",
+    "DaskLGBMRanker": "dask",
+    "DaskLGBMRegressor": "dask",
     "Dataset": "api.dataset",
     "EarlyStopException": "api.callbacks",
     "EvalResult": "api.evaluation",

@@ -13,19 +13,16 @@ from hornbeam.comm import new_secret
 from hornbeam.comm.frames import MAX_MESSAGE_BYTES
 from hornbeam.comm.pulse import HEARTBEAT_TIMEOUT
 from hornbeam.comm.rendezvous import check_limits
-from hornbeam.errors import CommError, HornbeamError
+from hornbeam.errors import CommError
 from hornbeam.launch.child import Child, Inbox
 from hornbeam.launch.job import GRACE_SECONDS, arguments_by_rank, root_cause
 from hornbeam.launch.pickling import pickle_job
-from hornbeam.launch.worker import Invitation, Report
+from hornbeam.launch.reports import Report, error_of
+from hornbeam.launch.worker import Invitation
 
 T = TypeVar("T")
 
 _TICK_SECONDS = 0.02
-
-
-class RankTraceback(Exception):
-    """The traceback of an exception in another process, shown as that exception's cause."""
 
 
 def run(
@@ -126,12 +123,4 @@ class _Watch:
                     continue
                 self._reports[rank] = said
                 if said.traceback is not None:
-                    self._errors.append(_rebuild_error(rank, said))
-
-
-def _rebuild_error(rank: int, report: Report) -> BaseException:
-    if report.value is None:
-        return HornbeamError(f"rank {rank} failed:\n\n{report.traceback}")
-    error: BaseException = pickle.loads(report.value)
-    error.__cause__ = RankTraceback(f"on rank {rank}:\n{report.traceback}")
-    return error
+                    self._errors.append(error_of(said, rank))

@@ -7,11 +7,9 @@ job, and reports how the job ended.
 import contextlib
 import fcntl
 import os
-import pickle
 import select
 import signal
 import sys
-import traceback
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from typing import Any
@@ -20,7 +18,7 @@ import cloudpickle
 
 from hornbeam.comm import Listener
 from hornbeam.comm.handshake import Address
-from hornbeam.launch.job import as_failure
+from hornbeam.launch.reports import Report, report_of
 
 
 @dataclass(frozen=True)
@@ -30,13 +28,6 @@ class Invitation:
     secret: bytes = field(repr=False)
     options: dict[str, Any]
     argv: list[str]
-
-
-@dataclass(frozen=True)
-class Report:
-    value: bytes | None
-    """The pickled result or exception; None for an exception that cannot be pickled."""
-    traceback: str | None = None
 
 
 def main(orders_fd: int, reports_fd: int, lifeline_fd: int) -> None:
@@ -53,7 +44,7 @@ def main(orders_fd: int, reports_fd: int, lifeline_fd: int) -> None:
             invitation.rank, invitation.addresses, invitation.secret, **invitation.options
         )
     except Exception as error:
-        return reports.send(_report_of(error, invitation.rank))
+        return reports.send(report_of(error, invitation.rank))
     try:
         fn, arguments = orders.recv(), orders.recv()
         report = Report(cloudpickle.dumps(fn(communicator, *arguments)))
@@ -62,18 +53,9 @@ def main(orders_fd: int, reports_fd: int, lifeline_fd: int) -> None:
     except BaseException as error:
         communicator.abort(error)
         _flush_output()
-        report = _report_of(error, invitation.rank)
+        report = report_of(error, invitation.rank)
     reports.send(report)
     communicator.close()
-
-
-def _report_of(error: BaseException, rank: int) -> Report:
-    details = "".join(traceback.format_exception(error))
-    with contextlib.suppress(Exception):
-        pickled = cloudpickle.dumps(as_failure(error, rank))
-        pickle.loads(pickled)  # an exception with its own __init__ often cannot be rebuilt
-        return Report(pickled, details)
-    return Report(None, details)
 
 
 def _flush_output() -> None:

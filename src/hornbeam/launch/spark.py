@@ -1,0 +1,110 @@
+"""Ranks as the tasks of a Spark barrier stage, each fed its share of a frame as Arrow batches."""
+
+import functools
+import itertools
+import json
+import pickle
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from hornbeam.comm import Listener, new_secret
+from hornbeam.comm.frames import MAX_MESSAGE_BYTES
+from hornbeam.comm.group import whole_number
+from hornbeam.comm.pulse import HEARTBEAT_TIMEOUT
+from hornbeam.comm.rendezvous import check_limits
+from hornbeam.errors import CommError, ParameterError
+from hornbeam.launch.job import MAX_WORKERS, arguments_by_rank
+from hornbeam.launch.pickling import pickle_job
+from hornbeam.launch.reports import error_of, results_of, run_rank
+
+T = TypeVar("T")
+
+_POSITION, _FIRST = "__hornbeam_position", "__hornbeam_first"
+_GAVE_UP = "has failed the maximum allowable number of times"
+
+
+def run_spark(
+    fn: Callable[..., T],
+    frame: Any,
+    n_workers: int | None = None,
+    *,
+    together: str | None = None,
+    heartbeat_timeout: float | None = HEARTBEAT_TIMEOUT,
+    max_message_bytes: int = MAX_MESSAGE_BYTES,
+) -> list[T]:
+    """Run `fn(comm, shard)` in `n_workers` tasks, by default one a slot. Returns results by rank.
+
+    A shard is a `pyarrow.RecordBatchReader`, and the shards in rank order are the frame's rows in
+    the frame's order. Rows with one value in the column `together` go to one rank, side by side,
+    at the place of the first. Too few rows to go round give fewer ranks.
+
+    A rank's exception is raised here. If a rank is lost, Spark runs all of them again.
+    """
+    from py4j.protocol import Py4JJavaError
+    from pyspark.sql.pandas.types import to_arrow_schema
+
+    check_limits(heartbeat_timeout, max_message_bytes)
+    [[function, _]] = pickle_job(fn, arguments_by_rank(fn, 1, None))
+    options = {"heartbeat_timeout": heartbeat_timeout, "max_message_bytes": max_message_bytes}
+    task = functools.partial(_task, function, to_arrow_schema(frame.schema), new_secret(), options)
+    dealt = _deal(frame, _checked_size(frame.sparkSession, n_workers), together)
+    reports = dealt.mapInArrow(task, "rank int, report binary", barrier=True)
+    try:
+        # Spark retries a barrier stage only if it is not the last, hence one more shuffle.
+        rows = reports.repartition(1).collect()
+    except Py4JJavaError as error:
+        message = error.java_exception.getMessage() or ""
+        if _GAVE_UP not in message:
+            raise
+        cause = message.partition("\tat ")[0].strip()
+        raise CommError(f"Spark lost a rank on every attempt: {cause}") from error
+    return results_of([pickle.loads(row.report) for row in sorted(rows)])
+
+
+def _checked_size(session: Any, n_workers: int | None) -> int:
+    """Spark itself would wait ten minutes for the missing slots before it said so."""
+    context = session.sparkContext._jsc.sc()
+    slots = context.maxNumConcurrentTasks(context.resourceProfileManager().defaultResourceProfile())
+    size = min(slots, MAX_WORKERS) or 1 if n_workers is None else n_workers
+    if whole_number("the number of workers", size, 1, MAX_WORKERS) > slots:
+        raise ParameterError(
+            f"{size} workers must all run at once, but Spark has slots for {slots}. Ask for fewer "
+            "workers, add executors (or wait for them to start), or lower spark.task.cpus."
+        )
+    return int(size)
+
+
+def _deal(frame: Any, size: int, together: str | None) -> Any:
+    """Consecutive runs of rows, by a position that is fixed before anything is shuffled."""
+    from pyspark.sql import Window, functions
+
+    frame, keys = frame.withColumn(_POSITION, functions.monotonically_increasing_id()), [_POSITION]
+    if together is not None:
+        first = functions.min(_POSITION).over(Window.partitionBy(together))
+        frame, keys = frame.withColumn(_FIRST, first), [_FIRST, _POSITION]
+    return frame.repartitionByRange(size, keys[0]).sortWithinPartitions(*keys).drop(*keys)
+
+
+def _task(
+    function: bytes, schema: Any, secret: bytes, options: dict[str, Any], batches: Iterator[Any]
+) -> Iterator[Any]:
+    """An exception from here makes Spark retry the stage, so `fn`'s own go back as reports."""
+    import pyarrow as pa
+    from pyspark import BarrierTaskContext
+
+    context = BarrierTaskContext.get()
+    rank = context.partitionId()
+    head = list(itertools.islice(batches, 1))
+    shard = pa.RecordBatchReader.from_batches(
+        head[0].schema if head else schema, itertools.chain(head, batches)
+    )
+    host = context.getTaskInfos()[rank].address.rpartition(":")[0].strip("[]")
+    with Listener(host) as listener:
+        addresses = list(map(json.loads, context.allGather(json.dumps(listener.address))))
+        communicator = listener.connect(rank, addresses, secret, **options)
+    report = run_rank(communicator, lambda: pickle.loads(function)(communicator, shard))
+    if report.lost_a_peer:  # Spark does not notice a frozen task, and would wait for it
+        raise error_of(report, rank)
+    yield pa.record_batch(
+        {"rank": pa.array([rank], pa.int32()), "report": pa.array([pickle.dumps(report)])}
+    )

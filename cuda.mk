@@ -15,4 +15,5 @@ test-cuda-emulated:
 test-cuda: $(VENV)/.has-test $(VENV)/.has-cuda
 	$(CUDA_TESTS) -m gpu
 	$(SANITIZER) --tool memcheck $(CUDA_TESTS) -m gpu
-	$(SANITIZER) --tool racecheck $(CUDA_TESTS) -m gpu -k "goss or test_ranking or in_one_bin or overflow"
+	$(SANITIZER) --tool racecheck $(CUDA_TESTS) -m gpu \
+		-k "goss or ranking or one_bin or overflow or edges or many_bins or sparse_rows"

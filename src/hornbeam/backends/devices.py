@@ -8,6 +8,7 @@ from hornbeam.columns.matrices import as_device_array
 from hornbeam.columns.source import FeatureSource
 from hornbeam.data.bin_rows import bin_rows
 from hornbeam.data.bins import Bins
+from hornbeam.data.find_bins import Surveyor
 from hornbeam.data.rows import BinnedRows
 from hornbeam.params import Config
 from hornbeam.runtime.kernel import Array
@@ -15,6 +16,14 @@ from hornbeam.runtime.pool import thread_count
 
 if TYPE_CHECKING:
     from hornbeam.model.predict import Walker
+
+
+def surveyor_for(config: Config, rank: int) -> Surveyor | None:
+    if config.device_type == "cpu":
+        return None
+    from hornbeam.backends.cuda import edges, gpu
+
+    return partial(edges.survey, gpu.open_gpu(config.gpu_device_id, rank), config)
 
 
 def bin_rows_on(

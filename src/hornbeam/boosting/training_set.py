@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hornbeam.backends.devices import bin_rows_on
+from hornbeam.backends.devices import bin_rows_on, surveyor_for
 from hornbeam.columns.source import FeatureSource
 from hornbeam.comm import LOR, Communicator
 from hornbeam.data.binned import BinnedData
@@ -46,7 +46,7 @@ def bin_features(
             )
         rows, _ = bin_rows_on(config, comm.rank, source, reference.bins)
         return BinnedData(reference.schema, reference.bins, rows, reference.has_missing)
-    bins = find_bins(source, targets, config, comm)
+    bins = find_bins(source, targets, config, comm, surveyor_for(config, comm.rank))
     rows, has_missing = bin_rows_on(config, comm.rank, source, bins)
     data = BinnedData(source.schema, bins, rows, has_missing)
     if targets.weight is not None and not targets.weight.all():

@@ -1,7 +1,9 @@
 """Choosing a table's bins from a sample that is the same however the rows are divided."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,12 +25,36 @@ MAX_CATEGORY_CODE = 2**24 - 1
 _VALUES_PER_EXCHANGE = 1 << 23
 
 
-def find_bins(source: FeatureSource, targets: Targets, config: Config, comm: Communicator) -> Bins:
+class Summary(NamedTuple):
+    """What a device makes of one feature's sample."""
+
+    low: float
+    high: float
+    not_zero: int
+    has_missing: bool
+    values: Array  # the edges or, with `counts`, the distinct values
+    counts: Array | None
+
+
+# Given a table, the rows of its sample and each feature's `max_bin` (0 to leave it uncut), a
+# Summary of each feature; or None to leave the work to the host.
+Surveyor = Callable[[FeatureSource, Array, Array], list[Summary] | None]
+
+
+def find_bins(
+    source: FeatureSource,
+    targets: Targets,
+    config: Config,
+    comm: Communicator,
+    surveyor: Surveyor | None = None,
+) -> Bins:
     threads = thread_count(config.num_threads)
     chosen = _choose_rows(source.num_rows, targets, config, comm)
+    finder = _BinFinder(source, config, _total(len(chosen), comm))
+    if surveyor and comm.size == 1 and (found := surveyor(source, chosen, finder.plain_max_bins())):
+        finder.add_summaries(found)
+        return finder.bins()
     samples = sample_features(source, chosen, threads)
-    sample_size = _total(len(chosen), comm)
-    finder = _BinFinder(source, config, sample_size)
     sizes = np.array([sum(map(len, pieces)) for pieces in samples], np.int64)
     sizes = comm.allreduce(sizes, SUM)
     exchange = np.cumsum(sizes) // _VALUES_PER_EXCHANGE
@@ -50,8 +76,13 @@ def _choose_rows(num_rows: int, targets: Targets, config: Config, comm: Communic
     if candidates == 0:
         raise DataError("The training data has no rows, or none with a weight above zero.")
     if candidates > config.bin_construct_sample_cnt:
-        draws = uniforms(stream(config.data_random_seed, "bins"), row_keys(targets, comm))
-        keep &= draws < config.bin_construct_sample_cnt / candidates
+        draws, keys = stream(config.data_random_seed, "bins"), row_keys(targets, comm)
+        share = config.bin_construct_sample_cnt / candidates
+
+        def draw(start: int, stop: int) -> None:
+            keep[start:stop] &= uniforms(draws, keys[start:stop]) < share
+
+        run_ranges(draw, num_rows, thread_count(config.num_threads))
     return np.flatnonzero(keep)
 
 
@@ -102,10 +133,27 @@ class _BinFinder:
             self._ranges[feature] = values[0], values[-1]
         stored_zeros = ordered.searchsorted(0.0, "right") - ordered.searchsorted(0.0)
         self._density[feature] = (len(ordered) - stored_zeros) / max(self._sample_size, 1)
-        if categorical:
-            self._found[feature] = self._categories(feature, values, counts)
-        else:
-            self._found[feature] = self._edges(feature, values, counts, missing > 0)
+        self._found[feature] = self._cut(feature, values, counts, missing > 0)
+
+    def plain_max_bins(self) -> Array:
+        """Each feature's `max_bin`, or 0 if there is more to its bins than `cut_evenly`."""
+        plain = [
+            not f.is_categorical and i not in self._forced for i, f in enumerate(self._features)
+        ]
+        return np.where(plain, self._max_bins, 0)
+
+    def add_summaries(self, summaries: list[Summary]) -> None:
+        for feature, (low, high, not_zero, missing, values, counts) in enumerate(summaries):
+            self._ranges[feature] = low, high
+            self._density[feature] = not_zero / max(self._sample_size, 1)
+            self._found[feature] = (
+                values if counts is None else self._cut(feature, values, counts, missing)
+            )
+
+    def _cut(self, feature: int, values: Array, counts: Array, has_missing: bool) -> Array:
+        if self._features[feature].is_categorical:
+            return self._categories(feature, values, counts)
+        return self._edges(feature, values, counts, has_missing)
 
     def _categories(self, feature: int, codes: Array, counts: Array) -> Array:
         codes, counts = codes[codes >= 0], counts[codes >= 0]

@@ -9,7 +9,6 @@ import hornbeam as hb
 from hornbeam.backends.cuda.batch_plan import SEGMENT, plan_batch
 from hornbeam.backends.cuda.batches import _LEAST_SHARE, _MOST_SHARE
 from hornbeam.backends.cuda.geometry import BUILD_THREADS, THREADS, TILE
-from hornbeam.backends.cuda.packing import line_shape
 from hornbeam.backends.cuda.sources import layout
 from hornbeam.backends.protocol import Stage
 from hornbeam.backends.records import FROM_ROWS, FROM_SIBLING, JOB, NODE, SPLIT
@@ -110,8 +109,3 @@ def test_each_launch_is_exactly_what_its_tasks_claim(parents, at_once):
         np.array_equal(tasks["cleared"], tasks["shares"] > 1) and clears == tasks["cleared"].sum()
     )
     assert shares <= sizes.sum() / _MOST_SHARE + at_once + count + 1
-
-
-def test_fewer_features_never_need_more_packed_memory():
-    room = [np.prod(line_shape(groups)) for groups in range(200)]
-    assert (np.diff(room) >= 0).all() and (np.array(room) >= np.arange(200)).all()

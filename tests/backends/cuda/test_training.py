@@ -144,6 +144,22 @@ def test_a_tree_too_large_for_shared_memory(card):
     assert scores == cuda.predict(x[:, :3]) @ x[:, 3]
 
 
+def test_rolling_back_and_changing_parameters(card):
+    x, signal = mixed_table(600)
+
+    def train(device):
+        params = SMALL | {"device_type": device, "verbosity": -1}
+        booster = hb.Booster(params, hb.Dataset(x, signal))
+        booster.update()
+        booster.update()
+        booster.rollback_one_iter()
+        booster.reset_parameter({"num_leaves": 14, **BAGGED})
+        booster.update()
+        return booster.model_to_string()
+
+    assert train("cuda") == train("cpu")
+
+
 def test_validation_scores_and_early_stopping(card):
     x, signal = mixed_table(900)
 

@@ -7,6 +7,7 @@ from hornbeam.backends.cuda.gpu import Gpu
 from hornbeam.backends.cuda.losses import DeviceLoss
 from hornbeam.backends.cuda.memory import Buffer, allocate, buffer, spare_bytes
 from hornbeam.backends.cuda.packing import Packing
+from hornbeam.backends.cuda.pool import pool_layout
 from hornbeam.backends.cuda.rows import TOO_BIG
 from hornbeam.backends.cuda.scores import ScoredRows
 from hornbeam.backends.cuda.selection import Selection
@@ -25,17 +26,17 @@ def _tree_bytes(setup: Setup) -> int:
 
 def plan_training(gpu: Gpu, setup: Setup) -> dict[str, Buffer]:
     """The histogram pool gets at most half of what is spare; validation sets may need the rest."""
-    data = setup.data
+    data, bins = setup.data, pool_layout(setup.data).size
     plan = ScoredRows.plan(data, setup.outputs, _tree_bytes(setup)) | Packing.plan(data)
     plan |= Selection.plan(setup) | DeviceLoss.plan(setup) | Batches.plan(setup)
-    plan["histograms"] = buffer("i8", _FEWEST_SLOTS, 3, data.bins.total)
-    affordable = spare_bytes(gpu, plan, "Training", TOO_BIG) // 2 // (24 * data.bins.total)
+    plan["histograms"] = buffer("i8", _FEWEST_SLOTS, 3, bins)
+    affordable = spare_bytes(gpu, plan, "Training", TOO_BIG) // 2 // (24 * bins)
     slots = max(_FEWEST_SLOTS, min(setup.max_histograms, affordable))
-    return plan | {"histograms": buffer("i8", slots, 3, data.bins.total)}
+    return plan | {"histograms": buffer("i8", slots, 3, bins)}
 
 
 class CudaBackend:
-    speculation = 0.6
+    speculation = 0.9
 
     def __init__(self, gpu: Gpu, setup: Setup) -> None:
         self._gpu, self._setup = gpu, setup

@@ -17,6 +17,7 @@ from hornbeam.backends.cuda.geometry import (
 from hornbeam.backends.cuda.gpu import DeviceArray, Gpu
 from hornbeam.backends.cuda.memory import Buffer, buffer
 from hornbeam.backends.cuda.packing import Packing
+from hornbeam.backends.cuda.pool import pool_layout
 from hornbeam.backends.cuda.rows import DeviceRows
 from hornbeam.backends.cuda.sources import address, layout, struct
 from hornbeam.backends.cuda.transfer import download, upload
@@ -71,6 +72,7 @@ class Batches:
         self._at = at = {name: address(array) for name, array in buffers.items()}
         self._all_bins, self._num_features = setup.data.bins.total, setup.data.num_features
         self._exchanged = buffers["exchanged_slots"].size
+        self._pool = pool_layout(setup.data)
         tasks, self._words = 2 * most_jobs(setup), category_words(setup.data.bins)
         self._tasks = gpu.pinned(tasks, layout("Task"))
         self._tasks_at, self._task_nodes = address(self._tasks), self._tasks["node"]
@@ -85,7 +87,7 @@ class Batches:
             "Batch",
             **{k: at[k] for k in ("tasks", "features", "active", "histograms", "candidates")},
             data=rows.argument,
-            all_bins=self._all_bins,
+            all_bins=self._pool.size,
             outcomes=address(outcomes),
             chosen_categories=address(self._chosen),
             split_categories=at["split_categories"],
@@ -104,7 +106,9 @@ class Batches:
         by_kind = np.flatnonzero(active & ~categorical), np.flatnonzero(active & categorical)
         self._num_active, self._num_categorical = int(active.sum()), len(by_kind[1])
         self._batch["num_active"], self._batch["num_numeric"] = self._num_active, len(by_kind[0])
-        upload(self._gpu, self._at["features"], tables.features)
+        features = tables.features.copy()
+        features["offset"] = self._pool.starts
+        upload(self._gpu, self._at["features"], features)
         upload(self._gpu, self._at["active"], np.concatenate(by_kind, dtype=np.int32))
         self._packing.hold(active)
         self._features = tables.features.tobytes()
@@ -145,7 +149,7 @@ class Batches:
     def _build(self, count: int, shares: int, clears: int) -> None:
         launch, batch, packing = self._gpu.launch, self._batch, self._packing
         if clears:
-            each = min(blocks_for(3 * self._all_bins, _CLEARED_PER_BLOCK), self._gpu.processors)
+            each = min(blocks_for(3 * self._pool.size, _CLEARED_PER_BLOCK), self._gpu.processors)
             launch("histograms.clear_histograms", count * each, batch, each)
         launch(
             *("histograms.build_histograms", shares * packing.groups),

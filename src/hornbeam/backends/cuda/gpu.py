@@ -63,11 +63,6 @@ def _kernel(cupy: Any, device: int, name: str, shares: bool) -> Any:
     return kernel
 
 
-@functools.cache
-def _bytes(size: int) -> np.dtype[np.void]:
-    return np.dtype((np.void, size))
-
-
 class Gpu:
     """One user's handle on a device. Entering it makes the device current, and can be nested."""
 
@@ -144,8 +139,7 @@ class Gpu:
         """Queue "program.kernel". Arguments are ints (64 bits), floats and structs."""
         if blocks:
             kernel = _kernel(self._cupy, self.index, name, shared > 0)
-            # CuPy would spend longer listing a struct's fields than launching.
-            values = [a.view(_bytes(a.itemsize)) if type(a) is np.ndarray else a for a in arguments]
+            values = [a.base if type(a) is np.ndarray else a for a in arguments]
             kernel((blocks,), (threads,), tuple(values), shared_mem=shared)
 
     def wait(self) -> None:

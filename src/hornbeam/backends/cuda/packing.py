@@ -5,6 +5,7 @@ import numpy as np
 from hornbeam.backends.cuda.geometry import GROUP, blocks_for
 from hornbeam.backends.cuda.gpu import DeviceArray, Gpu
 from hornbeam.backends.cuda.memory import Buffer, buffer
+from hornbeam.backends.cuda.pool import pool_layout
 from hornbeam.backends.cuda.rows import DeviceRows
 from hornbeam.backends.cuda.sources import address, layout, struct
 from hornbeam.backends.cuda.transfer import upload
@@ -12,13 +13,11 @@ from hornbeam.data.binned import BinnedData
 from hornbeam.data.rows import NARROW, SPARSE, WIDE
 from hornbeam.runtime.kernel import Array
 
-_BINS_PER_WIDE_STRIP = 255
+_BINS_PER_WIDE_STRIP = 252  # whole sectors, and a spare value for the bins of other strips
 # A feature with more bins than these strips hold is summed straight into the device's memory.
 _MOST_STRIPS = 16
-_GROUPS_PER_LINE = 4
 # Packing a tree's own features pays when they fill less than this share of the groups.
 _REPACK_BELOW = 0.7
-EMBED = True
 
 
 def strips_per_feature(data: BinnedData) -> Array:
@@ -27,22 +26,12 @@ def strips_per_feature(data: BinnedData) -> Array:
     return np.where((storage == WIDE) & (wide <= _MOST_STRIPS), wide, storage == NARROW)
 
 
-def line_shape(groups: int) -> tuple[int, int]:
-    """Lines, and the groups of a row in each.
-
-    Memory is fetched 64 bytes at a time, so a lone group has room for the row's gradient beside it.
-    """
-    per_line = 2 if groups == 1 and EMBED else min(groups, _GROUPS_PER_LINE)
-    return blocks_for(groups, _GROUPS_PER_LINE), per_line
-
-
 class Packing:
     @staticmethod
     def plan(data: BinnedData) -> dict[str, Buffer]:
         groups = blocks_for(int(strips_per_feature(data).sum()), GROUP)
-        lines, per_line = line_shape(groups)
         return {
-            "packed_rows": buffer("u1", lines, data.num_rows, per_line, GROUP),
+            "packed_rows": buffer("u1", blocks_for(groups, 2), data.num_rows, 2, GROUP),
             "rounded_gradients": buffer("u4", data.num_rows, 2),
             "strips": buffer(layout("Strip"), groups, GROUP),
             "unpacked_features": buffer("i4", data.num_features),
@@ -59,7 +48,7 @@ class Packing:
         self._strips = strips = np.zeros(len(columns), layout("Strip"))
         strips["cells"], strips["wide"] = columns["cells"], columns["storage"] == WIDE
         strips["first_bin"] = ordinals * _BINS_PER_WIDE_STRIP
-        strips["offset"] = columns["offset"] + strips["first_bin"]
+        strips["offset"] = pool_layout(data).starts[self._owners] + strips["first_bin"]
         room = np.where(strips["wide"], _BINS_PER_WIDE_STRIP, 256)
         strips["num_bins"] = np.minimum(columns["num_bins"] - strips["first_bin"], room)
         self._held: Array | None = None
@@ -84,8 +73,8 @@ class Packing:
         strips = np.zeros(groups * GROUP, chosen.dtype)
         strips[: len(chosen)] = chosen
         cells, gradients = (address(self._buffers[k]) for k in ("packed_rows", "rounded_gradients"))
-        per_line = line_shape(groups)[1]
-        beside = per_line > groups
+        # A lone group leaves room for the row's gradient, which is then fetched along with it.
+        beside = groups == 1
         self.argument = struct(
             "Packed",
             strips=address(self._buffers["strips"]),
@@ -93,8 +82,7 @@ class Packing:
             gradients=cells + GROUP if beside else gradients,
             rows=self._num_rows,
             groups=groups,
-            groups_per_line=per_line,
-            gradient_stride=per_line * GROUP // 8 if beside else 1,
+            gradient_stride=2 * GROUP // 8 if beside else 1,
         )
         upload(self._gpu, address(self._buffers["strips"]), strips)
         self._gpu.launch("histograms.pack_rows", groups * blocks_for(self._num_rows), self.argument)

@@ -12,13 +12,14 @@ import numpy as np
 from hornbeam.backends.cuda.gpu import DeviceArray, Gpu
 from hornbeam.backends.cuda.memory import Buffer, buffer
 from hornbeam.backends.cuda.sources import address, layout
-from hornbeam.backends.cuda.transfer import upload
-from hornbeam.columns.source import FeatureSource
+from hornbeam.backends.cuda.transfer import PIECE_BYTES, upload
+from hornbeam.columns.column import library_of
+from hornbeam.columns.source import Batch, FeatureSource
 from hornbeam.errors import DataError
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import run_tasks
 
-STAGING_BYTES = 64 << 20
+STAGING_BYTES = PIECE_BYTES
 _TASK_BYTES = 1 << 20
 
 
@@ -49,15 +50,17 @@ def device_runs(
 ) -> Iterator[Run]:
     """Runs of up to `most_rows`. Work on one must be queued before the next is asked for."""
     staging, table = buffers["staging"], address(buffers["raw_columns"])
-    filling, moving = gpu.pinned(staging.nbytes, np.uint8), gpu.pinned(staging.nbytes, np.uint8)
+    filling = moving = gpu.pinned(0, np.uint8)
     row = 0
     try:
         for batch in source.batches():
             row += batch.num_rows
             if row > source.num_rows:
                 break
-            parts = [part if _on_host(part) else gpu.adopt(part) for part in batch.parts]
-            row_bytes = sum(p.shape[1] * _staged_type(p).itemsize for p in parts if _on_host(p))
+            parts = [part if is_on_host(part) else gpu.adopt(part) for part in batch.parts]
+            row_bytes = sum(p.shape[1] * _staged_type(p).itemsize for p in parts if is_on_host(p))
+            if row_bytes and not len(filling):
+                filling, moving = (gpu.pinned(staging.nbytes, np.uint8) for _ in range(2))
             # A multiple of eight rows keeps every part aligned.
             step = min(most_rows, staging.nbytes // row_bytes // 8 * 8 if row_bytes else most_rows)
             for start in range(0, batch.num_rows, step):
@@ -75,8 +78,12 @@ def device_runs(
         raise DataError(f"The data changed while it was read: it had {source.num_rows:,} rows.")
 
 
-def _on_host(part: Any) -> bool:
-    return isinstance(part, np.ndarray) or hasattr(part, "indptr")
+def is_on_host(part: Any) -> bool:
+    return library_of(part) != "cupy"
+
+
+def is_dense(batch: Batch) -> bool:
+    return not any(hasattr(part, "indptr") for part in batch.parts)
 
 
 def _staged_type(part: Any) -> np.dtype[Any]:
@@ -90,17 +97,26 @@ def _stage(
     count, used = rows.stop - rows.start, 0
     columns, copies = [], []
     for part in parts:
-        if not _on_host(part):
+        if not is_on_host(part):
             columns.append(describe(part, address(part) + rows.start * part.strides[0]))
             continue
-        values = part[rows] if isinstance(part, np.ndarray) else part[rows].toarray()
-        by_column = abs(values.strides[0]) < abs(values.strides[1])
+        by_column = isinstance(part, np.ndarray) and abs(part.strides[0]) < abs(part.strides[1])
         staged: Array = np.ndarray(
-            values.shape, _staged_type(part), pinned, used, order="F" if by_column else "C"
+            (count, part.shape[1]),
+            _staged_type(part),
+            pinned,
+            used,
+            order="F" if by_column else "C",
         )
         columns.append(describe(staged, staging + used))
         used += -(-staged.nbytes // 8) * 8
         step = max(1, _TASK_BYTES * count // max(staged.nbytes, 1))
-        copies += [(staged[at : at + step], values[at : at + step]) for at in range(0, count, step)]
-    run_tasks(lambda i: np.copyto(*copies[i]), len(copies), threads if used > _TASK_BYTES else 1)
+        copies += [(staged[at : at + step], part, rows.start + at) for at in range(0, count, step)]
+
+    def copy(index: int) -> None:
+        target, part, start = copies[index]
+        values = part[start : start + len(target)]
+        np.copyto(target, values.toarray() if hasattr(values, "indptr") else values)
+
+    run_tasks(copy, len(copies), threads if used > _TASK_BYTES else 1)
     return np.concatenate(columns, dtype=layout("RawColumn")), used

@@ -5,7 +5,7 @@ import numpy as np
 from hornbeam.backends.cuda.geometry import GROUP, blocks_for
 from hornbeam.backends.cuda.gpu import DeviceArray, Gpu
 from hornbeam.backends.cuda.memory import Buffer, allocate, buffer
-from hornbeam.backends.cuda.raw import device_runs, plan_staging
+from hornbeam.backends.cuda.raw import device_runs, is_dense, plan_staging
 from hornbeam.backends.cuda.sources import address, layout, struct
 from hornbeam.backends.cuda.transfer import download, upload
 from hornbeam.columns.source import FeatureSource
@@ -69,7 +69,7 @@ class DeviceRows:
 def bin_rows(gpu: Gpu, source: FeatureSource, bins: Bins, threads: int) -> tuple[BinnedRows, Array]:
     """`data.bin_rows.bin_rows` with the result on the device. Sparse input stays on the host."""
     first = next(iter(source.batches()), None)
-    if first is None or on_host.sparse_features(first).any():
+    if first is None or not is_dense(first):
         return on_host.bin_rows(source, bins, threads)
     width = bins.num_features
     storage = choose_storage(bins, np.zeros(width, bool))

@@ -97,7 +97,8 @@ def address(array: Any) -> int:
 
 def struct(name: str, **fields: Any) -> Array:
     """One struct, to pass to a kernel by value. Fields that are left out are zero."""
-    value = np.zeros(1, layout(name))
+    # Its `base` is plain bytes, which CuPy passes much faster than a record.
+    value = np.zeros(1, (np.void, layout(name).itemsize)).view(layout(name))
     for field, given in fields.items():
         value[field] = given
     return value

@@ -83,8 +83,20 @@ inline unsigned __ballot_sync(unsigned mask, bool vote) {
   return bits;
 }
 
+inline unsigned __match_any_sync(unsigned mask, unsigned value) {
+  const uint64_t* values = emulator::exchange(mask, value);
+  unsigned bits = 0;
+  for (int lane = 0; lane < 32; ++lane) bits |= (unsigned)(values[lane] == value) << lane;
+  return bits;
+}
+
 // Fibres change only at barriers and shuffles, so plain operations are atomic.
-template <class T> T atomicAdd(T* target, T value) { return std::exchange(*target, *target + value); }
+template <class T> T atomicAdd(T* target, T value) {
+  return std::exchange(*target, *target + value);
+}
+template <class T> T atomicOr(T* target, T value) {
+  return std::exchange(*target, *target | value);
+}
 template <class T> T atomicMax(T* target, T value) {
   return std::exchange(*target, value > *target ? value : *target);
 }
@@ -95,6 +107,6 @@ inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(d
 inline long long __double_as_longlong(double x) { return __builtin_bit_cast(long long, x); }
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   uint64_t bytes = (uint64_t)high << 32 | low;
-  auto pick = [&](int i) { return (unsigned)(bytes >> (selector >> 4 * i & 7) * 8 & 255) << 8 * i; };
+  auto pick = [&](int i) { return (bytes >> (selector >> 4 * i & 7) * 8 & 255) << 8 * i; };
   return pick(0) | pick(1) | pick(2) | pick(3);
 }

@@ -203,4 +203,4 @@ def _by_value(argument):
     if type(argument) in (int, float):
         return np.array([argument], np.int64 if type(argument) is int else np.float64)
     assert argument.shape == (1,) and argument.dtype.names, f"{argument!r} is not a struct"
-    return argument.copy()
+    return argument.base.copy()

@@ -15,7 +15,8 @@ DEVICE Sums scan_sums(const Sums& sums) {
 }
 
 DEVICE Sums sums_of_lane(const Sums& sums, int source) {
-  return {from_lane(sums.grad, source), from_lane(sums.hess, source), from_lane(sums.count, source)};
+  return {from_lane(sums.grad, source), from_lane(sums.hess, source),
+          from_lane(sums.count, source)};
 }
 
 DEVICE double not_allowed() { return -infinity(); }
@@ -57,7 +58,8 @@ DEVICE double children_gain(const Sums& sums, double l2, int monotone, const Nod
   double left = leaf_output(left_grad, left_hess, sums.count, l2, node, rules);
   double right = leaf_output(right_grad, right_hess, node.count - sums.count, l2, node, rules);
   if ((monotone > 0 && left > right) || (monotone < 0 && left < right)) return not_allowed();
-  return gain_at(left, left_grad, left_hess, l1, l2) + gain_at(right, right_grad, right_hess, l1, l2);
+  return gain_at(left, left_grad, left_hess, l1, l2) +
+         gain_at(right, right_grad, right_hess, l1, l2);
 }
 
 DEVICE bool splits_singly(const Feature& feature, const Node& node, const Rules& rules) {

@@ -30,7 +30,7 @@ KERNEL pack_rows(Packed packed) {
     u32 bin = strip.wide ? ((const u16*)strip.cells)[row] - strip.first_bin : strip.cells[row];
     words[i / 4] |= lesser(bin, 255u) << i % 4 * 8;
   }
-  uint4* target = (uint4*)(first_row_of(packed, group) + row * packed.groups_per_line * GROUP);
+  uint4* target = (uint4*)(first_row_of(packed, group) + row * LINE);
   target[0] = {words[0], words[1], words[2], words[3]};
   target[1] = {words[4], words[5], words[6], words[7]};
 }
@@ -81,7 +81,7 @@ DEVICE u32 row_at(const Span& span, u32 at) {
 }
 
 DEVICE PackedRow load_row(const Packed& packed, const u8* group_cells, i64 row) {
-  const uint4* halves = (const uint4*)(group_cells + row * packed.groups_per_line * GROUP);
+  const uint4* halves = (const uint4*)(group_cells + row * LINE);
   int first = lane() / 16;
   return {halves[first], halves[1 - first], packed.gradients[row * packed.gradient_stride]};
 }
@@ -150,7 +150,8 @@ DEVICE void move_full_cells(u32* cells, const Strip* strips, i64* histogram, i64
     if ((cells[cell + 2 * CELLS] & MOST_ROWS) <= MOST_ROWS - ROUND) continue;
     const Strip& strip = strips[cell % GROUP];
     int bin = cell / GROUP;
-    if (bin < strip.num_bins) move_cell(cells, cell, histogram + strip.offset + bin, all_bins, false);
+    if (bin < strip.num_bins)
+      move_cell(cells, cell, histogram + strip.offset + bin, all_bins, false);
     cells[cell] = cells[cell + CELLS] = cells[cell + 2 * CELLS] = 0;
   }
 }
@@ -218,8 +219,8 @@ KERNEL scatter_histograms(Batch batch, Packed packed, i64 num_tasks, i64 blocks_
     i64 grad = gradient.grad - BIAS, hess = gradient.hess - BIAS;
     if (thread % 8 == 0) grads += grad, hesses += hess;
     for (i64 i = thread % 8; i < num_widest; i += 8) {
-      const Column& column = data.columns[widest[i]];
-      add_to_bin(histogram + column.offset + bin_of(data, column, row), batch.all_bins, grad, hess);
+      i64 bin = batch.features[widest[i]].offset + bin_of(data, data.columns[widest[i]], row);
+      add_to_bin(histogram + bin, batch.all_bins, grad, hess);
     }
     if (!data.row_starts) continue;
     for (i64 i = data.row_starts[row] + thread % 8; i < data.row_starts[row + 1]; i += 8)
@@ -255,7 +256,9 @@ KERNEL exchange_histograms(Batch batch, const i32* slots, i64 num_slots, i64* ou
   const Column& column = batch.data.columns[grid_warp() % batch.num_features];
   i64 place = column.offset - first_bin;
   if (plane >= 3 * num_slots || place < 0 || place >= width) return;
-  i64* bins = batch.histograms + (slots[plane / 3] * 3 + plane % 3) * batch.all_bins + column.offset;
+  i64 pool_plane = slots[plane / 3] * 3ll + plane % 3;
+  i64 offset = batch.features[grid_warp() % batch.num_features].offset;
+  i64* bins = batch.histograms + pool_plane * batch.all_bins + offset;
   i64* sums = outside + plane * width + place;
   i64 before = 0;
   for (int bin = lane(); bin - lane() < column.num_bins; bin += 32) {

@@ -19,17 +19,17 @@ struct alignas(8) Gradient {
 
 struct Packed {
   const Strip* strips;
-  u8* cells;  // (lines, rows, groups_per_line, GROUP)
+  u8* cells;  // (pairs of groups, rows, LINE)
   Gradient* gradients;
   i64 rows;
   i32 groups;
-  i32 groups_per_line;
   i32 gradient_stride;
 };
 
+// Memory is fetched this many bytes at a time.
+constexpr i64 LINE = 2 * GROUP;
 constexpr i64 BIAS = 1ll << FIXED_POINT_BITS;
 
 DEVICE u8* first_row_of(const Packed& packed, int group) {
-  int line = group / packed.groups_per_line, place = group % packed.groups_per_line;
-  return packed.cells + (line * packed.rows * packed.groups_per_line + place) * GROUP;
+  return packed.cells + group / 2 * packed.rows * LINE + group % 2 * GROUP;
 }

@@ -31,7 +31,7 @@ struct Batch {
   Rules rules;
   Rows data;
   Task* tasks;
-  const Feature* features;
+  const Feature* features;  // with the offsets of `pool.py`
   const i32* active;  // the features that this tree may use, numeric ones first
   i64* histograms;    // (slots, 3, all_bins), not cumulative
   i64 all_bins;

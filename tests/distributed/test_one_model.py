@@ -122,9 +122,11 @@ def test_dense_and_sparse_ranks_together():
     assert on_ranks(train, shares(ROWS, 3)) == train(slice(None), None).model_to_string()
 
 
-def test_categories_that_no_other_rank_has():
+@pytest.mark.parametrize("absent", [None, np.nan])
+def test_categories_that_no_other_rank_has(absent):
+    """Where a rank has no town at all, pandas gives the column another type."""
     towns = np.array([f"town {(ROWS - row) // 100}" for row in range(ROWS)], object)
-    towns[: int(0.1 * ROWS)] = None
+    towns[: int(0.1 * ROWS)] = absent
     y = SIGNAL + 3 * (np.arange(ROWS) // 100 % 2)
 
     def train(rows, comm):

@@ -5,8 +5,6 @@ linear, so the sum of the ranks' words is the packing of their sums. Only the ch
 travel, and not their last bin, which holds the node's totals.
 """
 
-import numpy as np
-
 from hornbeam.runtime.kernel import Array, inline, kernel
 
 
@@ -86,7 +84,7 @@ def pack(
     Node `nodes[n]` has the histogram `histograms[places[n]]`, and sends the features of
     `chosen[n]`, or of its only row. No gradient or hessian is greater in size than `limit`.
     """
-    at = np.int64(0)
+    at = 0
     for rank in range(len(lengths)):
         start = at
         for n in range(len(nodes)):
@@ -112,7 +110,7 @@ def unpack(
     block: Array,
 ) -> None:
     """The inverse of `pack`, for the block of the rank that has features `first` to `stop`."""
-    at = np.int64(0)
+    at = 0
     for n in range(len(nodes)):
         node, histogram = nodes[n], histograms[places[n]]
         layout, wanted = _layout(node.count, limit), chosen[n % len(chosen)]

@@ -92,7 +92,8 @@ DEVICE void sort_by_byte(const u64* source, u64* target, i64 size, int shift) {
     u32 ranks[TURNS], *counts = places[warp()];
     for (int digit = lane(); digit < 256; digit += 32) counts[digit] = 0;
 #pragma unroll
-    for (int i = 0; i < TURNS; ++i) keys[i] = first + i * 32 < size ? source[first + i * 32] : ~0ull;
+    for (int i = 0; i < TURNS; ++i)
+      keys[i] = first + i * 32 < size ? source[first + i * 32] : ~0ull;
 #pragma unroll
     for (int i = 0; i < TURNS; ++i) {
       u32 digit = keys[i] >> shift & 255, equals = __match_any_sync(ALL_LANES, digit);
@@ -184,10 +185,10 @@ KERNEL_FOR(3) survey_features(Survey survey) {
   }
   int distinct = count_values(keys, survey.size, values, ends);
   if (warp() > 0) return;
-  int edges = 0, missing = atomicAdd(&summary.missing, 0);
+  int edges = 0, missing_bins = atomicAdd(&summary.missing, 0) || survey.zero_as_missing;
   if (summary.max_bins)
-    edges = cut_evenly(values, ends, distinct, summary.max_bins - (missing || survey.zero_as_missing),
-                       survey.min_rows, survey.edges + blockIdx.x * survey.most_edges);
+    edges = cut_evenly(values, ends, distinct, summary.max_bins - missing_bins, survey.min_rows,
+                       survey.edges + blockIdx.x * survey.most_edges);
   if (lane() > 0) return;
   summary.distinct = distinct, summary.edges = edges;
   if (distinct) summary.low = values[0], summary.high = values[distinct - 1];

@@ -205,8 +205,8 @@ DEVICE void add_to_bin(i64* target, i64 all_bins, i64 grad, i64 hess) {
 
 // Sparse features, and those with too many bins for strips, go straight to the device's memory.
 // Eight threads take a row, and a share has `blocks_per_share` blocks.
-KERNEL scatter_histograms(Batch batch, Packed packed, i64 num_tasks, i64 blocks_per_share,
-                          const i32* widest, i64 num_widest) {
+KERNEL_FOR(4) scatter_histograms(Batch batch, Packed packed, i64 num_tasks, i64 blocks_per_share,
+                                 const i32* widest, i64 num_widest) {
   int share = blockIdx.x / blocks_per_share;
   int number = owner_of<&Task::first_share>(batch.tasks, num_tasks, share);
   const Span span = share_of(batch.tasks, number, share);

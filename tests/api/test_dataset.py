@@ -203,6 +203,14 @@ def test_datasets_survive_saving_pickling_and_copying(tmp_path):
             np.testing.assert_array_equal(twin.get_field(name), data.get_field(name))
 
 
+@pytest.mark.parametrize("table", [X, sparse.csr_array(X), frame(len(X))[0]], ids=type)
+def test_a_dataset_saved_for_linear_trees_trains_them(table, tmp_path):
+    params = {**QUIET, "linear_tree": True}
+    hb.Dataset(table, Y, params=params).save_binary(tmp_path / "data.bin")
+    saved = hb.Dataset(tmp_path / "data.bin").construct()
+    assert fit(saved, params) == fit(hb.Dataset(table, Y), params)
+
+
 def test_fields_given_with_a_saved_dataset_replace_the_stored_ones():
     assert hb.Dataset(KEPT_FILE, np.ones(60)).construct().get_label().tolist() == [1] * 60
 

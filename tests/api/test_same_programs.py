@@ -184,6 +184,20 @@ def round_by_round(lgb):
 
 
 @program
+def a_custom_objective_after_a_named_one(lgb):
+    def logistic(scores, data):
+        chance = 1 / (1 + np.exp(-scores))
+        return chance - data.get_label(), chance * (1 - chance)
+
+    params = {**BINARY, "objective": logistic}
+    continued = fit(lgb, params, LABEL, init_model=fit(lgb, BINARY, LABEL))
+    stepped = fit(lgb, BINARY, LABEL, keep_training_booster=True)
+    stepped.update(fobj=logistic)
+    least = stepped.eval_train(lambda predictions, _: ("least", predictions.min(), True))[-1]
+    return continued.predict(X_TEST), stepped.predict(X_TEST), least
+
+
+@program
 def changing_the_data_between_rounds(lgb):
     train = lgb.Dataset(X, Y, free_raw_data=False)
     model = lgb.Booster(QUIET, train)

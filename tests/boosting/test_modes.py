@@ -132,6 +132,17 @@ def test_linear_leaves_recover_a_slope_whatever_the_features_offset(offset):
     assert pytest.approx(3, rel=1e-9) in slopes
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("extreme", [np.inf, -np.inf, 1e300])
+def test_linear_leaves_give_no_slope_to_a_feature_that_is_boundless_in_them(extreme):
+    x = np.linspace(-1, 1, 1000)[:, None]
+    y, x[::400] = 3 * x[:, 0], extreme
+    params = {"linear_tree": True, "bagging_fraction": 0.5, "bagging_freq": 1, "verbosity": -1}
+    errors = np.abs(hb.train(params, hb.Dataset(x, y), 60).predict(x) - y)
+    assert errors.max() < 10
+    assert np.median(errors) < 0.02
+
+
 def test_bagging_by_query_takes_or_leaves_whole_queries():
     params = {"bagging_by_query": True, "bagging_fraction": 0.5, "bagging_freq": 1}
     booster = fit(params, X, Y, 6, group=[100] * 60)
@@ -149,3 +160,10 @@ def test_gradients_that_are_not_finite_are_refused_and_training_can_go_on():
         booster.update(fobj=lambda scores, _: (scores * np.inf, np.ones(len(scores))))
     booster.update(fobj=lambda scores, _: (scores - Y, np.ones(len(scores))))
     assert np.array_equal(booster.predict(X), fit({}, X, Y, 2).predict(X))
+
+
+def test_parameters_too_small_to_divide_by_are_harmless():
+    assert trees_text(fit({"path_smooth": 1e-320}, X, Y, 2)) == trees_text(fit({}, X, Y, 2))
+    slow = {"learning_rate": 1e-320}
+    sampled = fit({**slow, "data_sample_strategy": "goss"}, X, Y, 2)
+    assert trees_text(sampled) == trees_text(fit(slow, X, Y, 2))

@@ -91,7 +91,7 @@ def test_same_answers_as_lightgbm(run):
 def test_the_ranker_trains_like_train():
     label, group = grades(Y), [20] * 30
     model = hb.HornbeamRanker(**SMALL)
-    model.fit(X, label, group=group, eval_set=[(X, label)], eval_group=[group], eval_at=[2, 7])
+    model.fit(X, label, group=group, eval_set=[(X, label)], eval_group=[[*group]], eval_at=[2, 7])
     assert list(model.best_score_["training"]) == ["ndcg@2", "ndcg@7"]
     booster = hb.train({**SMALL, "objective": "lambdarank"}, hb.Dataset(X, label, group=group))
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).predict(X), booster.predict(X))

@@ -22,8 +22,8 @@ from hornbeam.api.sources import (
 )
 from hornbeam.api.text import NO_TEXT, TextColumns
 from hornbeam.api.text_choice import encode_text, mark_text, text_choices
-from hornbeam.boosting.training_set import TrainingSet, bin_features
-from hornbeam.columns.features import as_features, declare
+from hornbeam.boosting.training_set import TrainingSet, bin_features, check_row_count
+from hornbeam.columns.features import MemorySource, as_features, declare
 from hornbeam.columns.source import FeatureSource
 from hornbeam.comm import Communicator, single
 from hornbeam.data.binned import BinnedData
@@ -153,7 +153,9 @@ class Construction(RowFields):
         self._text = stored.text
         binned = self._renamed(stored.binned)
         self._set_fields(binned.num_rows, stored.fields)
-        self._adopt(binned, stored.binning, None, None)
+        self._keeps_source = stored.raw is not None
+        source = stored.raw and MemorySource(binned.schema, binned.num_rows, (stored.raw,))
+        self._adopt(binned, stored.binning, source, None)
 
     def _renamed(self, binned: BinnedData) -> BinnedData:
         """Bins made elsewhere can take this Dataset's feature names, but no other categories."""
@@ -238,6 +240,7 @@ class Construction(RowFields):
 
     def _set_fields(self, num_rows: int, defaults: Mapping[str, Any]) -> Targets:
         """Check the user's fields, with `defaults` for those not given. Once is enough."""
+        check_row_count(num_rows)  # before any field is copied
         if self._targets is None:
             found = {name: defaults[name] for name in FIELDS if defaults.get(name) is not None}
             self._update(Targets(np.zeros(num_rows)), found | self._given_fields())

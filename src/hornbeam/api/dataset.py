@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from hornbeam.api.construction import BINNING, KEEP_RAW_DATA, READING, Construction
-from hornbeam.api.dataset_file import StoredDataset, save_dataset
+from hornbeam.api.dataset_file import StoredDataset, in_one_matrix, save_dataset
 from hornbeam.api.errors import StateError, require_type
 from hornbeam.api.row_fields import public_field
 from hornbeam.api.sources import is_path, join_raw, take_raw
@@ -107,7 +107,9 @@ class Dataset(Construction):
         binned = self.construct()._constructed("save")
         assert self._targets is not None
         fields: Any = {name: public_field(self._targets, name) for name in self._given_fields()}
-        save_dataset(filename, StoredDataset(binned, self._binning, fields, self._text))
+        source = self._raw_features() if self._keeps_source else None
+        raw = None if source is None else in_one_matrix(source)
+        save_dataset(filename, StoredDataset(binned, self._binning, fields, self._text, raw))
         return self
 
     def get_params(self) -> dict[str, Any]:

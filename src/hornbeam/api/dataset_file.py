@@ -3,7 +3,7 @@
 It is the line `hornbeam-dataset VERSION`, then a NumPy `.npz` archive (a zip file, so each member
 has a checksum) with no pickles in it. The member `header` is JSON: the schema, the binning
 parameters, the fields' names and any text encoders. `bins.*` hold the binned table;
-`field.*` the label and so on.
+`field.*` the label and so on; `raw.*` the features themselves, if linear trees will need them.
 """
 
 import json
@@ -16,8 +16,11 @@ import numpy as np
 
 from hornbeam.api.row_fields import FIELDS
 from hornbeam.api.text import NO_TEXT, TextColumns
+from hornbeam.columns.features import as_features
 from hornbeam.columns.schema import Schema
+from hornbeam.columns.source import Batch, FeatureSource
 from hornbeam.data.binned import BinnedData
+from hornbeam.data.rows import to_host
 from hornbeam.errors import DataError
 from hornbeam.params import parse_values
 from hornbeam.runtime.files import atomic_write
@@ -26,6 +29,7 @@ from hornbeam.runtime.kernel import Array
 _MAGIC = b"hornbeam-dataset "
 _VERSION = b"1"
 _LIGHTGBM_MAGIC = b"______LightGBM_Binary_File_Token______"
+_CSR_ARRAYS = ("data", "indices", "indptr")
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,19 @@ class StoredDataset:
     binning: dict[str, Any]
     fields: dict[str, Array]
     text: TextColumns = NO_TEXT
+    raw: Batch | None = None
+
+
+def in_one_matrix(source: FeatureSource) -> Batch:
+    """All rows as a single part, which is sparse if any of the source's is."""
+    grid = [list(batch.parts) for batch in source.batches()]
+    if any(hasattr(part, "indptr") for parts in grid for part in parts):
+        from scipy import sparse
+
+        rows = [sparse.hstack(list(map(sparse.csr_array, parts))) for parts in grid]
+        return Batch(source.num_rows, (sparse.vstack(rows, format="csr"),))
+    dense = [np.hstack(list(map(to_host, parts))) for parts in grid]
+    return Batch(source.num_rows, (np.vstack(dense or [np.empty((0, len(source.schema.names)))]),))
 
 
 def save_dataset(path: Any, stored: StoredDataset) -> None:
@@ -43,6 +60,11 @@ def save_dataset(path: Any, stored: StoredDataset) -> None:
     members: dict[str, Any] = {"header": np.frombuffer(header.encode(), np.uint8)}
     members |= {f"bins.{name}": array for name, array in stored.binned.to_arrays().items()}
     members |= {f"field.{name}": array for name, array in stored.fields.items()}
+    for part in stored.raw.parts if stored.raw else ():
+        if isinstance(part, np.ndarray):
+            members["raw.dense"] = part
+        else:
+            members |= {f"raw.{name}": getattr(part, name) for name in _CSR_ARRAYS}
     with atomic_write(path) as file:
         file.write(_MAGIC + _VERSION + b"\n")
         np.savez(file, **members)
@@ -83,9 +105,25 @@ def load_dataset(path: Any) -> StoredDataset:
 def _unpack(members: dict[str, Array]) -> StoredDataset:
     header = json.loads(members["header"].tobytes())
     bins = {name.removeprefix("bins."): array for name, array in members.items()}
+    binned = BinnedData.from_arrays(Schema.from_json(header["schema"]), bins)
     return StoredDataset(
-        BinnedData.from_arrays(Schema.from_json(header["schema"]), bins),
+        binned,
         parse_values(header["binning"]),
         {name: members[f"field.{name}"] for name in header["fields"] if name in FIELDS},
         TextColumns.from_json(header.get("text"), len(header["schema"]["features"])),
+        _unpack_raw(members, (binned.num_rows, binned.num_features)),
     )
+
+
+def _unpack_raw(members: dict[str, Array], shape: tuple[int, int]) -> Batch | None:
+    matrix = members.get("raw.dense")
+    if "raw.data" in members:
+        from scipy import sparse
+
+        matrix = sparse.csr_array(tuple(members[f"raw.{name}"] for name in _CSR_ARRAYS), shape)
+    if matrix is None:
+        return None
+    if matrix.shape != shape or matrix.dtype.kind not in "biuf":
+        raise ValueError("The raw features do not match the binned rows.")
+    (batch,) = as_features(matrix).batches()
+    return batch

@@ -22,8 +22,8 @@ def start_forest(config: Config, data: BinnedData, init: Forest | None) -> Fores
 
 
 def record_settings(forest: Forest, config: Config, objective: Objective | None) -> None:
-    if objective is not None:
-        forest.objective = objective.model_text
+    # Under a custom objective predictions are raw scores, whatever trained the earlier rounds.
+    forest.objective = "" if objective is None else objective.model_text
     forest.monotone_constraints = list(config.monotone_constraints)
     forest.parameters = config.model_parameters()
 

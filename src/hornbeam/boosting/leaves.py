@@ -55,7 +55,8 @@ def revise_leaves(
 ) -> Tree:
     """`fitted` holds the training scores that the tree corrects."""
     backend, threads = scores.backend, thread_count(config.num_threads)
-    leaves = np.where(backend.read_selection(), scores.find_leaves(tree), np.int32(-1))
+    reached, in_bag = scores.find_leaves(tree), backend.read_selection()
+    leaves = np.where(in_bag, reached, np.int32(-1))
     grad, hess = backend.read_gradients()
     gradients, values = (grad[output], hess[output]), tree.leaf_value
     if objective is not None and objective.renews_leaves:
@@ -67,7 +68,8 @@ def revise_leaves(
         return enforce_monotone(tree, config.monotone_constraints)
     # As in LightGBM, the first round's leaves are constant.
     terms = path_terms(tree) if round else [[] for _ in range(tree.num_leaves)]
-    source = scores.source(0)
+    source, weight = scores.source(0), scores.parts[0].targets.weight
+    reached = reached if weight is None else np.where(weight > 0, reached, np.int32(-1))
     return fit_linear_leaves(
-        tree, terms, source, leaves, gradients, config.linear_lambda, comm, threads
+        tree, terms, source, reached, gradients, config.linear_lambda, comm, threads, in_bag
     )

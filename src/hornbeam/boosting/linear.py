@@ -6,7 +6,7 @@ import numpy as np
 
 from hornbeam.boosting.statistics.leaf_sums import leaf_sums
 from hornbeam.columns.source import FeatureSource
-from hornbeam.comm import SUM, Communicator
+from hornbeam.comm import LOR, SUM, Communicator
 from hornbeam.data.bins import ZERO_TOLERANCE
 from hornbeam.data.rows import to_host
 from hornbeam.model.tree import CATEGORICAL, LinearLeaves, Tree
@@ -14,6 +14,8 @@ from hornbeam.runtime.kernel import Array, kernel
 
 # A feature of which the earlier ones leave less than this share unexplained adds only noise.
 _COLLINEAR = 1e-10
+# A feature that is infinite in a leaf, or too large to square, gets no slope there.
+_TOO_LARGE = 1e100
 
 
 def path_terms(tree: Tree) -> list[list[int]]:
@@ -78,12 +80,18 @@ def fit_linear_leaves(
     ridge: float,
     comm: Communicator,
     threads: int,
+    in_bag: Array | bool = True,
 ) -> Tree:
-    """One Newton step on each leaf's `terms`. Rows of leaf -1 are left out."""
+    """One Newton step on each leaf's `terms`, from the rows `in_bag`. Leaf -1 is no leaf."""
     leaves, width = tree.num_leaves, max(map(len, terms))
     padded = np.array([own + [-1] * (width - len(own)) for own in terms], np.int64)
     values = _gather(source, padded.reshape(leaves, width), leaf_of_row)
-    leaf_of_row = np.where(np.isfinite(values).all(axis=0), leaf_of_row, -1)
+    places, rows = np.nonzero((np.abs(values) > _TOO_LARGE) & (leaf_of_row >= 0))
+    unfit = np.zeros((width, leaves), bool)
+    unfit[places, leaf_of_row[rows]] = True
+    if (unfit := comm.allreduce(unfit, LOR)).any():
+        values[unfit[:, leaf_of_row]] = 0
+    leaf_of_row = np.where(np.isfinite(values).all(axis=0) & in_bag, leaf_of_row, -1)
     values[:, leaf_of_row < 0] = 0
     counts = comm.allreduce(np.bincount(leaf_of_row + 1, minlength=leaves + 1)[1:], SUM)
 

@@ -81,7 +81,7 @@ class RowSampler:
         """Keep the rows with the largest gradients, and a random few of the rest, amplified."""
         config = self._config
         # Until the model has taken one whole step, all gradients are large.
-        if round < int(1 / config.learning_rate):
+        if round + 1 <= 1 / config.learning_rate:
             return None
         high = self._at_least(-1)
         total = int(high[0])

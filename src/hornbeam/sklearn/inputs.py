@@ -28,8 +28,11 @@ class Rows:
     group: Any = None
 
     def repeats(self, train: "Rows") -> bool:
+        """Whether this is the training set: its very table and label, and no other fields."""
+        if self.X is not train.X or self.y is not train.y:
+            return False
         pairs = zip(vars(self).values(), vars(train).values(), strict=True)
-        return all(ours is None or ours is theirs for ours, theirs in pairs)
+        return all(a is None or a is b or np.array_equal(a, b) for a, b in pairs)
 
 
 def evaluation_sets(eval_set: Any, eval_X: Any, eval_y: Any, **by_set: Any) -> list[Rows]:

@@ -31,10 +31,11 @@ def make_rules(config: Config) -> Array:
     rules["min_gain"] = config.min_gain_to_split
     rules["min_count"] = max(config.min_data_in_leaf, 1)
     rules["min_hessian"] = max(config.min_sum_hessian_in_leaf, 0 if config.lambda_l2 else 1e-300)
-    rules["constrained"] = (
-        config.max_delta_step > 0 or config.path_smooth > 0 or any(config.monotone_constraints)
-    )
-    same_names = "max_delta_step path_smooth extra_trees cat_l2 cat_smooth min_data_per_group"
+    # A count of rows is divided by it, and must stay finite.
+    smooths = config.path_smooth > _ALMOST_NOTHING
+    rules["path_smooth"] = config.path_smooth if smooths else 0
+    rules["constrained"] = config.max_delta_step > 0 or smooths or any(config.monotone_constraints)
+    same_names = "max_delta_step extra_trees cat_l2 cat_smooth min_data_per_group"
     for name in (*same_names.split(), "max_cat_threshold", "max_cat_to_onehot"):
         rules[name] = getattr(config, name)
     return rules

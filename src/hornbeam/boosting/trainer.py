@@ -162,7 +162,8 @@ class Trainer:
         forest, round = self.forest, self.forest.num_rounds
         # If the round is interrupted, the scores hold a part of it.
         self._stale = True
-        start = self._start_scores() if round == 0 and gradients is None else None
+        begins, from_average = round == 0 and gradients is None, self._config.boost_from_average
+        start = self._start_scores(True) if begins and from_average else None
         self._mode.start_round(round)
         if gradients is not None:
             self._scores.backend.write_gradients(*gradients)
@@ -172,8 +173,11 @@ class Trainer:
             self._mode.compute_gradients(self._objective, round)
         self._sampler.select(round)
         trees = [self._next_tree(round, output) for output in range(forest.trees_per_round)]
-        stuck = all(tree.num_leaves == 1 for tree in trees)
-        finished = stuck and not sampling.is_random(self._config)
+        unsplit = [tree.num_leaves == 1 for tree in trees]
+        finished = all(unsplit) and not sampling.is_random(self._config)
+        # An output that cannot be split would otherwise stay at zero for good.
+        if begins and not from_average and any(unsplit):
+            start = self._start_scores(unsplit)
         if start is not None:
             trees = [
                 tree.shifted(bias) if bias else tree
@@ -192,18 +196,12 @@ class Trainer:
             )
         return finished
 
-    def _start_scores(self) -> Array | None:
-        """Begin from the objective's best constant, which the first trees will then hold."""
+    def _start_scores(self, outputs: bool | list[bool]) -> Array | None:
+        """Begin these outputs from the objective's best constant, which their first trees hold."""
         given = any(self._comm.allgather_json(self._targets.init_score is not None))
-        config = self._config
-        if (
-            self._objective is None
-            or given
-            or not config.boost_from_average
-            or config.boosting == "rf"
-        ):
+        if self._objective is None or given or self._config.boosting == "rf":
             return None
-        start = self._mode.snap(self._objective.start_scores())
+        start = self._mode.snap(np.where(outputs, self._objective.start_scores(), 0.0))
         for output, value in enumerate(start.tolist()):
             self._scores.add_everywhere(output, Tree.constant(value))
         return start

@@ -2,7 +2,7 @@
 
     python -m benchmarks.accuracy --data FOLDER
 
-Each table is shuffled and split 60:20:20 into training, stopping and test rows, `--splits` times.
+Up to `--max-rows` of each table are split 60:20:20 into training, stopping and test rows, `--splits` times.
 """
 
 import argparse
@@ -39,10 +39,12 @@ def loss_of(library: Any, task: str, x: pd.DataFrame, y: Any, seed: int, max_row
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("data"), help="has tables/*.parquet")
+    parser.add_argument("tables", nargs="*", help="only these")
     parser.add_argument("--splits", type=int, default=1)
-    parser.add_argument("--max-rows", type=int, default=330_000)
+    parser.add_argument("--max-rows", type=int, default=60_000)
     args = parser.parse_args()
     index = pd.read_csv(args.data / "tables/INDEX.tsv", sep="\t")
+    index = index[index.name.isin(args.tables or index.name)]
     ratios = []
     for entry in index[index.text_column.isna() & (index.task != "ranking")].itertuples():
         x, y = read_table(args.data / f"tables/{entry.name}.parquet")

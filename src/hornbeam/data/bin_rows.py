@@ -59,7 +59,7 @@ class _Binner:
         if sparse:
             self._fill_with_zeros(slice(row, row + batch.num_rows))
 
-        def add_range(start: int, stop: int) -> Array:
+        def add_range(start: int, stop: int) -> list[Array]:
             found = np.empty(_SEARCHED_AT_ONCE, np.uint32)
             for part, first in dense:
                 for across, down in tiles(start, stop, part.shape[1]):
@@ -67,20 +67,22 @@ class _Binner:
                     corner = first + down.start, row + across.start
                     bin_tile(tile, *corner, self.lookup, self.rows, found)
             if matrix is None:
-                return self.rows.entries
-            starts = matrix.indptr[start : stop + 1].astype(np.int64)
-            held = slice(starts[0], starts[-1])
-            features: Array = matrix.indices[held].astype(np.uint32)
-            values = matrix.data[held].astype(np.float64)
-            size = bin_sparse(
-                starts - starts[0], features, values, row + start, self.lookup, self.rows
-            )
-            return features[:size]
+                return []
+            steps = range(start, stop, grain)
+            return [self._add_sparse(matrix, at, min(at + grain, stop), row) for at in steps]
 
         width = sum(part.shape[1] for part, _ in dense)
         width += 0 if matrix is None else 4 * matrix.nnz // max(batch.num_rows, 1)
         grain = max(2048, (1 << 17) // max(width, 1))
-        self.entries += run_ranges(add_range, batch.num_rows, threads, grain)
+        for entries in run_ranges(add_range, batch.num_rows, threads, grain):
+            self.entries += entries
+
+    def _add_sparse(self, matrix: Any, start: int, stop: int, first_row: int) -> Array:
+        starts = matrix.indptr[start : stop + 1].astype(np.int64)
+        held = slice(starts[0], starts[-1])
+        features: Array = matrix.indices[held].astype(np.uint32)
+        csr = starts - starts[0], features, matrix.data[held].astype(np.float64)
+        return features[: bin_sparse(*csr, first_row + start, self.lookup, self.rows)]
 
     def _fill_with_zeros(self, rows: slice) -> None:
         for kind, columns in ((NARROW, self.rows.narrow), (WIDE, self.rows.wide)):

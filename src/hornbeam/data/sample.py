@@ -1,5 +1,6 @@
 """The rows that bins are chosen from, laid out feature by feature."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from hornbeam.columns.source import FeatureSource
 from hornbeam.data.rows import to_host
 from hornbeam.data.tiles import tiles
 from hornbeam.runtime.kernel import Array
-from hornbeam.runtime.pool import run_tasks
+from hornbeam.runtime.pool import run_ranges, run_tasks
 
 
 def sample_features(source: FeatureSource, chosen: Array, threads: int) -> list[list[Array]]:
@@ -24,18 +25,17 @@ def sample_features(source: FeatureSource, chosen: Array, threads: int) -> list[
         start += batch.num_rows
         columns = [column for part in batch.parts for column in _columns(part, rows, threads)]
         for pieces, column in zip(samples, columns, strict=True):
-            pieces.append(column)
+            pieces += column
     return samples
 
 
-def _columns(part: Any, rows: Array, threads: int) -> list[Array]:
+def _columns(part: Any, rows: Array, threads: int) -> list[list[Array]]:
     everything = len(rows) == part.shape[0]
     if hasattr(part, "indptr"):
-        by_column = (part if everything else part[rows]).tocsc()
-        bounds = by_column.indptr.tolist()
-        return [by_column.data[bounds[i] : bounds[i + 1]] for i in range(part.shape[1])]
+        chunks = run_ranges(lambda a, b: _sparse_columns(part[rows[a:b]]), len(rows), threads)
+        return [list(pieces) for pieces in zip(*chunks, strict=True)]
     if not isinstance(part, np.ndarray):
-        return list(to_host(part[rows].T.copy()))
+        return [[column] for column in to_host(part[rows].T.copy())]
     columns = np.empty((part.shape[1], len(rows)), part.dtype)
     pieces = tiles(0, len(rows), part.shape[1])
 
@@ -44,4 +44,9 @@ def _columns(part: Any, rows: Array, threads: int) -> list[Array]:
         columns[down, across] = part[across if everything else rows[across], down].T
 
     run_tasks(transpose, len(pieces), threads)
-    return list(columns)
+    return [[column] for column in columns]
+
+
+def _sparse_columns(part: Any) -> list[Array]:
+    by_column = part.tocsc()
+    return [by_column.data[start:stop] for start, stop in pairwise(by_column.indptr.tolist())]

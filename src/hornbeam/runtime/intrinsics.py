@@ -121,6 +121,19 @@ def atomic_replace(_: Any, array: Any, index: Any, old: Any, new: Any) -> Any:
 
 
 @intrinsic
+def spin_hint(_: Any) -> Any:
+    """Tell an x86 core that this is a waiting loop, so that its other thread gets the units."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        if context.codegen().magic_tuple()[0].startswith("x86_64"):
+            kind = ir.FunctionType(ir.VoidType(), [])
+            pause = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause")
+            builder.call(pause, [])
+
+    return types.void(), generate
+
+
+@intrinsic
 def yield_thread(_: Any) -> Any:
     """Let any thread that is waiting for this core run."""
 

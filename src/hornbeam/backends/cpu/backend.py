@@ -7,9 +7,10 @@ import numpy as np
 from hornbeam.backends.cpu import gradients, scores
 from hornbeam.backends.cpu.batch import NodeRows, Sums, work
 from hornbeam.backends.cpu.blocks import list_used_columns, pack_rows
+from hornbeam.backends.cpu.columns import Columns, by_column
 from hornbeam.backends.cpu.crew import Crew
 from hornbeam.backends.cpu.histogram import NARROW_LIMIT, SPARE_CELLS
-from hornbeam.backends.cpu.partition import Columns, allocate_marks, by_column
+from hornbeam.backends.cpu.partition import allocate_marks
 from hornbeam.backends.cpu.row_gradients import EVERY_ROW, GRAIN, RowGradients
 from hornbeam.backends.cpu.search import SearchScratch
 from hornbeam.backends.cpu.tasks import allocate_plan, plan_tasks
@@ -25,12 +26,12 @@ _MAX_JOBS = 64
 
 
 class CpuBackend(RowGradients):
-    speculation = 0.6
+    speculation = 0.3
 
     def __init__(self, setup: Setup) -> None:
         data, threads = setup.data, setup.threads
         rows, bins, count = data.rows.on_host(), data.bins, data.num_rows
-        self._outputs = setup.outputs
+        self._threads, self._outputs = threads, setup.outputs
         self._features = feature_table(bins)
         self._columns: list[Columns] = []
         self._scores: list[Array] = []
@@ -62,7 +63,7 @@ class CpuBackend(RowGradients):
         self._crew = Crew(threads)
 
     def add_rows(self, data: BinnedData) -> int:
-        self._columns.append(by_column(data.rows.on_host(), data.bins))
+        self._columns.append(by_column(data.rows.on_host(), data.bins, self._threads))
         self._scores.append(np.zeros((self._outputs, data.num_rows)))
         return len(self._scores) - 1
 

@@ -4,21 +4,24 @@ from typing import NamedTuple
 
 from hornbeam.backends.cpu import crew
 from hornbeam.backends.cpu.blocks import Blocks
+from hornbeam.backends.cpu.columns import Columns
 from hornbeam.backends.cpu.histogram import MAX_PACKED_ROWS, subtract, sum_dense, sum_sparse, unpack
-from hornbeam.backends.cpu.partition import Columns, divide, put_back, rule_of
+from hornbeam.backends.cpu.partition import divide, put_back, rule_of
 from hornbeam.backends.cpu.search import SearchScratch, search_block
 from hornbeam.backends.cpu.tasks import (
     DIVIDE,
     DIVIDING,
+    FINISH,
     FIRST_FEATURE,
     HAS_COSTS,
     MOVE,
     MOVING,
     STAGES,
     STOP_FEATURE,
-    SUM,
+    SUM_AND_FINISH,
     SUMMING,
     Plan,
+    nearest_piece,
 )
 from hornbeam.backends.protocol import Stage
 from hornbeam.backends.records import FROM_SIBLING, TreeTables
@@ -110,7 +113,8 @@ def _finish(
     job, block, settings = plan.jobs[task.job], packed.blocks[task.block], plan.settings
     members, features = packed.members[block.first_member : block.stop_member], tables.features
     wanted = settings[FIRST_FEATURE], settings[STOP_FEATURE]
-    for side in range(1 + (job.right >= 0)):
+    first, last = (task.side, task.side) if task.kind == FINISH else (0, 1)
+    for side in range(first, min(last, job.right >= 0) + 1):
         number, sibling = (job.right, job.left) if side else (job.left, job.right)
         node = tables.nodes[number]
         if not node.searched:
@@ -149,6 +153,7 @@ def work(
         number = crew.take(board, thread, shift)
         if number < 0:
             return
+        number = nearest_piece(plan, number, thread, len(sums.cells))
         task = plan.tasks[number]
         job, counters = plan.jobs[task.job], plan.counters[task.job]
         if task.kind == DIVIDE:
@@ -168,11 +173,14 @@ def work(
             _move(task, job, plan.tasks[task.divided :], rows)
             atomic_add(counters, MOVING, -1)
         elif task.kind != DIVIDE:
-            if task.kind == SUM:
-                if not crew.wait_for_zero(counters, MOVING, board):
-                    return
+            waited_for = SUMMING + task.block if task.kind == FINISH else MOVING
+            if not crew.wait_for_zero(counters, waited_for, board):
+                return
+            finishes = task.kind == FINISH
+            if not finishes:
                 _sum(task, plan, tables, rows, packed, sums, narrow, thread)
-            # Whoever sums a block's last piece goes on to search it.
-            if task.kind != SUM or atomic_add(counters, SUMMING + task.block, -1) == 1:
+                was_last = atomic_add(counters, SUMMING + task.block, -1) == 1
+                finishes = was_last and task.kind == SUM_AND_FINISH
+            if finishes:
                 _finish(task, plan, tables, packed, sums, scratch, thread)
         crew.finish(board)

@@ -53,7 +53,10 @@ class Blocks(NamedTuple):
     data_wide: Array  # the same memory as uint16
     row_starts: Array
     entries: Array
-    short_entries: Array  # the same as uint16 if they fit, which halves the reading; else empty
+    # If few enough bins occur in the entries: those bins, and each entry's place among them as
+    # uint16. That halves the reading and keeps the cells close together. Else both are empty.
+    short_bins: Array
+    short_entries: Array
 
 
 @kernel
@@ -121,10 +124,36 @@ def pack_rows(rows: BinnedRows, bins: Bins, threads: int) -> Blocks:
         data.view(np.uint16),
         rows.row_starts,
         rows.entries,
-        rows.entries[: None if bins.total <= 2**16 else 0].astype(np.uint16),
+        *_shorten(rows.entries, bins.total, threads),
     )
     _fill(packed, [bundle.codes for bundle in columns], rows.num_rows, threads)
     return packed
+
+
+@kernel
+def _look_up(entries: Array, places: Array, out: Array) -> None:
+    for i in range(len(entries)):
+        out[i] = places[entries[i]]
+
+
+@kernel
+def _mark(entries: Array, seen: Array) -> None:
+    for entry in entries:
+        seen[entry] = True
+
+
+def _shorten(entries: Array, total_bins: int, threads: int) -> tuple[Array, Array]:
+    seen = np.zeros(total_bins, bool)
+    if len(entries):
+        _mark(entries, seen)
+    occurring = np.flatnonzero(seen).astype(np.uint32)
+    if not 0 < len(occurring) <= 2**16:
+        return occurring[:0], np.empty(0, np.uint16)
+    places, short = (np.cumsum(seen) - 1).astype(np.uint16), np.empty(len(entries), np.uint16)
+    run_ranges(
+        lambda a, b: _look_up(entries[a:b], places, short[a:b]), len(short), threads, 1 << 18
+    )
+    return occurring, short
 
 
 def _fill(packed: Blocks, columns: list[Array], num_rows: int, threads: int) -> None:

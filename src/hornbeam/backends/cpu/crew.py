@@ -11,7 +11,13 @@ from functools import partial
 import numpy as np
 
 from hornbeam.runtime import pool
-from hornbeam.runtime.intrinsics import atomic_add, atomic_load, atomic_replace, yield_thread
+from hornbeam.runtime.intrinsics import (
+    atomic_add,
+    atomic_load,
+    atomic_replace,
+    spin_hint,
+    yield_thread,
+)
 from hornbeam.runtime.kernel import Array, inline
 
 # Places on the board; the busy ones have cache lines to themselves.
@@ -19,8 +25,8 @@ _TICKET, _POSTED, _FAILED, _UNFINISHED = 0, 1, 2, 16
 # The ticket holds the number of untaken tasks in its low bits and the shift above them. A helper
 # works one shift only, because it holds the arrays that it was started with.
 _SHIFT_BITS = 32
-_SPINS_PER_YIELD = 256
-_IDLE_SPINS = 4096 * _SPINS_PER_YIELD
+_SPINS_PER_YIELD = 32
+_IDLE_SPINS = 2048 * _SPINS_PER_YIELD
 
 # Takes the thread's number, the shift, and how many tasks to post.
 Work = Callable[[int, int, int], None]
@@ -28,6 +34,7 @@ Work = Callable[[int, int, int], None]
 
 @inline
 def _pause(spins: int) -> None:
+    spin_hint()
     if spins % _SPINS_PER_YIELD == 0:
         yield_thread()
 

@@ -115,6 +115,11 @@ def sum_sparse(rows: Array, gradients: Array, packed: Blocks, cells: Array) -> t
             prefetch(entries, starts[ahead] + 16)
             for at in range(start, stop):
                 add_pair(cells, 2 * entries[at], grad, hess)
+    # No bin lies before its place, so from the last one down each cell moves into an empty one.
+    for place in range(len(packed.short_bins) - 1, -1, -1):
+        low, high = np.uint64(2 * place), np.uint64(2 * place + 1)
+        grad, hess, cells[low], cells[high] = cells[low], cells[high], 0, 0
+        add_pair(cells, 2 * packed.short_bins[np.uint64(place)], grad, hess)
     return total_grad, total_hess
 
 

@@ -4,59 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.backends.cpu.columns import Columns
 from hornbeam.backends.cpu.vectors import CAN_COMPRESS, LANES, place_lanes
-from hornbeam.data.bins import Bins
-from hornbeam.data.rows import NARROW, SPARSE, WIDE, BinnedRows
-from hornbeam.runtime.kernel import Array, Record, Scalar, inline, kernel, subkernel
+from hornbeam.data.rows import NARROW, SPARSE, WIDE
+from hornbeam.runtime.kernel import Array, Record, Scalar, inline, subkernel
 
 # A sparse column is searched row by row once it has this many entries for each of the rows.
 _ENTRIES_PER_SEARCH = 24
 # Rows are looked up a tile at a time, so that their cache misses overlap, and then placed.
 _TILE = 512
-
-
-class Columns(NamedTuple):
-    """`BinnedRows` with the sparse features stored column by column too."""
-
-    storage: Array
-    column: Array
-    narrow: Array
-    wide: Array
-    starts: Array  # int64 per feature: its sparse entries are starts[f]:starts[f + 1]
-    rows: Array  # uint32 per entry, ascending in a feature
-    bins: Array  # uint16 per entry
-
-
-@kernel
-def _transpose(
-    row_starts: Array, entries: Array, owners: Array, offsets: Array, columns: Columns
-) -> None:
-    ends = columns.starts[1:]
-    for entry in entries:
-        ends[owners[entry]] += 1
-    total = 0
-    for feature in range(len(ends)):
-        ends[feature], total = total, total + ends[feature]
-    for row in range(len(row_starts) - 1):
-        for entry in entries[row_starts[row] : row_starts[row + 1]]:
-            feature = owners[entry]
-            at = np.uint64(ends[feature])
-            columns.rows[at], columns.bins[at] = row, entry - offsets[feature]
-            ends[feature] += 1
-
-
-def by_column(rows: BinnedRows, bins: Bins) -> Columns:
-    size = len(rows.entries)
-    sparse = (
-        np.zeros(bins.num_features + 1, np.int64),
-        np.empty(size, np.uint32),
-        np.empty(size, np.uint16),
-    )
-    columns = Columns(rows.storage, rows.column, rows.narrow, rows.wide, *sparse)
-    if size:
-        owners = np.repeat(np.arange(bins.num_features, dtype=np.uint32), bins.counts)
-        _transpose(rows.row_starts, rows.entries, owners, bins.offsets, columns)
-    return columns
 
 
 def allocate_marks(columns: Columns, threads: int) -> Array:

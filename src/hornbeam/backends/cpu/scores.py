@@ -3,7 +3,8 @@
 import numpy as np
 
 from hornbeam.backends.cpu.batch import NodeRows
-from hornbeam.backends.cpu.partition import Columns, divide, first_not_below, put_back, rule_of
+from hornbeam.backends.cpu.columns import Columns
+from hornbeam.backends.cpu.partition import divide, first_not_below, put_back, rule_of
 from hornbeam.backends.records import BinnedTree
 from hornbeam.runtime.kernel import Array, kernel
 

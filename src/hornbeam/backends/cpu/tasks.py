@@ -10,15 +10,17 @@ import numpy as np
 
 from hornbeam.backends.protocol import Stage
 from hornbeam.backends.records import FROM_ROWS, record
+from hornbeam.runtime.intrinsics import atomic_replace
 from hornbeam.runtime.kernel import Array, Record, inline, kernel
 
-DIVIDE, MOVE, SUM, FINISH = 0, 1, 2, 3
+# Whoever does the last SUM_AND_FINISH of a job's block goes on to FINISH both its nodes.
+DIVIDE, MOVE, SUM, SUM_AND_FINISH, FINISH = range(5)
 _PARTITION, _BUILD, _SEARCH = int(Stage.PARTITION), int(Stage.BUILD), int(Stage.SEARCH)
 
 TASK = record(
     kind="i4",
     job="i4",
-    side="i4",  # SUM: 0 for the job's left node, 1 for its right
+    side="i4",  # SUM and FINISH: 0 for the job's left node, 1 for its right
     block="i4",
     piece="i4",  # this task takes piece number `piece` of the node's rows cut into `pieces`
     pieces="i4",
@@ -37,6 +39,7 @@ _MIN_SUM_ROWS = 3072
 class Plan(NamedTuple):
     jobs: Array
     tasks: Array
+    claimed: Array  # int64 per task
     counters: Array  # int64 (jobs, SUMMING + blocks)
     locks: Array  # int64 (jobs, blocks): held while a thread adds to the job's histograms
     begun: Array  # bool (jobs, blocks, 2): whether any thread has added to that histogram yet
@@ -51,9 +54,11 @@ def allocate_plan(jobs: Array, blocks: int, features: int, threads: int) -> Plan
     """Room for the largest batch that `jobs` can hold."""
     count = len(jobs)
     extra = _TASKS_PER_THREAD * threads
+    tasks = 2 * (count + extra) + blocks * (4 * count + extra)
     return Plan(
         jobs,
-        np.zeros(2 * (count + extra) + blocks * (2 * count + extra), TASK),
+        np.zeros(tasks, TASK),
+        np.zeros(tasks, np.int64),
         np.zeros((count, SUMMING + blocks), np.int64),
         np.zeros((count, blocks), np.int64),
         np.zeros((count, blocks, 2), bool),
@@ -73,7 +78,7 @@ def _append(plan: Plan, size: int, kind: int, job: int, side: int, block: int, p
     for piece in range(pieces):
         task = plan.tasks[size + piece]
         task.kind, task.job, task.side, task.block = kind, job, side, block
-        task.piece, task.pieces = piece, pieces
+        task.piece, task.pieces, plan.claimed[size + piece] = piece, pieces, 0
     return size + pieces
 
 
@@ -120,20 +125,41 @@ def plan_tasks(
     for number in range(size):
         task = plan.tasks[number]
         if task.pieces > 1:
-            plan.tasks[size] = task
+            plan.tasks[size], plan.claimed[size] = task, 0
             plan.tasks[size].kind, plan.tasks[size].divided = MOVE, number - task.piece
             size += 1
 
-    for j in range(len(jobs) if stages != _PARTITION else 0):
+    if stages == _PARTITION:
+        return size
+    # With too few blocks to go round, each node's search is a task of its own.
+    together = len(jobs) * blocks >= wanted // 2 and stages & _BUILD != 0
+    for j in range(len(jobs)):
         for block in range(blocks):
             first = size
             for side in range(2 if stages & _BUILD else 0):
                 rows = _rows_to_sum(jobs[j], side, nodes, segments)
                 if rows >= 0:
                     pieces = _pieces(rows, to_sum, -(-wanted // blocks), _MIN_SUM_ROWS)
-                    size = _append(plan, size, SUM, j, side, block, pieces)
+                    size = _append(
+                        plan, size, SUM_AND_FINISH if together else SUM, j, side, block, pieces
+                    )
                     plan.begun[j, block, side] = False
             plan.counters[j, SUMMING + block] = size - first
-            if size == first:
-                size = _append(plan, size, FINISH, j, 0, block, 1)
+    for j in range(len(jobs)):
+        for block in range(blocks):
+            for side in range(0 if together and plan.counters[j, SUMMING + block] else 2):
+                size = _append(plan, size, FINISH, j, side, block, 1)
     return size
+
+
+@inline
+def nearest_piece(plan: Plan, number: int, thread: int, threads: int) -> int:
+    """Trade task `number` for the free piece of the same work that lies in this thread's part.
+
+    Rows then tend to stay in one core's cache from step to step and from batch to batch.
+    """
+    pieces, first = plan.tasks[number].pieces, number - plan.tasks[number].piece
+    piece = thread * pieces // threads
+    while pieces > 1 and not atomic_replace(plan.claimed, first + piece, 0, 1):
+        piece = (piece + 1) % pieces
+    return first + piece  # type: ignore[no-any-return]

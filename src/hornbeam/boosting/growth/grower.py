@@ -27,6 +27,8 @@ from hornbeam.runtime.kernel import CHECKED, Array
 # Trees resemble the one before, so a node is unlikely to be split if it gains far less than the
 # least of that tree's splits did.
 _GUESS_MARGIN = 0.8
+# Between ranks a batch also costs a round of messages, which is worth more wrong guesses.
+_SPECULATION_OVER_RANKS = 0.6
 
 
 def most_splits(config: Config, total_rows: int) -> int:
@@ -65,6 +67,8 @@ class Grower:
         # Every rank must form the same batches, whatever its device.
         limits = np.array([backend.histogram_slots, backend.max_jobs, backend.speculation])
         slots, max_jobs, speculation = comm.allreduce(limits, MIN).tolist()
+        if comm.size > 1:
+            speculation = max(speculation, _SPECULATION_OVER_RANKS)
         if any(restriction.one_at_a_time for restriction in restrictions):
             max_jobs = 1
         progress = np.zeros(1, PROGRESS)

@@ -52,9 +52,10 @@ def run_rank(args: argparse.Namespace, comm: Communicator) -> None:
         inputs.append(Path(values["input_model"]))
     if comm.rank == 0:
         settings.check_output(output, inputs)
-    {"train": partial(_train, comm), "predict": _predict, "refit": _refit}[task](
-        values, read_options(args), output
-    )
+    if task == "train":
+        _train(comm, values, read_options(args), output)
+    else:
+        {"predict": _predict, "refit": _refit}[task](values, read_options(args), output)
     if values.get("verbosity", Config.verbosity) > 0:
         log.notice(f"Saved {output}.")
 

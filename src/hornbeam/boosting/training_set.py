@@ -22,6 +22,14 @@ class TrainingSet:
     source: FeatureSource | None = None  # the raw features, where they are still at hand
 
 
+def check_row_count(num_rows: int) -> None:
+    if num_rows > MAX_ROWS:
+        raise DataError(
+            f"One process can train on {MAX_ROWS:,} rows and this one has {num_rows:,}. "
+            "Divide the rows over more workers."
+        )
+
+
 def bin_features(
     source: FeatureSource,
     targets: Targets,
@@ -30,11 +38,7 @@ def bin_features(
     reference: BinnedData | None = None,
 ) -> BinnedData:
     """Bin this rank's rows, with the bins of `reference` or with bins that all ranks choose."""
-    if source.num_rows > MAX_ROWS:
-        raise DataError(
-            f"One process can train on {MAX_ROWS:,} rows and this one has {source.num_rows:,}. "
-            "Divide the rows over more workers."
-        )
+    check_row_count(source.num_rows)
     width = len(source.schema.features)
     if width == 0:
         raise DataError("The data has no feature columns.")

@@ -19,6 +19,11 @@ TEMPORAL_KINDS = ("date", "timestamp", "time", "duration")
 # "text" stays strings, in a part of its own, until a text encoder turns it into features.
 KINDS = (*NUMERIC_KINDS, *TEMPORAL_KINDS, "category", "ordinal", "empty", "text")
 
+# Every column, even an empty one of a sparse matrix, has a name in the model file.
+MAX_FEATURES = 1 << 25
+# No-break spaces become plain ones. Zero-width spaces and byte order marks go.
+_INVISIBLE = str.maketrans("\u00a0\u2007\u202f", "   ", "\u200b\u2060\ufeff")
+
 
 @dataclass(frozen=True)
 class Feature:
@@ -50,17 +55,33 @@ class Feature:
         """-1 if unknown. Text that is not there exactly may match with other spacing."""
         code = self.codes.get(value)
         if code is None and isinstance(value, str):
-            code = self._tidied_codes.get(_tidied(value))
+            code = self._tidied_codes.get(tidied(value))
         return -1 if code is None else code
 
     @functools.cached_property
     def _tidied_codes(self) -> dict[str, int]:
         # A file's cells are trimmed and a frame's are not, and a model may meet both.
-        return {_tidied(v): code for v, code in self.codes.items() if isinstance(v, str)}
+        return {tidied(v): code for v, code in self.codes.items() if isinstance(v, str)}
+
+    def merging_lookalikes(self) -> "Feature":
+        """With one category for the values that look the same. `code_of` still finds them all."""
+        values = {tidied(v) if isinstance(v, str) else v for v in self.categories or ()}
+        return replace(self, categories=sort_categories(values))
+
+    def lookalikes(self) -> tuple[str, str] | None:
+        """Two categories that look the same, if there are any."""
+        seen: dict[str, str] = {}
+        for value in self.categories or ():
+            if isinstance(value, str) and (other := seen.setdefault(tidied(value), value)) != value:
+                return other, value
+        return None
 
 
-def _tidied(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ").strip()
+def tidied(text: str) -> str:
+    """Without what a reader cannot see: outer spaces, the kind of a space, and Unicode form."""
+    if text.isascii():
+        return text.strip()
+    return unicodedata.normalize("NFC", text.translate(_INVISIBLE)).strip()
 
 
 @dataclass(frozen=True)
@@ -78,6 +99,11 @@ class Schema:
     @staticmethod
     @functools.lru_cache(maxsize=8)
     def numbered(count: int) -> "Schema":
+        if count > MAX_FEATURES:
+            raise DataError(
+                f"The data has {count:,} columns and the limit is {MAX_FEATURES:,}. Drop the "
+                "columns that are empty, or hash them into fewer."
+            )
         return Schema(tuple(Feature(f"Column_{index}") for index in range(count)), named=False)
 
     @property

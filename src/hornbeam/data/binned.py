@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from hornbeam.columns.schema import Schema
-from hornbeam.data.bins import MAX_VALUE_BINS, Bins
+from hornbeam.data.bins import MAX_TOTAL_BINS, MAX_VALUE_BINS, Bins
 from hornbeam.data.rows import NARROW, SPARSE, WIDE, BinnedRows, number_columns, to_host
 from hornbeam.errors import DataError
 from hornbeam.runtime.kernel import Array
@@ -96,6 +96,11 @@ class BinnedData:
             )
         if _missing_rules(self.bins) != _missing_rules(other.bins):
             raise DataError("Both datasets must have the same use_missing and zero_as_missing.")
+        if (total := self.bins.total + other.bins.total) > MAX_TOTAL_BINS:
+            raise DataError(
+                f"Together the features have {total:,} bins and the limit is {MAX_TOTAL_BINS:,}. "
+                "Lower max_bin."
+            )
         left, right = self.rows.on_host(), other.rows.on_host()
         storage = np.concatenate([left.storage, right.storage])
         sparse = [side.row_starts for side in (left, right) if len(side.row_starts)]
@@ -151,7 +156,9 @@ def _require(condition: bool | np.bool_, what: str) -> None:
 
 
 def _check_bins(bins: Bins) -> None:
-    _require(bins.offsets[0] == 0 and bins.total == len(bins.values), "bin_offsets")
+    _require(
+        bins.offsets[0] == 0 and bins.total == len(bins.values) <= MAX_TOTAL_BINS, "bin_offsets"
+    )
     in_range = (bins.counts >= 2 - bins.categorical) & (bins.counts <= MAX_VALUE_BINS + 1)
     _require(in_range.all(), "bin_offsets")
     _require(np.array_equal(np.flatnonzero(np.isnan(bins.values)), bins.offsets[1:] - 1), "bins")

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from hornbeam.columns.source import Batch, FeatureSource
+from hornbeam.errors import DataError
 from hornbeam.model.intrinsics import LANES
 from hornbeam.model.packed import PackedTrees
 from hornbeam.model.row_blocks import RowBlocks
@@ -34,11 +35,30 @@ _BLOCK_CELLS = 1 << 19
 _MOST_BLOCK_ROWS = 8 * LANES
 _NO_SCORES = np.empty((1, 0))
 
+# Packed trees number their leaves in int32, and the words of their category sets in uint32.
+MAX_LEAVES = 2**31 - 1
+MAX_CATEGORY_BYTES = 4 * (2**32 - 1)
+
+
+def _check_size(trees: Sequence[Tree]) -> None:
+    leaves = sum(tree.num_leaves for tree in trees)
+    set_bytes = sum(tree.cat_threshold.nbytes for tree in trees)
+    for size, limit, what in (
+        (leaves, MAX_LEAVES, "leaves"),
+        (set_bytes, MAX_CATEGORY_BYTES, "bytes of category sets"),
+    ):
+        if size > limit:
+            raise DataError(
+                f"The trees have {size:,} {what} and the limit is {limit:,}. Predict with fewer "
+                "rounds at a time, using start_iteration and num_iteration."
+            )
+
 
 class Scorer:
     def __init__(
         self, trees: Sequence[Tree], num_features: int, features: Array | None = None
     ) -> None:
+        _check_size(trees)
         self.packed = PackedTrees(trees, num_features, features)
         self._plan: SweepPlan | None = None
         self._forgone_savings = 0.0

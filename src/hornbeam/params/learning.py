@@ -36,7 +36,7 @@ class Boosting:
     first_metric_only: bool = param(False, "Early stopping watches the first metric alone.")
     use_quantized_grad: bool = param(
         False, "Round gradients to a few levels. In Hornbeam this coarsens, but saves no time.")
-    num_grad_quant_bins: int = param(4, "The number of those levels.", within="[2, inf)")
+    num_grad_quant_bins: int = param(4, "The number of those levels.", within="[2, 268435456]")
     stochastic_rounding: bool = param(True, "Round to those levels at random, without bias.")
     quant_train_renew_leaf: bool = param(False, "Take leaf values from the unrounded gradients.")
     refit_decay_rate: float = param(

@@ -6,8 +6,12 @@ import numpy as np
 
 from hornbeam.backends.records import BRANCH, BinnedTree, TreeTables
 from hornbeam.data.bins import Bins
+from hornbeam.errors import DataError
 from hornbeam.model.tree import CATEGORICAL, DEFAULT_LEFT, MISSING_NAN, MISSING_ZERO, Tree
 from hornbeam.runtime.kernel import Array, kernel
+
+# A tree's `cat_boundaries` are int32, as in the model file.
+MAX_CATEGORY_WORDS = 2**31 - 1
 
 
 class GrownTree(NamedTuple):
@@ -93,7 +97,12 @@ class Assembler:
         features = branches["feature"].copy()
         threshold, decision = np.empty(count), np.empty(count, np.int8)
         boundaries = np.empty(count + 1, np.int32)
-        words = np.zeros(self._words[features].sum(), np.uint32)
+        if (num_words := self._words[features].sum()) > MAX_CATEGORY_WORDS:
+            raise DataError(
+                f"A tree's category sets could take {4 * num_words:,} bytes and the limit is "
+                f"{4 * MAX_CATEGORY_WORDS:,}. Number the categories from 0, or lower num_leaves."
+            )
+        words = np.zeros(num_words, np.uint32)
         sets = _describe(
             order, tables, self._edges, self._kinds, threshold, decision, boundaries, words
         )

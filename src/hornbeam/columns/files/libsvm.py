@@ -13,10 +13,8 @@ import pyarrow.compute as pc
 from hornbeam.columns.column import Array
 from hornbeam.columns.files import raw
 from hornbeam.columns.files.options import ReadOptions
+from hornbeam.columns.schema import MAX_FEATURES
 from hornbeam.errors import DataError
-
-# Every index up to the largest becomes a feature, with a name in the model file.
-MAX_FEATURES = 1 << 25
 
 _LINE = re.compile(r"\s*([-+.\w]+(?=\s|$))?(\s*(qid|\d+):[-+.\w]+(?=\s|$))*\s*")
 

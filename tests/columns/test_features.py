@@ -80,6 +80,7 @@ def test_categories_are_matched_by_value(kind, values):
     assert dense(later).ravel().tolist() == [2, -1, -1, 1]
 
 
+@pytest.mark.filterwarnings("ignore:.*look the same")
 def test_spacing_matters_only_where_the_model_knows_both_forms():
     schema = as_features({"x": ["New York", "a", " a"]}).schema
     later = as_features({"x": [" New\N{NO-BREAK SPACE}York", " a", "a", "A"]}, schema=schema)

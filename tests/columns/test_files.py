@@ -69,6 +69,12 @@ SAME_TABLE = {
         day: spelled(day=day)
         for day in ("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%y", "%B %d, %Y")
     },
+    "spaced date": spelled(day="%d. %m. %Y"),
+    "year first with points": spelled(day="%Y. %m. %d."),
+    "no-break spaces around": spelled(";").replace(";", "\u00a0;\u202f").replace('\u202f"', '"'),
+    "no-break space inside": CLEAN.replace("São Paulo", "São\u00a0Paulo", 3),
+    "zero-width space": CLEAN.replace("Oslo", "Oslo\u200b", 3).replace("00\n", "00\u200b\n"),
+    "decomposed accent": CLEAN.replace("ã", "a\u0303", 3),
 }
 
 

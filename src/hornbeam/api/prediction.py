@@ -67,10 +67,10 @@ def predict_table(
 def read_features(forest: Forest, data: Any, values: dict[str, Any], threads: int) -> FeatureSource:
     text = TextColumns.of(forest)
     if is_path(data):
-        from hornbeam.columns.files import open_features  # loads PyArrow
+        from hornbeam.columns.files import open_features, options_of  # loads PyArrow
 
         with reading(data):
-            data = open_features(data, text.inputs(forest.schema), values)
+            data = open_features(data, text.inputs(forest.schema), values, options_of(data))
     elif parts := sequences_in(data):
         data = SequenceSource.of(parts)
     elif hasattr(type(data), "create_valid"):

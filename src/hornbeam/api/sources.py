@@ -1,6 +1,7 @@
 """Whatever `Dataset` and `predict` accept as data, opened as a `FeatureSource`."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -41,9 +42,11 @@ def open_data(
 ) -> tuple[Any, dict[str, Any]]:
     """`data` in a form that `as_features` takes, and the labels and such that a file brings."""
     if is_path(data):
-        from hornbeam.columns.files import ReadOptions, open_table  # loads PyArrow
+        from hornbeam.columns.files import open_table, options_of  # loads PyArrow
 
-        options = ReadOptions(types={name: "category" for name in text if isinstance(name, str)})
+        options = options_of(data)
+        as_text = {name: "category" for name in text if isinstance(name, str)}
+        options = dataclasses.replace(options, types={**options.types, **as_text})
         with reading(data):
             table = open_table(
                 data, values, schema=schema, options=options, label_given=label_given

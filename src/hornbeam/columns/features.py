@@ -254,12 +254,21 @@ def _from_new_frame(
     for position, feature in enumerate(features):
         if position not in (chosen or ()):
             _warn_of_numbers_as_text(feature)
+            warn_of_lookalikes(feature)
     schema = replace(outline, features=features)
     return MemorySource(schema, frame.num_rows, (batch_of_columns(values, frame.num_rows),))
 
 
 def _each_column(task: Callable[[int], Any], count: int, frame: Frame, threads: int) -> list[Any]:
     return run_tasks(task, count, threads if frame.num_rows > _SMALL_TABLE else 1)
+
+
+def warn_of_lookalikes(feature: Feature) -> None:
+    if pair := feature.lookalikes():
+        log.warning(
+            f"Column {feature.name!r} has the categories {pair[0][:40]!a} and {pair[1][:40]!a}, "
+            "which look the same but are kept apart. Clean the text if they are one value."
+        )
 
 
 def _warn_of_numbers_as_text(feature: Feature) -> None:

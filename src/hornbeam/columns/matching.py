@@ -17,6 +17,7 @@ from hornbeam.columns.schema import (
     sort_categories,
 )
 from hornbeam.errors import DataError, DataTypeError
+from hornbeam.runtime import log
 
 _NOUNS = {"timestamp": "dates", "time": "times of day"}
 
@@ -115,6 +116,14 @@ def _check_unseen(feature: Feature, column: Column) -> None:
     if not {isinstance(value, str) for value in used} <= text_expected:
         example = next(iter(known))
         raise _mismatch(feature, column, f"category values such as {_short(example)}")
+    digits = {v for v in used if isinstance(v, str) and v.isdecimal() and v not in known}
+    for value in known if digits else ():
+        if isinstance(value, str) and (short := value.lstrip("0") or "0") in digits:
+            log.warning(
+                f"Column {feature.name!r} holds {short!r}, which is read as missing, though the "
+                f"model knows {value!r}. A spreadsheet may have dropped the leading zeros."
+            )
+            break
     fractions = [value for value in known if isinstance(value, float) and abs(value) < 1e38]
     narrowed = {float(np.float32(value)): value for value in fractions}
     for value in used if fractions else ():

@@ -57,13 +57,13 @@ class _CastTable(TableFile):
     def declared_types(self) -> dict[int, str]:
         return super().declared_types() | self.read_as
 
-    def _decide(
+    def decide(
         self, evidence: dict[int, Evidence], wanted: Mapping[int, str]
     ) -> dict[int, Verdict]:
         asked = evidence.keys() & self.read_as.keys()
         for position in asked if self.errors == "null" else ():
             self._forgive_strays(evidence[position], self.read_as[position])
-        verdicts = super()._decide(evidence, wanted)
+        verdicts = super().decide(evidence, wanted)
         for position in asked:
             if verdicts[position].kind == "number":
                 verdicts[position] = replace(verdicts[position], type=pa.large_string())

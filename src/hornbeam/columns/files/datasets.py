@@ -142,7 +142,7 @@ def _slots(file: TableFile, roles: Roles, width: int | None = None) -> list[int]
     if not slots:
         raise DataError(
             f"{file.pattern} has no column left to be a feature. It was read as {file.layout}; "
-            "if that is wrong, pass --delimiter."
+            f"if that is wrong, pass {file.options.spell('delimiter')}."
         )
     return slots
 
@@ -195,11 +195,12 @@ def _with_label(table: FileTable, name: str, cells: Any, typed: bool) -> FileTab
         label = as_vector(cells, what).astype(np.float64, copy=False)
         refuse_rows(table.file, np.isinf(label), f"{what} is infinite")
     else:
-        feature = infer_feature(name, column, declared=True)
+        feature = infer_feature(name, column, declared=True).merging_lookalikes()
         label, classes = feature_values(feature, column).astype(np.float64), feature.categories
         for code, value in enumerate(() if typed else classes or ()):
             if str(value).lower() in SURELY_MISSING:
-                fix = f"Remove the row, or pass --type {name}=category if that is a class"
+                as_class = table.file.options.spell("types", {name: "category"})
+                fix = f"Remove the row, or pass {as_class} if that is a class"
                 refuse_rows(table.file, label == code, f"{what} has {value!r}", fix)
     return replace(table, label=label, classes=classes, label_name=name, label_kind=column.kind)
 

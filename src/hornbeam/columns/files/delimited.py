@@ -19,7 +19,7 @@ import pyarrow.csv
 
 from hornbeam.columns.files.dialect import find_dialect, find_layout
 from hornbeam.columns.files.options import ReadOptions
-from hornbeam.columns.files.raw import RawBatch, not_text, open_text, read_block
+from hornbeam.columns.files.raw import RawBatch, block_characters, not_text, open_text, read_block
 from hornbeam.errors import DataError
 from hornbeam.runtime import log
 from hornbeam.runtime.pool import thread_count
@@ -33,7 +33,7 @@ class DelimitedFile:
     types: list[Any] | None = None
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        self.path, self._encoding = path, options.encoding
+        self.path, self._encoding, self._spell = path, options.encoding, options.spell
         with open_text(path, self._encoding) as stream:
             _skip(stream, options.skip_lines or 0)
             sample = read_block(stream, _SAMPLE_CHARACTERS)
@@ -60,7 +60,7 @@ class DelimitedFile:
         with open_text(self.path, self._encoding) as stream:
             _skip(stream, self._layout.lines_before_data)
             line = self._layout.lines_before_data + 1
-            while block := read_block(stream):
+            while block := read_block(stream, block_characters(len(self.names))):
                 count = block.count("\n")
                 if (columns := self._split_evenly(block, count)) is not None:
                     batch = RawBatch(columns, self.path, "line", range(line, line + count))
@@ -129,7 +129,8 @@ class DelimitedFile:
             except csv.Error:
                 raise DataError(
                     f"A quote on line {number} of {self.path} is not closed where its cell ends. "
-                    "Close it, or pass --no-quotes if quotes are ordinary characters there."
+                    f"Close it, or pass {self._spell('quotes', False)} if quotes are ordinary "
+                    "characters there."
                 ) from None
             if len(cells) != width:
                 if not "".join(cells).strip():
@@ -147,7 +148,8 @@ class DelimitedFile:
         return DataError(
             f"Line {number} of {self.path} has {len(cells)} cell{'s' * (len(cells) > 1)} where "
             f"the table has {len(self.names)}: {text[:60]!r}. Mend the line. The file is read as "
-            f"{self.layout}; --delimiter and --skip-lines change that."
+            f"{self.layout}; {self._spell('delimiter')} and {self._spell('skip_lines')} change "
+            "that."
         )
 
     def _ends_with_total(self, batch: RawBatch) -> bool:

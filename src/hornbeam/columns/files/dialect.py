@@ -188,7 +188,7 @@ def _find_header(
         raise DataError(
             f"Line {chosen.first_line} of {path} has both words and numbers above columns of "
             f"numbers ({above_numbers(chosen, 'word')[0][:40]!r}, {numbers[0]!r}). Say whether it "
-            "names the columns with --header or --no-header."
+            f"names the columns with {options.spell('header', True, False)}."
         )
     return chosen if heads(chosen) else None
 

@@ -1,8 +1,11 @@
 """What a user can say about a file where it does not speak for itself."""
 
 import io
-from collections.abc import Mapping
+import os
+import shlex
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from hornbeam.errors import ParameterError
 
@@ -14,7 +17,10 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """None leaves a choice to the file. `missing` adds words that mean no value in any column."""
+    """None leaves a choice to the file. `missing` adds words that mean no value in any column.
+
+    `in_python` makes messages name an option as an argument of `DataFile`, and not as a flag.
+    """
 
     format: str | None = None
     encoding: str = "utf-8"
@@ -27,6 +33,7 @@ class ReadOptions:
     missing: tuple[str, ...] = ()
     types: Mapping[str, str] = field(default_factory=dict)
     threads: int | None = None
+    in_python: bool = False
 
     def __post_init__(self) -> None:
         _check_choice("The format", self.format, FORMATS)
@@ -47,6 +54,68 @@ class ReadOptions:
             raise ParameterError(
                 f"There is no encoding {self.encoding!r}. Common ones are utf-8, cp1252, utf-16."
             ) from None
+
+    def spell(self, option: str, *choices: Any) -> str:
+        """How the user would give `option`, with each of the `choices` or with none named."""
+        if self.in_python:
+            calls = [f"DataFile(path, {option}={choice!r})" for choice in choices]
+            return "hornbeam.columns." + (" or ".join(calls) or f"DataFile(path, {option}=...)")
+        flag = "type" if option == "types" else option.replace("_", "-")
+        return " or ".join(_as_flag(flag, choice) for choice in choices) or f"--{flag}"
+
+
+def _as_flag(flag: str, value: Any) -> str:
+    if isinstance(value, bool):
+        return f"--{flag}" if value else f"--no-{flag}"
+    if isinstance(value, dict):
+        value = ["=".join(pair) for pair in value.items()]
+    word = value[0] if isinstance(value, list) else value
+    return f"--{flag}{'=' if word.startswith('-') else ' '}{shlex.quote(word)}"
+
+
+class DataFile(os.PathLike[str]):
+    """A path or glob with the options for reading it. `Dataset` and `predict` take it as a path."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        format: str | None = None,
+        encoding: str = "utf-8",
+        delimiter: str | None = None,
+        quotes: bool | None = None,
+        header: bool | None = None,
+        skip_lines: int | None = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
+        missing: str | Iterable[str] = (),
+        types: Mapping[str, str] | None = None,
+    ) -> None:
+        self._path = os.fspath(path)
+        self._options = ReadOptions(
+            format=format,
+            encoding=encoding,
+            delimiter=delimiter,
+            quotes=quotes,
+            header=header,
+            skip_lines=skip_lines,
+            decimal=decimal,
+            date_order=date_order,
+            missing=(missing,) if isinstance(missing, str) else tuple(map(str, missing)),
+            types={str(column): kind for column, kind in (types or {}).items()},
+            in_python=True,
+        )
+
+    def __fspath__(self) -> str:
+        return self._path
+
+    def __repr__(self) -> str:
+        return f"DataFile({self._path!r})"
+
+
+def options_of(path: str | os.PathLike[str]) -> ReadOptions:
+    """The options for a path that was given in Python."""
+    return (path if isinstance(path, DataFile) else DataFile(path))._options
 
 
 def _check_choice(what: str, value: str | None, choices: tuple[str, ...]) -> None:

@@ -77,9 +77,14 @@ def not_text(path: Path, encoding: str, error: UnicodeError | None = None) -> Da
     if isinstance(error, UnicodeDecodeError):
         near = f" near {error.object[max(0, error.start - 15) : error.start + 10]!r}"
     return DataError(
-        f"{path} is not {encoding} text{near}. Name its encoding, as in --encoding cp1252 or "
-        "--encoding utf-16."
+        f"{path} is not {encoding} text{near}. Name its encoding, such as cp1252 or utf-16: "
+        "--encoding cp1252, or in Python hornbeam.columns.DataFile(path, encoding='cp1252')."
     )
+
+
+def block_characters(width: int) -> int:
+    """Each column of a block costs some Python, so the blocks of a wide table are longer."""
+    return BLOCK_CHARACTERS * min(1 + width // 1000, 4)
 
 
 def read_block(stream: TextIO, size: int | None = None) -> str:

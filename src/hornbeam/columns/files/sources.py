@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hornbeam.columns.column import Column
-from hornbeam.columns.features import batch_of_columns
+from hornbeam.columns.features import batch_of_columns, warn_of_lookalikes
 from hornbeam.columns.files.libsvm import LibSvmFile
 from hornbeam.columns.files.raw import RawBatch
 from hornbeam.columns.files.table import Survey, TableFile
@@ -80,7 +80,8 @@ def infer_features(
     for position in positions:
         name = file.names[position]
         if position in found.levels:
-            features[position] = Feature(name, "category", sort_categories(found.levels[position]))
+            feature = Feature(name, "category", sort_categories(found.levels[position]))
+            features[position] = feature.merging_lookalikes()
         elif position in found.verdicts:
             features[position] = Feature(name, found.verdicts[position].kind)
         else:
@@ -103,4 +104,6 @@ def infer_features(
                 wanted = {**wanted, position: "category"}
                 both = [Schema((replace(s.features[0], kind="category"),)) for s in both]
             features[position] = merge_schemas(both).features[0]
+    for position in coded:
+        warn_of_lookalikes(features[position])
     return features

@@ -16,7 +16,7 @@ from hornbeam.columns.column import Array
 
 # In a column of text these stay text: NA is Namibia, and "none" is an answer.
 SURELY_MISSING = ("na", "n/a", "#n/a", "#na", "nan", "-nan", "<na>", "nat", "null", "\\n")
-_MISSING_WORDS = ("", *SURELY_MISSING, "n.a.", "none", "?", ".", "-", "--", "\u2013", "\u2014")
+MISSING_WORDS = ("", *SURELY_MISSING, "n.a.", "none", "?", ".", "-", "--", "\u2013", "\u2014")
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july", "august"),
@@ -36,16 +36,27 @@ _D, _M, _Y = r"(?P<day>\d{1,2})", r"(?P<month>\d{1,2})", r"(?P<year>\d{4}|\d\d)"
 _NAME, _WEEKDAY = r"(?P<month>[a-z]{3,9})\.?", r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
 _UNAMBIGUOUS_DATES = (
     rf"(?P<year>\d{{4}})[-/.]{_M}[-/.]{_D}",
-    rf"{_D}\.{_M}\.(?P<year>\d{{4}})",
+    rf"(?P<year>\d{{4}})\. ?{_M}\. ?{_D}\.?",
+    r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
+    rf"{_D}\. ?{_M}\. ?(?P<year>\d{{4}})\.?",
     rf"{_WEEKDAY}{_D}(?:st|nd|rd|th|\.)?[- /]?{_NAME},?[- /]?{_Y}",
     rf"{_WEEKDAY}{_NAME}[- /]{_D}(?:st|nd|rd|th)?,?[- /]{_Y}",
 )
+# With a short year, points and dashes need two digits in every part: 1.2.10 is a version.
+_DD, _MM, _YY = r"(?P<day>\d\d)", r"(?P<month>\d\d)", r"(?P<year>\d\d)"
 _DATES_BY_ORDER = {
-    "dmy": (rf"{_D}/{_M}/{_Y}", rf"{_D}-{_M}-(?P<year>\d{{4}})"),
-    "mdy": (rf"{_M}/{_D}/{_Y}", rf"{_M}-{_D}-(?P<year>\d{{4}})"),
-    "ymd": (r"(?P<year>\d\d)/(?P<month>\d\d)/(?P<day>\d\d)",),
+    "dmy": (rf"{_D}/{_M}/{_Y}", rf"{_D}-{_M}-(?P<year>\d{{4}})", rf"{_DD}[-.]{_MM}[-.]{_YY}"),
+    "mdy": (rf"{_M}/{_D}/{_Y}", rf"{_M}-{_D}-(?P<year>\d{{4}})", rf"{_MM}-{_DD}-{_YY}"),
+    "ymd": (rf"{_YY}[-/.]{_MM}[-/.]{_DD}",),
 }
 MICROSECONDS_A_DAY = 86_400 * 10**6
+
+# White space of every width, even none, and a byte order mark left by joining two files.
+_PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u2060\ufeff"
+
+
+def trimmed(text: Any) -> Any:
+    return pc.utf8_trim(text, _PADDING)
 
 
 def matches(text: Any, pattern: str) -> Array:
@@ -53,14 +64,17 @@ def matches(text: Any, pattern: str) -> Array:
 
 
 def means_missing(text: Any, extra: tuple[str, ...]) -> Array:
-    usual = pc.is_in(pc.ascii_lower(text), pa.array(_MISSING_WORDS))
+    usual = pc.is_in(pc.ascii_lower(text), pa.array(MISSING_WORDS))
     return np.asarray(pc.or_(usual, pc.is_in(text, pa.array(extra, pa.string()))))
 
 
 def is_value(text: Any) -> Array:
     """Where some reading fits."""
-    fits = [np.asarray(read(text).is_valid()) for read in READINGS.values()]
-    return np.asarray(np.any(fits, axis=0))
+    fits = np.zeros(len(text), bool)
+    for read in READINGS.values():
+        if len(open_rows := np.flatnonzero(~fits)):
+            fits[open_rows] = read(text.take(open_rows)).is_valid()
+    return fits
 
 
 def _numbers(text: Any, mark: str) -> Any:

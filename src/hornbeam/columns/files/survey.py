@@ -6,7 +6,6 @@ reading that fits them all, calls the column a category, or says why neither wou
 
 import contextlib
 import re
-import shlex
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -31,7 +30,8 @@ _AMOUNT = (
     r"[-+(]*[$€£¥₹]? ?-?(?:\d[\d,' ]*(?:\.\d+)?|\d[\d.' ]*,\d+)"
     r"(?: ?[%$€£¥₹]| ?\pL{1,3}| \pL+| ?°[CF]?)?[-)]?"
 )
-_SETTLED_BY = {"number": "--decimal . or --decimal ,", "date": "--date-order dmy, mdy or ymd"}
+_NUMBERS_KEPT_AS_TEXT = {"zeros": "of its leading zeros", "stored": "the file stores it as text"}
+_SETTLED_BY = {"number": "decimal", "date": "date_order"}
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ class Distinct:
 
 
 class Evidence:
-    def __init__(self, missing: tuple[str, ...], known_category: bool, max_levels: float) -> None:
-        self._missing, self._known_category = missing, known_category
+    def __init__(self, missing: tuple[str, ...], wanted: str | None, max_levels: float) -> None:
+        self._missing, self._wanted = missing, wanted
         self.present = 0
         self.fits: Counter[str] = Counter()
         self.misfits: dict[str, Cell] = {}
@@ -85,13 +85,13 @@ class Evidence:
         self.distinct, self.distinct_is_complete = Distinct(max_levels), True
 
     def observe(self, cells: Any, place: Place) -> None:
-        if self._known_category:
+        if self._wanted == "category":
             self.distinct.add(pc.unique(cells))
             return
         if cells.null_count == len(cells) or self._observe_plain_numbers(cells, place):
             return
         encoded = cells.dictionary_encode()
-        text = pc.utf8_trim_whitespace(encoded.dictionary)
+        text = spellings.trimmed(encoded.dictionary)
         codes = np.asarray(encoded.indices.fill_null(len(text)))
         counts = np.bincount(codes, minlength=len(text))[: len(text)]
         present = ~spellings.means_missing(text, self._missing)
@@ -132,16 +132,21 @@ class Evidence:
             kinds.append("number")
         if spellings.matches(text, r"\d+:.*").any():
             kinds.append("time")
-        if spellings.matches(text, r"\d+[-/.]\d+[-/.]\d.*|.*[a-z]{3}.*\d\d.*").any():
+        # 20240131 is a number unless a date is asked for.
+        like_a_date = r"\d+[-/.] ?\d+[-/.] ?\d.*|.*[a-z]{3}.*\d\d.*"
+        if self._wanted == "date" or spellings.matches(text, like_a_date).any():
             kinds.append("date")
         return {name: READINGS[name](text) for kind in kinds for name in READINGS_OF_KIND[kind]}
 
     def _observe_plain_numbers(self, cells: Any, place: Place) -> bool:
         """The common case, at the speed of one cast."""
-        numbers = None if self._missing else _plain_numbers(cells)
-        if numbers is None:
+        plain = None if self._wanted == "date" else _plain_numbers(cells, self._missing)
+        if plain is None:
             return False
+        cells, numbers = plain
         present = ~np.isnan(numbers.to_numpy(zero_copy_only=False))
+        if not present.any():
+            return False
         if "," not in self.misfits:
             # Points rule out a decimal comma, unless all are like 1.234; that is for the long way.
             dotted = np.flatnonzero(np.asarray(pc.match_substring(cells, ".").fill_null(False)))
@@ -181,13 +186,20 @@ class Evidence:
         return [reading for reading in READINGS_OF_KIND[kind] if reading not in self.misfits]
 
 
-def _plain_numbers(cells: Any) -> Any:
-    """The cells as float64 if all are written as a program would, else None."""
-    # A cast that fails is slow, so one cell is tried first.
-    first = next((cell.as_py() for cell in cells[:100] if cell.is_valid), "0")
-    if _NUMBER_START.fullmatch(first):
+def _plain_numbers(cells: Any, missing: tuple[str, ...]) -> tuple[Any, Any] | None:
+    """The trimmed cells and their float64, if all that have a value are as a program writes it."""
+    # A cast that fails is slow, so the first few cells are tried first.
+    top = [text for text in cells[:16].to_pylist() if text]
+    words = [text.strip() for text in top if not _NUMBER_START.fullmatch(text.strip())]
+    if not all(word.lower() in spellings.MISSING_WORDS or word in missing for word in words):
+        return None
+    if not (missing or words or any(text != text.strip() for text in top)):
         with contextlib.suppress(pa.ArrowInvalid):
-            return cells.cast(pa.float64())
+            return cells, cells.cast(pa.float64())
+    text = spellings.trimmed(cells)
+    text = pc.if_else(spellings.means_missing(text, missing), None, text)
+    with contextlib.suppress(pa.ArrowInvalid):
+        return text, text.cast(pa.float64())
     return None
 
 
@@ -232,20 +244,26 @@ def decide(
     }
     for kind in kinds:
         if fitting := [reading for reading in evidence.fitting(kind) if reading in allowed]:
-            return _verdict(kind, _choose(name, kind, fitting, evidence, usual), evidence, wanted)
+            reading = _choose(name, kind, fitting, evidence, usual, options)
+            return _verdict(kind, reading, evidence, wanted)
     best = max(allowed, key=lambda reading: evidence.fits[reading])
     if wanted is not None or any(evidence.fitting(kind) for kind in kinds):
         kind = wanted or next(kind for kind in kinds if evidence.fitting(kind))
         best = best if wanted else given[kind] or best
         raise DataError(
             f"Column {name!r} must hold {kind}s, but has {evidence.misfits[best]}. Correct the "
-            "cell, or name the word that stands for no value with --missing."
+            f"cell, or name the word that stands for no value with {options.spell('missing')}."
         )
     return Verdict("category", pa.string(), best)
 
 
 def _choose(
-    name: str, kind: str, fitting: list[str], evidence: Evidence, usual: dict[str, str]
+    name: str,
+    kind: str,
+    fitting: list[str],
+    evidence: Evidence,
+    usual: dict[str, str],
+    options: ReadOptions,
 ) -> str:
     conflict = next((c for pair, c in evidence.conflicts.items() if {*pair} <= {*fitting}), None)
     if conflict is None:
@@ -256,7 +274,7 @@ def _choose(
         return "."
     raise DataError(
         f"Column {name!r} can be read in two ways: see {conflict}. "
-        f"Say which is meant with {_SETTLED_BY[kind]}."
+        f"Say which is meant with {options.spell(_SETTLED_BY[kind], *fitting)}."
     )
 
 
@@ -273,34 +291,49 @@ def _verdict(kind: str, reading: str, evidence: Evidence, wanted: str | None) ->
     return Verdict(kind, types.get(kind, pa.time64("us")), reading)
 
 
-def check_mostly_values(name: str, evidence: Evidence, verdict: Verdict) -> None:
+def check_mostly_values(
+    name: str, evidence: Evidence, verdict: Verdict, options: ReadOptions
+) -> None:
     """The part of `check_category` that needs no list of the column's values."""
     if verdict.reading in READINGS and evidence.fits[verdict.reading] >= 0.9 * evidence.present:
-        raise _stray_word(name, evidence, verdict.reading)
+        raise _stray_word(name, evidence, verdict.reading, options)
 
 
-def _stray_word(name: str, evidence: Evidence, reading: str) -> DataError:
-    stray = evidence.misfits[reading]
-    return DataError(
-        f"Column {name!r} holds {_kind_of(reading)}s, except for {stray}. Correct the cell, read "
-        f"it as no value with --missing {shlex.quote(stray.text[:40])}, or pass "
-        f"--type {shlex.quote(f'{name}=category')}."
-    )
+def _stray_word(name: str, evidence: Evidence, reading: str, options: ReadOptions) -> DataError:
+    stray, kind = evidence.misfits[reading], _kind_of(reading)
+    as_category = options.spell("types", {name: "category"})
+    as_missing = options.spell("missing", [stray.text[:40]])
+    fix = f"Correct the cell, read it as no value with {as_missing}, or pass {as_category}"
+    # Calling these missing would lose values, or leave a row of names among the data.
+    if stray.text == name:
+        fix = "That line repeats the header: remove it"
+    elif any(READINGS[r](pa.array([stray.text]))[0].is_valid for r in READINGS_OF_KIND[kind]):
+        differs = "decimal mark" if kind == "number" else "order of day and month"
+        fix = f"Its {differs} differs from the others': write all alike, or pass {as_category}"
+    return DataError(f"Column {name!r} holds {kind}s, except for {stray}. {fix}.")
 
 
 def _kind_of(reading: str) -> str:
     return next(kind for kind, readings in READINGS_OF_KIND.items() if reading in readings)
 
 
-def check_category(name: str, evidence: Evidence, verdict: Verdict, levels: Any) -> None:
+def check_category(
+    name: str, evidence: Evidence, verdict: Verdict, levels: Any, options: ReadOptions
+) -> None:
     """Refuse a category that looks like numbers or dates with a few cells gone wrong."""
-    reading, as_category = verdict.reading, f"--type {shlex.quote(f'{name}=category')}"
-    if reading == "zeros" and len(levels) > 32:
-        log.warning(
-            f"Column {name!r} is read as {len(levels)} categories because of its leading zeros. "
-            f"Pass --type {shlex.quote(f'{name}=number')}, or {as_category} to confirm."
+    reading, as_category = verdict.reading, options.spell("types", {name: "category"})
+    if reading in _NUMBERS_KEPT_AS_TEXT and len(levels) > 32:
+        message = (
+            f"Column {name!r} holds numbers, but is read as {len(levels)} categories because "
+            f"{_NUMBERS_KEPT_AS_TEXT[reading]}. Pass {options.spell('types', {name: 'number'})}, "
+            f"or {as_category} to confirm."
         )
-    if reading is None or reading == "zeros":
+        # Identifiers have no fractions, and a word such as n/a is why numbers get stored as text.
+        has_gaps = reading == "stored" and spellings.means_missing(levels, ()).any()
+        if has_gaps or not evidence.digits_only:
+            raise DataError(message)
+        log.warning(message)
+    if reading not in READINGS:
         return
     kind = _kind_of(reading)
     levels = levels.filter(~spellings.means_missing(levels, ()))
@@ -308,7 +341,7 @@ def check_category(name: str, evidence: Evidence, verdict: Verdict, levels: Any)
     fitting = len(levels) - READINGS[reading](levels).null_count if share else 0
     words = len(levels) - fitting
     if share >= 0.9 or (share > 0.5 and words <= 2) or (fitting > 10 and words <= 5):
-        raise _stray_word(name, evidence, reading)
+        raise _stray_word(name, evidence, reading, options)
     amounts = levels.filter(spellings.matches(levels, _AMOUNT))
     units = pc.unique(pc.replace_substring_regex(amounts, r"[-+()\d.,' ]", ""))
     if len(levels) > 10 and len(amounts) >= 0.9 * len(levels) and len(units) <= 2:
@@ -327,18 +360,18 @@ def convert(cells: Any, verdict: Verdict, missing: tuple[str, ...]) -> Any:
     if verdict.kind == "empty":
         return pa.nulls(len(cells))
     if verdict.kind == "category":
-        text = pc.utf8_trim_whitespace(cells)
+        text = spellings.trimmed(cells)
         return pc.if_else(pc.is_in(text, pa.array(["", *missing])), None, text)
     whole = verdict.type == pa.int64()
-    if not missing and (verdict.reading == "." or whole):
-        numbers = _plain_numbers(cells)
-        if numbers is not None and not whole:
+    if (verdict.reading == "." or whole) and (plain := _plain_numbers(cells, missing)):
+        text, numbers = plain
+        if not whole:
             return numbers
-        if numbers is not None and not pc.any(pc.is_nan(numbers)).as_py():
-            return cells.cast(verdict.type)
+        if not pc.any(pc.is_nan(numbers)).as_py():
+            return text.cast(verdict.type)
     assert verdict.reading is not None
     encoded = cells.dictionary_encode()
-    text = pc.utf8_trim_whitespace(encoded.dictionary)
+    text = spellings.trimmed(encoded.dictionary)
     text = pc.if_else(spellings.means_missing(text, missing), None, text)
     values = text if whole else READINGS[verdict.reading](text)
     return values.cast(verdict.type).take(encoded.indices)

@@ -20,8 +20,9 @@ from hornbeam.columns.files.options import ReadOptions
 from hornbeam.columns.files.raw import RawBatch, RawFile
 from hornbeam.columns.files.survey import Evidence, Verdict
 from hornbeam.columns.matching import listed, locate_features, suggestion
-from hornbeam.columns.schema import Feature, Schema, first_repeated
+from hornbeam.columns.schema import Feature, Schema, first_repeated, tidied
 from hornbeam.errors import DataError
+from hornbeam.runtime import log
 from hornbeam.runtime.pool import run_tasks, thread_count
 
 # A table whose cells take no more than this is parsed once and kept.
@@ -35,7 +36,7 @@ _TEXT = Verdict("category", pa.string())
 
 def folded(name: str) -> str:
     """A name without the differences that people do not mean: case, spacing and Unicode form."""
-    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+    return re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", tidied(name)).casefold())
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,12 @@ class Survey:
 
 def open_file(pattern: str | os.PathLike[str], options: ReadOptions | None = None) -> "TableFile":
     options = options or ReadOptions()
-    return TableFile(os.fspath(pattern), [open_raw(p, options) for p in expand(pattern)], options)
+    paths = expand(pattern)
+    # Spark writes a partition of no rows as a file of no bytes.
+    filled = [path for path in paths if path.stat().st_size] or paths
+    if len(filled) < len(paths):
+        log.warning(f"Leaving out {min(set(paths) - set(filled))}, which is empty.")
+    return TableFile(os.fspath(pattern), [open_raw(path, options) for path in filled], options)
 
 
 class TableFile:
@@ -83,7 +89,8 @@ class TableFile:
         if not self.named:
             raise DataError(
                 f"{self.pattern} has no column {name!r}: it has no header, so its columns are "
-                f"numbered 0 to {len(self.names) - 1}. Pass --header if it does have one."
+                f"numbered 0 to {len(self.names) - 1}. Pass {self.options.spell('header', True)} "
+                "if it does have one."
             )
         raise DataError(
             f"{self.pattern} has no column {name!r}."
@@ -94,7 +101,10 @@ class TableFile:
         """Refuse a name that is to be used, and that several columns have."""
         wanted = set(used)
         if (twice := first_repeated([name for name in self.names if name in wanted])) is not None:
-            raise DataError(f"{self.pattern} has several columns named {twice!r}. Rename them.")
+            raise DataError(
+                f"{self.pattern} has several columns named {twice!r}. Rename them. "
+                f"It was read as {self.layout}."
+            )
 
     def stored_type(self, position: int) -> Any:
         """The column's Arrow type in the files, or None where they hold only text."""
@@ -131,7 +141,7 @@ class TableFile:
         settled = {p for p in textual if wanted.get(p, is_text or "category") == "category"}
         settled = set() if max_levels else settled
         evidence = {
-            position: Evidence(self.options.missing, wanted.get(position) == "category", max_levels)
+            position: Evidence(self.options.missing, wanted.get(position), max_levels)
             for position in textual
             if position not in settled
         }
@@ -152,7 +162,7 @@ class TableFile:
             self._kept = read, held
         self._pool(evidence)
         # A string column of a typed format stays text unless it is asked to be something else.
-        verdicts = self._decide(
+        verdicts = self.decide(
             {p: e for p, e in evidence.items() if is_text or p in wanted}, wanted
         )
         verdicts |= {p: _stored_text(e) for p, e in evidence.items() if p not in verdicts}
@@ -186,9 +196,10 @@ class TableFile:
             self.threads if batch.num_rows > 1000 else 1,
         )
 
-    def _decide(
+    def decide(
         self, evidence: dict[int, Evidence], wanted: Mapping[int, str]
     ) -> dict[int, Verdict]:
+        """What each column is. A subclass that returns verdicts of its own extends `convert`."""
         first = self._first
         delimiter = first.dialect.delimiter if isinstance(first, DelimitedFile) else ""
         telling = [found for p, found in evidence.items() if wanted.get(p) != "category"]
@@ -206,7 +217,8 @@ class TableFile:
         categories = [position for position in verdicts if verdicts[position].kind == "category"]
         again = [position for position in categories if not evidence[position].distinct_is_complete]
         for position in again:
-            survey.check_mostly_values(self.names[position], evidence[position], verdicts[position])
+            found, verdict = evidence[position], verdicts[position]
+            survey.check_mostly_values(self.names[position], found, verdict, self.options)
         for batch in self.raw_batches(again) if again else ():
             for position, cells in zip(again, batch.columns, strict=True):
                 evidence[position].distinct.add(pc.unique(_as_string(cells)))
@@ -216,7 +228,7 @@ class TableFile:
             found, verdict = evidence[position], verdicts[position]
             values = found.distinct.values()
             trimmed = pc.unique(survey.convert(values, _TEXT, self.options.missing)).drop_null()
-            survey.check_category(self.names[position], found, verdict, trimmed)
+            survey.check_category(self.names[position], found, verdict, trimmed, self.options)
             levels[position] = self.convert(values, verdict).drop_null().unique().to_pylist()
         return levels
 
@@ -318,6 +330,6 @@ def _as_string(cells: Any) -> Any:
 
 
 def _stored_text(evidence: Evidence) -> Verdict:
-    """A category, which is still checked for being numbers with a stray word."""
-    spoiled = evidence.present and not evidence.fitting("number")
-    return Verdict("category", pa.string(), "." if spoiled else None)
+    """A category, which is still checked for being numbers, with or without a stray word."""
+    reading = "stored" if evidence.fitting("number") else "."
+    return Verdict("category", pa.string(), reading if evidence.present else None)

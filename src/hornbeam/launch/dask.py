@@ -65,7 +65,7 @@ def run_dask(
     futures = client.compute(delayed, optimize_graph=False)
     losses: list[_WorkerLost] = []
     while True:
-        holders = _await_parts(client, futures, losses[-1] if losses else None)
+        holders = _await_parts(client, futures, losses[-1] if losses else None, start_timeout)
         if n_workers is None:
             placement = _in_place(holders)
         else:
@@ -94,9 +94,12 @@ def find_client(client: Any) -> Any:
         ) from None
 
 
-def _await_parts(client: Any, futures: list[Any], loss: CommError | None) -> list[list[str]]:
+def _await_parts(
+    client: Any, futures: list[Any], loss: CommError | None, start_timeout: float
+) -> list[list[str]]:
     """The workers that hold each part, once all are computed."""
-    last_busy = time.monotonic()
+    last_busy, patience = time.monotonic(), STALLED_SECONDS if loss else start_timeout
+    preface = f"{loss}, and " if loss else ""
     while True:
         _wait(futures)
         for position, future in enumerate(futures):
@@ -104,7 +107,7 @@ def _await_parts(client: Any, futures: list[Any], loss: CommError | None) -> lis
                 future.result()
             if future.status == "cancelled":
                 raise CommError(
-                    f"{f'{loss}, and ' if loss else ''}part {position} of the data is gone and "
+                    f"{preface}part {position} of the data is gone and "
                     "cannot be computed again. Scattered data is lost with its worker."
                 )
         if all(future.done() for future in futures):
@@ -112,10 +115,13 @@ def _await_parts(client: Any, futures: list[Any], loss: CommError | None) -> lis
             if all(holders := [sorted(who_has.get(future.key, ())) for future in futures]):
                 return holders
             time.sleep(POLL_SECONDS)
-        if loss is None or any(client.processing().values()):
+        if any(client.processing().values()):
             last_busy = time.monotonic()
-        elif time.monotonic() - last_busy > STALLED_SECONDS:
-            raise CommError(f"{loss}, and no worker is left that can compute its data again")
+        elif time.monotonic() - last_busy > patience:
+            raise CommError(
+                f"{preface}no worker can compute the data: the cluster has stood idle for "
+                f"{patience:g} s. It has no workers, or the data is bound to one that is gone."
+            )
 
 
 def _wait(futures: list[Any], return_when: str = "ALL_COMPLETED") -> None:

@@ -1,7 +1,5 @@
 """Spark itself says how values are spelled and read."""
 
-import shutil
-
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -10,26 +8,6 @@ from hornbeam.columns import cast
 from tests.columns.casts.reference import SPELLED_TYPES, random_column
 
 pytestmark = pytest.mark.engine
-
-
-@pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    sql = pytest.importorskip("pyspark.sql", reason="pyspark is not installed")
-    if not shutil.which("java"):
-        pytest.skip("Spark needs Java, and there is none on PATH")
-    settings = {
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.ui.enabled": "false",
-        "spark.sql.ansi.enabled": "true",
-        "spark.sql.session.timeZone": "America/New_York",
-        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")),
-    }
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-        session = sql.SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
-        yield session
-        session.stop()
 
 
 def spark_columns(spark, folder, columns, expression):

@@ -30,17 +30,17 @@ class Shape:
     leaves: int
     depth: int  # of XGBoost's level-wise trees, which have about as many leaves
     rounds: int
-    cpu_rounds: int
+    host_rounds: int  # for the learners that are given a NumPy array, one of which is slow
     dtype: str = "float32"
     params: dict[str, Any] = field(default_factory=dict)
 
 
 SHAPES = {
-    "tall": Shape(10_000_000, 28, 255, 8, 500, 500),
-    "wide": Shape(400_000, 2000, 255, 8, 100, 100),
+    "tall": Shape(10_000_000, 28, 255, 8, 500, 100),
+    "wide": Shape(400_000, 2000, 255, 8, 100, 25),
     # Bytes keep the host's copy small; they fill 255 bins, as floats would.
     "large": Shape(
-        *(2_750_000, 2748, 1024, 10, 50, 2, "int8"),
+        *(2_750_000, 2748, 1024, 10, 30, 2, "int8"),
         {"max_depth": 12, "bagging_fraction": 0.8, "bagging_freq": 1},
     ),
 }
@@ -119,7 +119,7 @@ def compare(name: str, learners: list[str], share: float) -> None:
     models = {}
     for learner in learners:
         table = on_host if learner in FROM_HOST else x
-        rounds = max(int((shape.cpu_rounds if learner == "cpu" else shape.rounds) * share), 1)
+        rounds = max(int((shape.host_rounds if learner in FROM_HOST else shape.rounds) * share), 1)
         LEARNERS[learner](shape, table[:5000], y[:5000], 2)
         cupy.get_default_memory_pool().free_all_blocks()
         start = time.perf_counter()

@@ -3,7 +3,6 @@
 Both train with the same parameters on three quarters of the shuffled rows. The table gives the log
 loss on the other quarter, after the last round and after the best one. LightGBM's features come
 from scikit-learn's `TfidfVectorizer` with its defaults; both times include making the features.
-On multiclass text Hornbeam defaults to max_delta_step=5: `--set` gives LightGBM the same.
 """
 
 import argparse

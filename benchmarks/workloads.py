@@ -57,7 +57,10 @@ def sparse(rows: int, columns: int, leaves: int, rounds: int) -> Workload:
 def read_table(path: Path) -> tuple[pd.DataFrame, Any]:
     """Shuffled, with text as pandas categories, which all three libraries take."""
     frame = pd.read_parquet(path).sample(frac=1, random_state=0).reset_index(drop=True)
-    label = frame.pop("target").to_numpy(float)
+    target = frame.pop("target")
+    if not pd.api.types.is_numeric_dtype(target):
+        target = target.astype("category").cat.codes
+    label = target.to_numpy(float)
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         frame[name] = frame[name].astype("category")
     return frame, label

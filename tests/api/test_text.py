@@ -201,13 +201,3 @@ def test_version_1_files_load():
     model = hb.Booster(model_file=Path(__file__).parent / "text-model-v1.txt")
     reviews = ["good café", "evil café", "other", None]
     assert model.predict({"review": reviews}).round(6).tolist() == [1, 0, 0, 0]
-
-
-@pytest.mark.parametrize(("given", "used"), [({}, 5), ({"max_delta_step": 0}, 0)])
-def test_multiclass_steps_are_bounded_unless_the_user_says_otherwise(given, used):
-    topics = pd.factorize(X["review"].str[:4].fillna(""))[0]
-    params = {"objective": "multiclass", "num_class": topics.max() + 1, "min_data_in_leaf": 5}
-    model = fit(label=topics, rounds=1, params=params | given)
-    assert float(model._forest.parameters["max_delta_step"]) == used
-    widest = max(np.ptp(tree.leaf_value) for tree in model._forest.trees)
-    assert (widest <= 2 * 5 * PARAMS["learning_rate"]) == bool(used)

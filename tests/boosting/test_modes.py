@@ -58,6 +58,13 @@ def test_a_rolled_back_round_leaves_no_trace(mode):
     assert trees_text(booster) == trees_text(fit(MODES[mode], X, Y, 6))
 
 
+def test_dart_with_linear_leaves_continues_exactly():
+    params = {**MODES["linear"], "boosting": "dart", "drop_rate": 0.5, "skip_drop": 0.1}
+    data = hb.Dataset(X, Y, categorical_feature=CATEGORICAL)
+    continued = hb.train({**params, "verbosity": -1}, data, 4, init_model=fit(params, X, Y, 4))
+    assert trees_text(continued) == trees_text(fit(params, X, Y, 8))
+
+
 def test_a_round_that_draws_only_useless_features_does_not_end_training():
     x = np.column_stack([Y, np.arange(len(Y)) == 0, np.arange(len(Y)) == 1] * 2).astype(float)
     params = {"feature_fraction": 0.1, "min_data_in_bin": 1, "verbosity": -1}
@@ -167,3 +174,13 @@ def test_parameters_too_small_to_divide_by_are_harmless():
     slow = {"learning_rate": 1e-320}
     sampled = fit({**slow, "data_sample_strategy": "goss"}, X, Y, 2)
     assert trees_text(sampled) == trees_text(fit(slow, X, Y, 2))
+
+
+@pytest.mark.parametrize("objective", ["binary", "cross_entropy"])
+def test_confidently_wrong_rows_take_a_bounded_step(objective):
+    x = (np.arange(100.0) < 30)[:, None]
+    data = hb.Dataset(x, np.arange(100) % 10 > 0, init_score=np.where(x[:, 0], -10.0, 2.0))
+    params = {"objective": objective, "verbosity": -1}
+    assert hb.train(params, data, 1).predict(x, raw_score=True)[0] == 8
+    own_limit = hb.train(params | {"max_delta_step": 500}, data, 1)
+    assert own_limit.predict(x, raw_score=True)[0] == 50

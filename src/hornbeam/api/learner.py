@@ -12,7 +12,6 @@ from hornbeam.api.agreement import agree_on_fields, agree_on_parameters, agree_o
 from hornbeam.api.construction import BINNING
 from hornbeam.api.dataset import Dataset
 from hornbeam.api.evaluation import Score, by_row, custom_gradients, custom_scores
-from hornbeam.api.text import MULTICLASS_STEP
 from hornbeam.boosting.growth.strategies import holders_of_rows
 from hornbeam.boosting.trainer import Trainer
 from hornbeam.boosting.training_set import TrainingSet
@@ -53,9 +52,6 @@ class Learner:
         self.lock = threading.RLock()
         self.datasets = [train]
         schema = train._build(self.values, comm, init).schema
-        if train._text and self.config.objective == "multiclass":
-            step = self.values.setdefault("max_delta_step", MULTICLASS_STEP)
-            self.config = replace(self.config, max_delta_step=step)
         # The model file is to state how the rows really were binned.
         self.config = train._text.widen(replace(self.config, **train._binning))
         if init is not None:

@@ -24,9 +24,6 @@ if TYPE_CHECKING:
 
 VERSION = 1
 EXTRAS_KEY = "text"
-# The default max_delta_step of multiclass models with text. Word vectors separate many classes
-# within a round or two; hessians then vanish, and unbounded Newton steps diverge.
-MULTICLASS_STEP = 5.0
 
 _PER_FEATURE = (
     "monotone_constraints",

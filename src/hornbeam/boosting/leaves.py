@@ -34,6 +34,16 @@ def newton_steps(
     return np.clip(steps, -limit, limit)  # type: ignore[no-any-return]
 
 
+def bound_steps(tree: Tree, config: Config, objective: Objective | None) -> Tree:
+    """Keep the shrunk leaf values within the objective's `largest_step`."""
+    if objective is None or config.max_delta_step > 0 or config.boosting == "rf":
+        return tree
+    limit = objective.largest_step / config.learning_rate
+    if np.abs(tree.leaf_value).max() <= limit:
+        return tree
+    return replace(tree, leaf_value=np.clip(tree.leaf_value, -limit, limit))
+
+
 def revises_leaves(config: Config, objective: Objective | None) -> bool:
     renewed = objective is not None and objective.renews_leaves
     return (

@@ -19,7 +19,7 @@ from hornbeam.boosting.growth.restrictions import (
 )
 from hornbeam.boosting.growth.strategies import holders_of_rows
 from hornbeam.boosting.header import record_settings, start_forest
-from hornbeam.boosting.leaves import revise_leaves, revises_leaves
+from hornbeam.boosting.leaves import bound_steps, revise_leaves, revises_leaves
 from hornbeam.boosting.metrics import Metric, make_metrics
 from hornbeam.boosting.modes import MODES
 from hornbeam.boosting.objectives import make_objective
@@ -223,7 +223,7 @@ class Trainer:
             tree = revise_leaves(
                 tree, output, round, fitted, config, self._objective, scores, self._comm
             )
-        tree = mode.settle(tree, output)
+        tree = mode.settle(bound_steps(tree, config, self._objective), output)
         if tree.linear is not None:
             scores.add_everywhere(output, tree)
             return tree

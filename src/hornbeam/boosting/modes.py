@@ -1,6 +1,7 @@
 """How a round's trees join the forest: plain boosting, random forest, or DART."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -129,6 +130,8 @@ class Dart(Boosting):
             grid = math.frexp(peak if config.objective in _SCORES_LIKE_LABELS else 1.0)[1]
             stored = {"first": forest.num_rounds, "grid": grid - self._GRID_BITS, "weights": []}
         self._state = forest.extras["dart"] = stored
+        # A linear leaf's outputs are on no grid, so its scores are summed afresh after each drop.
+        self._sums_afresh = config.linear_tree or any(tree.linear for tree in forest.trees)
 
     def snap(self, values: Array) -> Array:
         grid = self._state["grid"]
@@ -138,12 +141,14 @@ class Dart(Boosting):
         tree = tree.scaled(factor)
         return replace(tree, leaf_value=self.snap(tree.leaf_value))
 
-    def load_scores(self, which: int) -> None:
+    def load_scores(self, which: int, without: Sequence[int] = ()) -> None:
         scores, first = self._scores, self._state["first"] * self._forest.trees_per_round
         scores.reset(which)
         scores.add_rounds(which, self._forest.trees[:first])
         scores.backend.write_scores(which, self.snap(scores.backend.read_scores(which)))
-        scores.add_rounds(which, self._forest.trees[first:])
+        dropped = {index for own in without for _, index in self._trees_of(own)}
+        own_trees = enumerate(self._forest.trees[first:], first)
+        scores.add_rounds(which, [tree for index, tree in own_trees if index not in dropped])
 
     def _trees_of(self, own_round: int) -> list[tuple[int, int]]:
         """The output and the place in the forest of each tree of one of DART's rounds."""
@@ -167,9 +172,12 @@ class Dart(Boosting):
         config, trees = self.config, self._forest.trees
         self._before = list(trees), list(self._state["weights"])
         self._dropped = self._choose_drops(round)
-        for dropped in self._dropped:
-            for output, index in self._trees_of(dropped):
-                self._scores.add_everywhere(output, trees[index].scaled(-1))
+        if self._sums_afresh and self._dropped:
+            self.load_scores(0, without=self._dropped)
+        else:
+            for dropped in self._dropped:
+                for output, index in self._trees_of(dropped):
+                    self._scores.add_everywhere(output, trees[index].scaled(-1))
         # The new round takes this much weight beside each dropped round's 1.
         self._newcomer = config.learning_rate if config.xgboost_dart_mode else 1.0
         shared = len(self._dropped) + self._newcomer if self._dropped else 1.0
@@ -185,8 +193,12 @@ class Dart(Boosting):
             weights[dropped] *= factor
             for output, index in self._trees_of(dropped):
                 trees[index] = self._scaled(trees[index], factor)
-                self._scores.add_everywhere(output, trees[index])
+                if not self._sums_afresh:
+                    self._scores.add_everywhere(output, trees[index])
         weights.append(self._rate)
+        if self._sums_afresh and self._dropped:
+            for which in range(len(self._scores.parts)):
+                self.load_scores(which)
 
     def undo_round(self) -> None:
         if self._before is not None:

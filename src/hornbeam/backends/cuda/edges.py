@@ -79,7 +79,7 @@ def survey(
         on_host = all(map(is_on_host, first.parts))
         _gather(gpu, source, chosen, on_host, buffers, thread_count(config.num_threads))
         at = {name: address(buffers[name]) for name in ("spare", "ends", "edges", "summaries")}
-        found = []
+        found: list[Summary] = []
         for start in range(0, width, at_once):
             some, sample = requests[start : start + at_once], address(buffers["sample"])
             upload(gpu, at["summaries"], some)

@@ -155,7 +155,7 @@ DEVICE int cut_evenly(const double* values, const i32* ends, int distinct, i64 m
     int i = lesser<i64>(first + lane(), distinct - 2);
     i64 held = ends[i] - binned;
     double due = count_at(i + 1) >= heavy ? light_rows / 2.0 : light_rows;
-    bool full = one_each ? held >= min_rows
+    bool full = one_each ? held >= min_rows || (values[i] <= 0 && 0 <= values[i + 1])
                          : count_at(i) >= heavy || held * greater<i64>(light_bins, 1) >= due;
     u32 votes = __ballot_sync(ALL_LANES, full);
     if (!votes) {

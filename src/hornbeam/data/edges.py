@@ -45,6 +45,7 @@ def cut_evenly(values: Array, counts: Array, max_bins: int, min_rows: int, edges
     """Write the upper edges of bins with about equal numbers of rows; return how many.
 
     A heavy value, one that would fill a bin alone, gets its own, and the light ones share the rest.
+    Where there is a bin for every value, zero and the two signs are parted however few their rows.
     """
     total = 0
     for count in counts:
@@ -61,7 +62,7 @@ def cut_evenly(values: Array, counts: Array, max_bins: int, min_rows: int, edges
     for i in range(len(values) - 1):
         held += counts[i]
         if one_each:
-            full = held >= min_rows
+            full = held >= min_rows or values[i] <= 0 <= values[i + 1]
         elif counts[i] >= heavy:
             full, light_rows = True, light_rows - (held - counts[i])
         else:

@@ -31,7 +31,7 @@ def place(client: Client, whole: Any, workers: list[str]) -> Any:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=2_000_000)
-    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--rounds", type=int, default=10)
     args = parser.parse_args()
     work = floats(args.rows, 28, 255, args.rounds)
     ours, theirs = hb.DaskLGBMClassifier, lightgbm.DaskLGBMClassifier

@@ -57,6 +57,15 @@ def test_an_edit_in_another_file_is_noticed(folder, factor, step, expected):
     assert run(folder)[0] == expected
 
 
+def test_an_edit_between_import_and_first_call_leaves_no_stale_code(folder):
+    edit = f"""
+import pathlib
+pathlib.Path(__file__).with_name("callee.py").write_text({CALLEE.format(factor=5, step=0)!r})
+print("""
+    (folder / "caller.py").write_text(CALLER.replace("\nprint(", edit))
+    assert [run(folder)[0], run(folder)[0]] == ["6", "15"]
+
+
 def test_checked_mode_does_not_load_unchecked_code(folder):
     run(folder)
     assert "IndexError" in run(folder, HORNBEAM_CHECKED="1")[1]

@@ -46,6 +46,12 @@ def _file_digest(path: str) -> str:
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
+def note_source(function: Callable[..., Any]) -> None:
+    """Digest a function's file as it is imported. By the first call, the file may be another."""
+    with contextlib.suppress(OSError):
+        _file_digest(function.__code__.co_filename)
+
+
 def _names(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
@@ -91,6 +97,7 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
     def __init__(self, function: Callable[..., Any], options: str) -> None:
         self._function = function
         self._options = options
+        note_source(function)
 
     def _path(self, signature: Any, codegen: Any) -> Path | None:
         directory = cache_directory()

@@ -10,6 +10,8 @@ from typing import Any
 from numba import types
 from numba.core import codegen, compiler, registry
 
+from hornbeam.runtime.kernel_cache import note_source
+
 
 class _UnfinishedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
     def _optimize_final_module(self) -> None:
@@ -29,6 +31,10 @@ class PieceCompiler(compiler.Compiler):  # type: ignore[misc]
 
 
 class Piece(registry.CPUDispatcher):  # type: ignore[misc]
+    def __init__(self, function: Any, **options: Any) -> None:
+        super().__init__(function, **options)
+        note_source(function)
+
     def get_call_template(self, args: Any, kws: Any) -> Any:
         """Do not compile once more for every constant that is passed."""
         return super().get_call_template(tuple(map(types.unliteral, args)), kws)

@@ -198,6 +198,28 @@ def a_custom_objective_after_a_named_one(lgb):
 
 
 @program
+def the_frame_of_trees_ends_at_the_best_round(lgb):
+    model = fit(lgb)
+    model.best_iteration = 2
+    return model.trees_to_dataframe()["tree_index"].unique().tolist(), model.num_trees()
+
+
+@program
+def a_handful_of_rows(lgb):
+    params = {**QUIET, "min_data_in_leaf": 1, "learning_rate": 1}
+    columns = [np.array(each, float)[:, None] for each in ([0, 1], [-1, 1], [0, 1, 2, 3], [-5, 0])]
+    return [lgb.train(params, lgb.Dataset(x, x[:, 0]), 1).predict(x) for x in columns]
+
+
+@program
+def outputs_that_cannot_be_split_start_from_the_average_anyway(lgb):
+    from_zero = {"boost_from_average": False}
+    constant = fit(lgb, {**QUIET, **from_zero, "min_data_in_leaf": len(Y)}, Y + 5)
+    absent_class = fit(lgb, {**MULTICLASS, **from_zero}, LABEL, rounds=1)
+    return constant.predict(X_TEST), absent_class.predict(X_TEST)
+
+
+@program
 def changing_the_data_between_rounds(lgb):
     train = lgb.Dataset(X, Y, free_raw_data=False)
     model = lgb.Booster(QUIET, train)

@@ -65,6 +65,14 @@ def test_dart_with_linear_leaves_continues_exactly():
     assert trees_text(continued) == trees_text(fit(params, X, Y, 8))
 
 
+@pytest.mark.parametrize("damage", ['"grid": 99999999999, "x":', '"x":', '"grid": "a", "x":'])
+def test_a_damaged_record_of_dart_is_refused(damage):
+    text = fit(MODES["dart"], X, Y, 2).model_to_string().replace('"grid":', damage)
+    data = hb.Dataset(X, Y, categorical_feature=CATEGORICAL)
+    with pytest.raises(hb.errors.ModelFileError, match="DART"):
+        hb.train(MODES["dart"], data, 1, init_model=hb.Booster(model_str=text))
+
+
 def test_a_round_that_draws_only_useless_features_does_not_end_training():
     x = np.column_stack([Y, np.arange(len(Y)) == 0, np.arange(len(Y)) == 1] * 2).astype(float)
     params = {"feature_fraction": 0.1, "min_data_in_bin": 1, "verbosity": -1}

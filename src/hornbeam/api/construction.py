@@ -154,7 +154,7 @@ class Construction(RowFields):
         binned = self._renamed(stored.binned)
         self._set_fields(binned.num_rows, stored.fields)
         self._keeps_source = stored.raw is not None
-        source = stored.raw and MemorySource(binned.schema, binned.num_rows, (stored.raw,))
+        source = MemorySource(binned.schema, binned.num_rows, (stored.raw,)) if stored.raw else None
         self._adopt(binned, stored.binning, source, None)
 
     def _renamed(self, binned: BinnedData) -> BinnedData:

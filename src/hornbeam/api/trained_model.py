@@ -118,7 +118,9 @@ class TrainedModel(abc.ABC):
 
         if not self._forest.trees:
             raise StateError("The Booster has no trees yet.")
-        return pd.DataFrame(node_rows(self._forest))
+        forest = self._forest.copy()
+        forest.trees = forest.trees_of(0, self.best_iteration)
+        return pd.DataFrame(node_rows(forest))
 
     def describe(self) -> Description:
         """A readable summary of the model. A notebook shows it as HTML."""

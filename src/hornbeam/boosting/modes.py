@@ -9,7 +9,7 @@ import numpy as np
 from hornbeam.boosting.objectives import Objective
 from hornbeam.boosting.scores import Scores
 from hornbeam.comm import MAX, Communicator
-from hornbeam.errors import ParameterError
+from hornbeam.errors import ModelFileError, ParameterError
 from hornbeam.model.forest import Forest
 from hornbeam.model.tree import Tree
 from hornbeam.params import Config
@@ -99,6 +99,14 @@ class RandomForest(Boosting):
         return tree.shifted(self._start[output])
 
 
+def _is_dart_state(stored: object) -> bool:
+    match stored:
+        case {"first": int(first), "grid": int(grid), "weights": list(weights)}:
+            usable = (isinstance(each, int | float) and 0 <= each < math.inf for each in weights)
+            return first >= 0 and abs(grid) < 2048 and all(usable)
+    return False
+
+
 class Dart(Boosting):
     """Each round corrects the forest less some dropped rounds, and then shares their weight.
 
@@ -121,6 +129,8 @@ class Dart(Boosting):
         self._rate = self._newcomer = 1.0
         self._before: tuple[list[Tree], list[float]] | None = None
         stored = forest.extras.get("dart")
+        if stored and not _is_dart_state(stored):
+            raise ModelFileError("init_model's record of DART is damaged. Use an intact copy.")
         # A model that was cut short or trained on in another mode keeps its trees as they are.
         if not (stored and stored["first"] + len(stored["weights"]) == forest.num_rounds):
             targets = scores.parts[0].targets

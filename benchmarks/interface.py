@@ -14,7 +14,7 @@ import hornbeam
 PARAMS = {"objective": "binary", "verbose": -1, "num_threads": 2}
 FRESH_PROCESS = """
 import numpy, {0}
-X = numpy.random.rand(500, 4)
+X = numpy.random.rand(1000, 4)
 {0}.train({{"verbose": -1}}, {0}.Dataset(X, X[:, 0]), 5).predict(X)
 """
 

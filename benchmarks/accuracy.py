@@ -2,7 +2,8 @@
 
     python -m benchmarks.accuracy --data FOLDER
 
-Up to `--max-rows` of each table are split 60:20:20 into training, stopping and test rows, `--splits` times.
+Up to `--max-rows` of each table are split 60:20:20 into training, stopping and test rows,
+`--splits` times.
 """
 
 import argparse

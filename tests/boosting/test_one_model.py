@@ -66,7 +66,8 @@ def test_rows_of_weight_zero_influence_nothing():
 SCRIPT = """
 from tests.tables import *
 x, signal = mixed_table(20_000)
-print(trees_text(fit({"objective": "binary", "bagging_fraction": 0.7, "bagging_freq": 1}, x, signal > 1)))
+params = {"objective": "binary", "bagging_fraction": 0.7, "bagging_freq": 1}
+print(trees_text(fit(params, x, signal > 1)))
 """
 
 

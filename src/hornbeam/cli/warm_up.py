@@ -28,6 +28,7 @@ _VARIATIONS: tuple[dict[str, Any], ...] = (
     {"boosting": "dart", "skip_drop": 0.0, "drop_rate": 0.9},
     {"monotone_constraints": [1, 0, 0], "extra_trees": True, "feature_fraction_bynode": 0.5},
     {"max_bin": 1000},
+    {"use_quantized_grad": True},
     {"linear_tree": True},
 )
 

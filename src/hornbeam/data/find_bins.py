@@ -12,6 +12,7 @@ from hornbeam.comm import SUM, Communicator
 from hornbeam.data.bins import MAX_TOTAL_BINS, MAX_VALUE_BINS, Bins
 from hornbeam.data.edges import common_categories, count_values, cut_evenly
 from hornbeam.data.sample import sample_features
+from hornbeam.data.sorting import sorted_floats
 from hornbeam.data.targets import Targets, row_keys
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.params import Config
@@ -118,9 +119,7 @@ class _BinFinder:
         run_ranges(add_range, len(features), threads, grain=1)
 
     def _add(self, feature: int, pieces: list[Array], values: Array, counts: Array) -> None:
-        ordered = np.concatenate([np.empty(0, np.float32), *pieces])
-        ordered.sort()
-        ordered = ordered.astype(np.float64, copy=False)
+        ordered = sorted_floats(pieces)
         known = int(ordered.searchsorted(np.nan))
         missing, zeros = len(ordered) - known, self._sample_size - len(ordered)
         categorical = self._features[feature].is_categorical

@@ -4,12 +4,14 @@ Kernels are serial, run without the GIL and trust their indices. `HORNBEAM_CHECK
 checks to all of them, and turns on the invariants written as `if CHECKED: assert ...`.
 """
 
+import gc
 import os
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast, overload
 
 import numba
 import numpy.typing as npt
+from numba.core.compiler_lock import global_compiler_lock
 
 from hornbeam.runtime.kernel_cache import KernelCache
 from hornbeam.runtime.pieces import Piece, PieceCompiler
@@ -37,6 +39,22 @@ def _piece(function: _Function, forceinline: bool) -> _Function:
     return cast(_Function, Piece(function, targetoptions=options, pipeline_class=PieceCompiler))
 
 
+def _without_collections(compile: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Numba makes so many objects that Python's collector would take a fifth of the time."""
+
+    def paused(signature: Any) -> Any:
+        with global_compiler_lock:
+            was_enabled = gc.isenabled()
+            gc.disable()
+            try:
+                return compile(signature)
+            finally:
+                if was_enabled:
+                    gc.enable()
+
+    return paused
+
+
 @overload
 def kernel(function: _Function, /) -> _Function: ...
 @overload
@@ -53,6 +71,7 @@ def kernel(function: Any = None, /, *, allocates: bool = False, fastmath: bool =
         options = _OPTIONS | {"nogil": True, "_nrt": allocates, "fastmath": fastmath}
         dispatcher = numba.njit(target, **options)
         dispatcher._cache = KernelCache(target, repr(options))
+        dispatcher.compile = _without_collections(dispatcher.compile)
         return cast(_Function, dispatcher)
 
     return decorate if function is None else decorate(function)

@@ -1,0 +1,50 @@
+"""Sorting a feature's sample, by the digits of its bits.
+
+NumPy's vector sort is about as fast where the processor suits it, but ten times slower on AMD's
+Zen 4, and sorting is most of the time that choosing bins takes.
+"""
+
+import numpy as np
+
+from hornbeam.runtime.kernel import Array, kernel
+
+_DIGIT_BITS = 11
+_DIGIT = np.uint64(2**_DIGIT_BITS - 1)
+_FEW_VALUES = 1 << 14
+
+
+@kernel
+def _sort_by_digit(keys: Array, shift: int, places: Array, out: Array) -> None:
+    """A stable counting sort. `places` holds a zero for each digit."""
+    for key in keys:
+        places[(key >> np.uint64(shift)) & _DIGIT] += 1
+    before = 0
+    for digit in range(len(places)):
+        places[digit], before = before, before + places[digit]
+    for key in keys:
+        digit = (key >> np.uint64(shift)) & _DIGIT
+        out[places[digit]] = key
+        places[digit] += 1
+
+
+def sorted_floats(pieces: list[Array]) -> Array:
+    """The values of all the pieces as ascending float64, with NaN last."""
+    narrow = all(np.can_cast(piece.dtype, np.float32) for piece in pieces)
+    values = np.concatenate([np.empty(0), *pieces], dtype=np.float32 if narrow else np.float64)
+    if len(values) < _FEW_VALUES:
+        values.sort()
+        return values.astype(np.float64, copy=False)
+    keys = values.view(f"u{values.itemsize}")
+    spare = np.empty_like(keys)
+    # Whole numbers and widened float32 differ in few of their bits.
+    varying = int(np.bitwise_or.reduce(keys) ^ np.bitwise_and.reduce(keys))
+    while varying:
+        shift = (varying & -varying).bit_length() - 1
+        _sort_by_digit(keys, shift, np.zeros(2**_DIGIT_BITS, np.uint32), spare)
+        keys, spare = spare, keys
+        varying &= -1 << (shift + _DIGIT_BITS)
+    # By their bits, floats run from 0 up to infinity and NaN, then from -0 down likewise.
+    minus_zero, minus_infinity = np.array([-0.0, -np.inf], values.dtype).view(keys.dtype)
+    bounds = keys.searchsorted(minus_zero), keys.searchsorted(minus_infinity, "right")
+    positive, negative, not_numbers = np.split(keys.view(values.dtype), bounds)
+    return np.concatenate([negative[::-1], positive, not_numbers], dtype=np.float64)

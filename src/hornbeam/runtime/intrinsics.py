@@ -63,15 +63,16 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def count_below(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """How many of the 16 floats from `array[index]` on are below `value`, by vector compares."""
+    """How many of the 16 floats or uint32 from `array[index]` on are below `value`, by vector compares."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.VectorType(arguments[2].type, 16)
         address = element_address(context, builder, signature.args, arguments, span=16)
-        floats = builder.load(builder.bitcast(address, kind.as_pointer()), align=4)
+        values = builder.load(builder.bitcast(address, kind.as_pointer()), align=4)
         one = builder.insert_element(kind(None), arguments[2], _I32(0))
         everywhere = builder.shuffle_vector(one, one, ir.VectorType(_I32, 16)(None))
-        below = builder.bitcast(builder.fcmp_ordered("<", floats, everywhere), ir.IntType(16))
+        compare = builder.icmp_unsigned if kind.element == _I32 else builder.fcmp_ordered
+        below = builder.bitcast(compare("<", values, everywhere), ir.IntType(16))
         return builder.ctpop(builder.zext(below, _I64))
 
     return types.int64(array, index, array.dtype), generate

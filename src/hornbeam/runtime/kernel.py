@@ -77,6 +77,14 @@ def kernel(function: Any = None, /, *, allocates: bool = False, fastmath: bool =
     return decorate if function is None else decorate(function)
 
 
+def pinned(compiled: _Function, *examples: Any) -> _Function:
+    """A kernel for arguments of exactly the types of `examples`, which no call checks again.
+
+    Working out the types of tuples of arrays takes longer than a small batch's work does.
+    """
+    return cast(_Function, cast(Any, compiled).compile(tuple(map(numba.typeof, examples))))
+
+
 def inline(function: _Function) -> _Function:
     """A small piece of other kernels, merged into each caller. Python cannot call it."""
     return _piece(function, forceinline=True)

@@ -10,14 +10,15 @@ from hornbeam.backends.cpu.blocks import list_used_columns, pack_rows
 from hornbeam.backends.cpu.columns import Columns, by_column
 from hornbeam.backends.cpu.crew import Crew
 from hornbeam.backends.cpu.histogram import NARROW_LIMIT, SPARE_CELLS
-from hornbeam.backends.cpu.partition import allocate_marks
+from hornbeam.backends.cpu.partition import SCRATCH_BYTES
 from hornbeam.backends.cpu.row_gradients import EVERY_ROW, GRAIN, RowGradients
 from hornbeam.backends.cpu.search import SearchScratch
 from hornbeam.backends.cpu.tasks import allocate_plan, plan_tasks
 from hornbeam.backends.protocol import Rounding, Setup, Stage
 from hornbeam.backends.records import JOB, BinnedTree, TreeTables, feature_table
 from hornbeam.data.binned import BinnedData
-from hornbeam.runtime.kernel import CHECKED, Array
+from hornbeam.runtime.kernel import CHECKED, Array, pinned
+from hornbeam.runtime.memory import aligned_empty
 from hornbeam.runtime.pool import run_ranges
 
 # Past this, the least promising leaves give up their histograms and are summed again if needed.
@@ -48,10 +49,10 @@ class CpuBackend(RowGradients):
             np.empty(count, np.uint32),
             np.empty(count, np.uint32),
             np.zeros((setup.max_nodes, 2), np.int64),
-            allocate_marks(self._columns[0], threads),
+            np.empty((threads, SCRATCH_BYTES), np.uint8),
         )
         self._sums = Sums(
-            np.empty(count, gradients.GRADIENT),
+            aligned_empty(count, gradients.GRADIENT),
             np.zeros((threads, 2 * (cells + SPARE_CELLS)), np.int64),
             np.zeros((self.histogram_slots, 3, bins.total), np.int64),
             np.zeros(setup.max_nodes, np.int64),
@@ -61,6 +62,7 @@ class CpuBackend(RowGradients):
         jobs = np.zeros(self.max_jobs, JOB)
         self._plan = allocate_plan(jobs, len(self._packed.blocks), bins.num_features, threads)
         self._crew = Crew(threads)
+        self._bound: tuple[TreeTables, Array | None] | None = None
 
     def add_rows(self, data: BinnedData) -> int:
         self._columns.append(by_column(data.rows.on_host(), data.bins, self._threads))
@@ -92,7 +94,7 @@ class CpuBackend(RowGradients):
             own = wanted[start:stop]
             rows = np.empty(np.count_nonzero(own) if len(own) else stop - start, np.uint32)
             gradients.list_rows(own, start, rows)
-            scratch = allocate_marks(columns, 1)[0], *scores.route_scratch(tree)
+            scratch = scores.route_scratch(tree)
             scores.route(rows, tree, self._features, columns, *scratch, out)
 
         run_ranges(route_range, len(out), self._threads, GRAIN // 4)
@@ -102,21 +104,28 @@ class CpuBackend(RowGradients):
         totals = self._round_selected(output, rounding, fixed, self._rows.numbers)
         self._rows.segments[0] = 0, totals[2]
         list_used_columns(self._packed, tables.features)
-        self._tables = tables
-        state = self._plan, tables, self._rows, self._columns[0], self._packed, self._sums
-        narrow = self._narrow_cells if rounding.limit <= NARROW_LIMIT else None
         self._crew.dismiss()
-        self._work = partial(work, self._crew.board, *state, self._scratch, narrow)
+        narrow = self._narrow_cells if rounding.limit <= NARROW_LIMIT else None
+        if self._bound is None or self._bound[0] is not tables or self._bound[1] is not narrow:
+            self._bind(tables, narrow)
         return totals
 
+    def _bind(self, tables: TreeTables, narrow: Array | None) -> None:
+        """Fix the arguments that are the same in every batch."""
+        self._tables, self._bound = tables, (tables, narrow)
+        state = self._plan, tables, self._rows, self._columns[0], self._packed, self._sums
+        fixed = self._crew.board, *state, self._scratch, narrow
+        self._work = partial(pinned(work, *fixed, 0, 0, 0), *fixed)
+        sizes = len(self._packed.blocks), self._threads
+        known = self._plan, tables.nodes, tables.splits, self._rows.segments, *sizes
+        self._plan_tasks = partial(pinned(plan_tasks, *known, self._plan.jobs), *known)
+
     def run(self, jobs: Array, stages: Stage, costs: Array | None, features: range) -> None:
-        plan, tables, segments = self._plan, self._tables, self._rows.segments
+        plan = self._plan
         plan.settings[:] = stages, costs is not None, features.start, features.stop
         if costs is not None:
             plan.costs[: len(jobs)] = costs
-        blocks = len(self._packed.blocks)
-        count = plan_tasks(jobs, plan, tables.nodes, tables.splits, segments, blocks, self._threads)
-        self._crew.run(self._work, count)
+        self._crew.run(self._work, self._plan_tasks(np.ascontiguousarray(jobs, JOB)))
         if CHECKED:
             assert not self._sums.cells.any(), "a thread's cells were not left zero"
 

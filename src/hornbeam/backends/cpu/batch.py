@@ -37,7 +37,7 @@ class NodeRows(NamedTuple):
     numbers: Array  # uint32, ascending within a node that has not been expanded
     spare: Array  # as long again
     segments: Array  # int64 (nodes, 2): where each node's rows start and stop in `numbers`
-    marks: Array  # see `divide`
+    flags: Array  # each thread's scratch for `divide`
 
 
 class Sums(NamedTuple):
@@ -163,7 +163,7 @@ def work(
             )
             rule, categories = rule_of(split, tables.features), tables.categories[job.parent]
             task.lefts = divide(
-                rows.numbers[own], columns, rule, categories, rows.marks[thread], rows.spare[own]
+                rows.numbers[own], columns, rule, categories, rows.flags[thread], rows.spare[own]
             )
             task.divided = number
             atomic_add(counters, DIVIDING, -1)

@@ -15,6 +15,7 @@ from hornbeam.backends.records import record
 from hornbeam.data.bins import Bins
 from hornbeam.data.rows import NARROW, SPARSE, WIDE, BinnedRows
 from hornbeam.runtime.kernel import Array, kernel
+from hornbeam.runtime.memory import aligned_empty
 from hornbeam.runtime.pool import run_ranges
 
 # Cells for each byte column. At exactly 256 all columns' first bins would share one cache set.
@@ -112,8 +113,7 @@ def pack_rows(rows: BinnedRows, bins: Bins, threads: int) -> Blocks:
         blocks.append((*layout, len(members), len(members) + len(sparse), bins.total, 0))
         members += [(feature, bins.offsets[feature], len(cells), 0, 0, 1) for feature in sparse]
 
-    memory = np.empty(size + 64, np.uint8)
-    data = memory[-memory.ctypes.data % 64 :][:size]
+    data = aligned_empty(size, np.uint8)
     packed = Blocks(
         np.array(blocks, BLOCK),
         np.array(members, MEMBER),

@@ -17,6 +17,8 @@ _COUNT_BITS = 17
 MAX_PACKED_ROWS = 2**_COUNT_BITS - 1
 # Cells at the end of a thread's own, in which a bundled feature's bins are collected.
 SPARE_CELLS = 256
+# The bins of a feature with two values; the third is the missing bin.
+TWO_VALUED = 3
 _ROWS_AHEAD = 32
 _COLUMN = np.uint64(COLUMN_CELLS)
 # In a narrow cell the hessian and count take this many bits, and the gradient the rest.
@@ -124,16 +126,27 @@ def sum_sparse(rows: Array, gradients: Array, packed: Blocks, cells: Array) -> t
 
 
 @inline
-def _accumulate(cells: Array, cell: int, histogram: Array, feature: Record, first: bool) -> None:
+def _accumulate(cells: Array, cell: int, histogram: Array, bins: slice, first: bool) -> None:
     grad = hess = 0
-    for i in range(feature.num_bins):
+    for i in range(bins.stop - bins.start):
         low, high = np.uint64(2 * (cell + i)), np.uint64(2 * (cell + i) + 1)
         grad, hess = grad + cells[low], hess + cells[high]
         cells[low] = cells[high] = 0
-        at = np.uint64(feature.offset + i)
+        at = np.uint64(bins.start + i)
         histogram[0, at] = grad + (0 if first else histogram[0, at])
         histogram[1, at] = (hess >> _COUNT_BITS) + (0 if first else histogram[1, at])
         histogram[2, at] = (hess & MAX_PACKED_ROWS) + (0 if first else histogram[2, at])
+
+
+@inline
+def _add_zeros(cells: Array, cell: int, count: int, zero_bin: int, total: tuple[int, int]) -> None:
+    """What a sparse feature's `count` cells lack of the `total` belongs to its zero bin."""
+    grad, hess = total
+    for i in range(count):
+        at = 2 * (cell + i)
+        grad, hess = grad - cells[np.uint64(at)], hess - cells[np.uint64(at + 1)]
+    cells[np.uint64(2 * (cell + zero_bin))] += grad
+    cells[np.uint64(2 * (cell + zero_bin) + 1)] += hess
 
 
 @inline
@@ -166,12 +179,15 @@ def unpack(
             _clear(cells, cell, member.codes * member.last)
             cell = spare
         elif block.stride == 0:
-            grad, hess = total
-            for at in range(cell, cell + feature.num_bins):
-                grad, hess = grad - cells[np.uint64(2 * at)], hess - cells[np.uint64(2 * at + 1)]
-            add_pair(cells, 2 * (cell + feature.zero_bin), grad, hess)
+            # The loops of a two-valued feature unroll, given their length as a constant.
+            if feature.num_bins == TWO_VALUED:
+                _add_zeros(cells, cell, TWO_VALUED, feature.zero_bin, total)
+                _accumulate(cells, cell, histogram, slice(cell, cell + TWO_VALUED), first)
+                continue
+            _add_zeros(cells, cell, feature.num_bins, feature.zero_bin, total)
         if feature.active:
-            _accumulate(cells, cell, histogram, feature, first)
+            bins = slice(feature.offset, feature.offset + feature.num_bins)
+            _accumulate(cells, cell, histogram, bins, first)
         else:
             _clear(cells, cell, feature.num_bins)
 

@@ -6,19 +6,14 @@ import numpy as np
 
 from hornbeam.backends.cpu.columns import Columns
 from hornbeam.backends.cpu.vectors import CAN_COMPRESS, LANES, place_lanes
-from hornbeam.data.rows import NARROW, SPARSE, WIDE
+from hornbeam.data.rows import SPARSE, WIDE
+from hornbeam.runtime.intrinsics import count_below
 from hornbeam.runtime.kernel import Array, Record, Scalar, inline, subkernel
 
-# A sparse column is searched row by row once it has this many entries for each of the rows.
-_ENTRIES_PER_SEARCH = 24
 # Rows are looked up a tile at a time, so that their cache misses overlap, and then placed.
-_TILE = 512
-
-
-def allocate_marks(columns: Columns, threads: int) -> Array:
-    """Each thread's scratch for `divide`: a tile of flags, then a zero bit for every row."""
-    bits = columns.narrow.shape[1] // 8 + 1 if (columns.storage == SPARSE).any() else 0
-    return np.zeros((threads, _TILE + bits), np.uint8)
+_TILE = 2 * LANES * LANES
+# A flag for each row of a tile, and then every sixteenth row's number.
+SCRATCH_BYTES = _TILE + 4 * _TILE // LANES
 
 
 @inline
@@ -31,6 +26,17 @@ def first_not_below(ascending: Array, low: int, high: int, value: Scalar) -> int
         else:
             high = middle
     return low
+
+
+@inline
+def _first_ahead(ascending: Array, low: int, high: int, value: Scalar) -> int:
+    """`first_not_below` for a place that is likely to be near `low`."""
+    reach = LANES
+    while low + reach <= high and ascending[np.uint64(low + reach - 1)] < value:
+        low, reach = low + reach, 2 * reach
+    if reach == LANES and low + reach <= high:
+        return low + count_below(ascending, low, value)  # type: ignore[no-any-return]
+    return first_not_below(ascending, low, min(low + reach, high), value)
 
 
 class Rule(NamedTuple):
@@ -70,60 +76,75 @@ def _flag_dense(rows: Array, column: Array, rule: Rule, categories: Array, flags
         flags[i] = _goes_left(np.uint32(column[rows[i]]), rule, categories)
 
 
+@inline
+def _flag_narrow(rows: Array, column: Array, rule: Rule, flags: Array) -> None:
+    """For a numeric split. The second loop vectorises, and leaves the first little to do."""
+    for i in range(len(rows)):
+        flags[i] = column[rows[i]]
+    for i in range(len(rows)):
+        flags[i] = np.uint32(flags[i] - rule.first_right) >= rule.num_right
+
+
 @subkernel
-def _mark_unusual(
-    rows: Array, columns: Columns, rule: Rule, categories: Array, marks: Array
-) -> None:
-    """Set the bits of those `rows` that a sparse feature sends the other way than a zero."""
-    start, stop = columns.starts[rule.feature], columns.starts[rule.feature + 1]
-    start = first_not_below(columns.rows, start, stop, np.int64(rows[0]))
-    stop = first_not_below(columns.rows, start, stop, rows[len(rows) - 1] + 1)
+def _flag_sparse(
+    rows: Array, columns: Columns, at: int, rule: Rule, categories: Array, scratch: Array
+) -> int:
+    """Match `rows` with the feature's entries from `at` on; return where later rows' begin."""
+    holders, end = columns.rows, columns.starts[rule.feature + 1]
     usual = _goes_left(np.uint32(rule.zero_bin), rule, categories)
-    searching = stop - start > _ENTRIES_PER_SEARCH * len(rows)
-    for i in range(len(rows) if searching else stop - start):
-        at = (
-            first_not_below(columns.rows, start, stop - 1, np.int64(rows[i]))
-            if searching
-            else start + i
-        )
-        row, number = columns.rows[np.uint64(at)], np.uint32(columns.bins[np.uint64(at)])
-        unusual = _goes_left(number, rule, categories) != usual
-        marks[np.uint64(_TILE + (row >> 3))] |= unusual << (row & 7)
+    first, last = rows[0], rows[len(rows) - 1]
+    at = _first_ahead(holders, at, end, first)
+    stop = _first_ahead(holders, at, end, last + np.uint32(1))
+    flags, pivots = scratch[:_TILE], scratch[_TILE:].view(np.uint32)
+    for i in range(len(rows)):
+        flags[i] = usual
+    if len(rows) < _TILE or stop - at > 4 * len(rows):
+        for i in range(len(rows) if stop > at else 0):
+            at = _first_ahead(holders, at, stop - 1, rows[i])
+            if holders[np.uint64(at)] == rows[i]:
+                flags[i] = _goes_left(np.uint32(columns.bins[np.uint64(at)]), rule, categories)
+        return stop
+    # Two vector comparisons with every sixteenth row, and one with sixteen rows, find any row.
+    for i in range(_TILE // LANES):
+        pivots[i] = rows[LANES * i + LANES - 1]
+    for entry in range(np.uint64(at), np.uint64(stop)):
+        row = holders[entry]
+        near = LANES * (count_below(pivots, 0, row) + count_below(pivots, LANES, row))
+        place = np.uint64(near + count_below(rows, near, row))
+        unusual = _goes_left(np.uint32(columns.bins[entry]), rule, categories) != usual
+        flags[place] ^= unusual & (rows[place] == row)
+    return stop
 
 
 @subkernel
 def divide(
-    rows: Array, columns: Columns, rule: Rule, categories: Array, marks: Array, out: Array
+    rows: Array, columns: Columns, rule: Rule, categories: Array, flags: Array, out: Array
 ) -> int:
     """Write to `out` the left rows, then the right rows backwards. Return how many go left.
 
     Each row is written at both ends of the gap between the two, and only its own end moves on.
+    `flags` is scratch, of SCRATCH_BYTES.
     """
     storage, column = columns.storage[rule.feature], columns.column[rule.feature]
-    if storage == SPARSE and len(rows):
-        _mark_unusual(rows, columns, rule, categories, marks)
-    usual = np.uint8(_goes_left(np.uint32(rule.zero_bin), rule, categories))
-    lefts = np.uint64(0)
+    lefts, entry = np.uint64(0), columns.starts[rule.feature]
     for first in range(0, len(rows), _TILE):
         tile = rows[first : first + _TILE]
-        if storage == NARROW:
-            _flag_dense(tile, columns.narrow[column], rule, categories, marks)
+        if storage == SPARSE:
+            entry = _flag_sparse(tile, columns, entry, rule, categories, flags)
         elif storage == WIDE:
-            _flag_dense(tile, columns.wide[column], rule, categories, marks)
+            _flag_dense(tile, columns.wide[column], rule, categories, flags)
+        elif rule.categorical:
+            _flag_dense(tile, columns.narrow[column], rule, categories, flags)
         else:
-            for i in range(len(tile)):
-                marks[i] = (marks[np.uint64(_TILE + (tile[i] >> 3))] >> (tile[i] & 7) & 1) ^ usual
+            _flag_narrow(tile, columns.narrow[column], rule, flags)
         gap, i = len(rows) - first, 0
         while CAN_COMPRESS and i + LANES <= len(tile) and gap - i >= 2 * LANES:
             right = lefts + np.uint64(gap - i - LANES)
-            lefts += place_lanes((tile, i), (marks, i), (out, lefts), (out, right))
+            lefts += place_lanes((tile, i), (flags, i), (out, lefts), (out, right))
             i += LANES
         for rest in range(np.uint64(i), np.uint64(len(tile))):
             out[lefts] = out[lefts + np.uint64(gap - 1) - rest] = tile[rest]
-            lefts += marks[rest]
-    if storage == SPARSE and len(rows):
-        for at in range(np.uint64(rows[0] >> 3), np.uint64((rows[len(rows) - 1] >> 3) + 1)):
-            marks[np.uint64(_TILE) + at] = 0
+            lefts += flags[rest]
     return np.int64(lefts)  # type: ignore[return-value]
 
 

@@ -4,7 +4,13 @@ import numpy as np
 
 from hornbeam.backends.cpu.batch import NodeRows
 from hornbeam.backends.cpu.columns import Columns
-from hornbeam.backends.cpu.partition import divide, first_not_below, put_back, rule_of
+from hornbeam.backends.cpu.partition import (
+    SCRATCH_BYTES,
+    divide,
+    first_not_below,
+    put_back,
+    rule_of,
+)
 from hornbeam.backends.records import BinnedTree
 from hornbeam.runtime.kernel import Array, kernel
 
@@ -19,7 +25,7 @@ def route(
     tree: BinnedTree,
     features: Array,
     columns: Columns,
-    marks: Array,
+    flags: Array,
     spare: Array,
     segments: Array,
     scores: Array,
@@ -31,7 +37,7 @@ def route(
             branch, start, stop = tree.branches[number], segments[number, 0], segments[number, 1]
             own, out = rows[start:stop], spare[: stop - start]
             rule = rule_of(branch, features)
-            lefts = divide(own, columns, rule, tree.categories[number], marks, out)
+            lefts = divide(own, columns, rule, tree.categories[number], flags, out)
             put_back(out, lefts, own, own[lefts:])
             for child, a, b in (
                 (branch.left, start, start + lefts),
@@ -45,8 +51,9 @@ def route(
                         scores[row] += value
 
 
-def route_scratch(tree: BinnedTree) -> tuple[Array, Array]:
-    return np.empty(_ROUTED_ROWS, np.uint32), np.empty((len(tree.branches), 2), np.int64)
+def route_scratch(tree: BinnedTree) -> tuple[Array, Array, Array]:
+    flags, spare = np.empty(SCRATCH_BYTES, np.uint8), np.empty(_ROUTED_ROWS, np.uint32)
+    return flags, spare, np.empty((len(tree.branches), 2), np.int64)
 
 
 @kernel

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.backends.cpu.histogram import TWO_VALUED
 from hornbeam.backends.cpu.search_categorical import bin_sums, search_categorical
 from hornbeam.backends.cpu.search_numeric import search_numeric
+from hornbeam.backends.gain import children_gain
 from hornbeam.backends.records import SPLIT, TreeTables
 from hornbeam.runtime.intrinsics import lock, unlock
 from hornbeam.runtime.kernel import Array, Record, inline, subkernel
@@ -44,6 +46,19 @@ def _offer(found: Record, chosen: Array, number: int, tables: TreeTables, locks:
     unlock(locks, number)
 
 
+@inline
+def _is_plain(histogram: Array, feature: Record, node: Record) -> bool:
+    """Whether the feature is numeric, and none of the node's rows lacks it."""
+    known = histogram[2, np.uint64(feature.offset + feature.num_bins - 2)]
+    return not feature.categorical and known == node.count
+
+
+@inline
+def _net_gain(children: float, feature: Record, node: Record) -> float:
+    gain: float = (children - node.gain_floor) * feature.factor
+    return gain * node.monotone_factor if feature.monotone else gain
+
+
 @subkernel
 def search_block(
     histogram: Array,
@@ -65,11 +80,14 @@ def search_block(
         cost = costs[np.uint64(index)] if len(costs) else 0.0
         if not (feature.active and wanted[0] <= index < wanted[1] and cost < np.inf):
             continue
-        # Most sparse features have too few rows in a node to be worth a search.
-        if (
-            node.count - bin_sums(histogram, feature, np.int64(feature.zero_bin))[2]
-            < rules.min_count
-        ):
+        # Most sparse features can be passed over for less than a search takes to set up.
+        at, zero_bin = np.uint64(feature.offset), np.int64(feature.zero_bin)
+        if feature.num_bins == TWO_VALUED and _is_plain(histogram, feature, node):
+            left = histogram[0, at], histogram[1, at], histogram[2, at]
+            only = children_gain(left[0], left[1], left[2], rules.l2, feature.monotone, node, rules)
+            if _net_gain(only, feature, node) - cost < split.gain:
+                continue
+        elif node.count - bin_sums(histogram, feature, zero_bin)[2] < rules.min_count:
             continue
         if feature.categorical:
             children = search_categorical(
@@ -77,10 +95,7 @@ def search_block(
             )
         else:
             children = search_numeric(histogram, index, feature, node, rules, floats, found)
-        gain = (children - node.gain_floor) * feature.factor
-        if feature.monotone:
-            gain *= node.monotone_factor
-        found.gain, found.feature = gain - cost, index
+        found.gain, found.feature = _net_gain(children, feature, node) - cost, index
         # The gain on record only rises, so reading it without the lock lets no winner slip.
         if children > node.gain_floor and found.gain > 0 and found.gain >= split.gain:
             _offer(found, lists[0], number, tables, locks)

@@ -99,7 +99,7 @@ def _rows_to_sum(job: Record, side: int, nodes: Array, segments: Array) -> float
 
 @kernel
 def plan_tasks(
-    jobs: Array, plan: Plan, nodes: Array, splits: Array, segments: Array, blocks: int, threads: int
+    plan: Plan, nodes: Array, splits: Array, segments: Array, blocks: int, threads: int, jobs: Array
 ) -> int:
     """Fill `plan` for the stages in its settings, clear old splits, and count the tasks."""
     stages = plan.settings[STAGES]

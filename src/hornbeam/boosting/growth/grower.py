@@ -22,7 +22,7 @@ from hornbeam.comm import MAX, MIN, SUM, Communicator
 from hornbeam.data.binned import BinnedData
 from hornbeam.params import Config
 from hornbeam.runtime.hashing import stream
-from hornbeam.runtime.kernel import CHECKED, Array
+from hornbeam.runtime.kernel import CHECKED, Array, pinned
 
 # Trees resemble the one before, so a node is unlikely to be split if it gains far less than the
 # least of that tree's splits did.
@@ -85,13 +85,14 @@ class Grower:
             monotone_factors(config.monotone_penalty),
             data.has_missing | data.bins.zero_as_missing,
         )
+        self._next_batch = pinned(next_batch, self.tables, self._replay)
         self._least_gains: dict[int, float] = {}
 
     def grow(self, round: int, output: int) -> GrownTree | None:
         """A tree for the backend's gradients, or None if no split is worth making."""
         tables, replay, progress = self.tables, self._replay, self._progress
         self._start(round, output)
-        while count := next_batch(tables, replay):
+        while count := self._next_batch(tables, replay):
             jobs = replay.jobs[:count]
             if self._restrictions:
                 self._run_restricted(jobs)

@@ -119,6 +119,22 @@ def test_one_model_on_any_threads_ranks_order_and_input(model, tmp_path):
     assert launch.run_threads(train_part, 3, shards=shards) == [expected] * 3
 
 
+@pytest.mark.filterwarnings("error")
+def test_what_a_reader_cannot_see_changes_nothing_and_draws_no_warning(tmp_path):
+    plain = X.assign(review=X["review"].str.replace("t0", "t\u00e9"))
+    plain.loc[2, "review"] = plain["review"][1]
+    untidy = plain.assign(review=plain["review"].str.replace("\u00e9", "e\u0301\u200b"))
+    untidy.loc[2, "review"] += " "
+    untidy.to_parquet(tmp_path / "strings.parquet")
+    untidy.astype({"review": "category"}).to_parquet(tmp_path / "codes.parquet")
+    loud = {"verbosity": 0}
+    expected = fit(plain, rounds=3)
+    for data in (untidy, tmp_path / "strings.parquet", tmp_path / "codes.parquet"):
+        found = fit(data, rounds=3, params=loud)
+        assert np.array_equal(found.predict(data), expected.predict(plain))
+    hb.train(PARAMS | loud, hb.Dataset(untidy, Y), 1, init_model=expected)
+
+
 def test_training_continues_with_the_models_own_encoder(model, tmp_path):
     first = hb.Booster(model_str=fit(rounds=4).model_to_string())
     continued = hb.train(PARAMS, hb.Dataset(X, Y), 6, init_model=first)

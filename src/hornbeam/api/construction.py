@@ -21,7 +21,7 @@ from hornbeam.api.sources import (
     shared_schema,
 )
 from hornbeam.api.text import NO_TEXT, TextColumns
-from hornbeam.api.text_choice import encode_text, mark_text, text_choices
+from hornbeam.api.text_choice import encode_text, mark_text, text_choices, text_names
 from hornbeam.boosting.training_set import TrainingSet, bin_features, check_row_count
 from hornbeam.columns.features import MemorySource, as_features, declare
 from hornbeam.columns.source import FeatureSource
@@ -226,7 +226,11 @@ class Construction(RowFields):
         elif values.get("categorical_feature"):
             log.warning("The Dataset's categorical_feature overrides the parameter of that name.")
         source = as_features(
-            table, feature_name=self.feature_name, categorical_feature=categorical, threads=threads
+            table,
+            feature_name=self.feature_name,
+            categorical_feature=categorical,
+            threads=threads,
+            free_text={*text_choices(self.text_feature), *text_names(model)},
         )
         schema = shared_schema(
             mark_text(source, self.text_feature, categorical, model), source, comm

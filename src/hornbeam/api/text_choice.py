@@ -50,6 +50,12 @@ def with_text(schema: Schema, positions: Iterable[int]) -> Schema:
     return replace(schema, features=tuple(features))
 
 
+def text_names(model: Forest | None) -> set[str]:
+    """The columns that are text to `model`."""
+    features = () if model is None else TextColumns.of(model).inputs(model.schema).features
+    return {feature.name for feature in features if feature.kind == "text"}
+
+
 def mark_text(
     source: FeatureSource, text_feature: Any, categorical: Any, model: Forest | None
 ) -> Schema:
@@ -62,8 +68,7 @@ def mark_text(
             f"{schema.names[at]!r} is in both text_feature and categorical_feature."
         )
     if model is not None:
-        inputs = TextColumns.of(model).inputs(model.schema)
-        known = {feature.name for feature in inputs.features if feature.kind == "text"}
+        known = text_names(model)
         for name in {schema.names[at] for at in chosen} - known:
             raise ParameterError(f"text_feature lists {name!r}, which is not text to init_model.")
         return with_text(schema, (at for at, name in enumerate(schema.names) if name in known))

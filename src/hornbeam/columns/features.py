@@ -2,7 +2,7 @@
 
 import numbers
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -62,11 +62,13 @@ def as_features(
     feature_name: Any = "auto",
     categorical_feature: Any = "auto",
     threads: int = 1,
+    free_text: Container[Any] = (),
 ) -> FeatureSource:
     """View `data` as features, copying as little as possible.
 
     Without `schema` one is inferred, with the help of `feature_name` and `categorical_feature`.
     With one, those two are not used: columns are matched to it by name and categories by value.
+    `free_text` has the names or positions of columns that need no advice about their categories.
     """
     if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "iuf":
         return _from_matrix(native_numbers(data), schema, feature_name, categorical_feature)
@@ -83,7 +85,7 @@ def as_features(
             return _from_matrix(matrix, schema, feature_name, categorical_feature)
         frame = frame_of_array(matrix)
     if schema is None:
-        return _from_new_frame(frame, feature_name, categorical_feature, threads)
+        return _from_new_frame(frame, feature_name, categorical_feature, threads, free_text)
     return _from_frame(frame, schema, threads)
 
 
@@ -233,7 +235,11 @@ def _check_has_columns(width: int) -> None:
 
 
 def _from_new_frame(
-    frame: Frame, feature_name: Any, categorical_feature: Any, threads: int
+    frame: Frame,
+    feature_name: Any,
+    categorical_feature: Any,
+    threads: int,
+    free_text: Container[Any],
 ) -> MemorySource:
     _check_has_columns(len(frame.names))
     if _is_automatic(feature_name) and (twice := first_repeated(frame.names)) is not None:
@@ -252,7 +258,8 @@ def _from_new_frame(
 
     features, values = zip(*_each_column(read, len(frame.names), frame, threads), strict=True)
     for position, feature in enumerate(features):
-        if position not in (chosen or ()):
+        is_text = any(key in free_text for key in (position, feature.name, feature.alias))
+        if position not in (chosen or ()) and not is_text:
             _warn_of_numbers_as_text(feature)
             warn_of_lookalikes(feature)
     schema = replace(outline, features=features)

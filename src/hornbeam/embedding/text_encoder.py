@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from hornbeam.columns.schema import tidied
 from hornbeam.embedding.tokeniser import tokenise
 from hornbeam.errors import ModelFileError
 from hornbeam.runtime.kernel import Array, kernel, subkernel
@@ -53,8 +54,8 @@ class TextEncoder:
         return np.concatenate(dense), sparse.vstack(tokens, format="csr")
 
     def _encode(self, texts: Sequence[str | None]) -> tuple[Array, Any]:
-        # File readers trim values and read a blank one as missing, so the same is done here.
-        trimmed = [(text or "").strip() for text in texts]
+        # File readers tidy values and read a blank one as missing, so the same is done here.
+        trimmed = [tidied(text or "") for text in texts]
         find = self._index.get
         rows = [sorted(map(find, tokenise(text), itertools.repeat(-1))) for text in trimmed]
         offsets = np.cumsum([0, *map(len, rows)], dtype=np.int64)

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hornbeam.columns.schema import tidied
 from hornbeam.comm import Communicator
 from hornbeam.embedding.formats import has_header, is_binary_name
 from hornbeam.embedding.settings import whole_number
@@ -62,7 +63,7 @@ def _sample(rows: Mapping[str, int]) -> dict[str, int]:
     """A text in the sample of all rows is in that of every rank that has it: counts are exact."""
     counts: collections.Counter[str] = collections.Counter()
     for text, count in rows.items():
-        if count and (start := text.strip()[:_CHARACTERS_PER_TEXT].rstrip()):
+        if count and (start := tidied(text)[:_CHARACTERS_PER_TEXT].rstrip()):
             counts[start] += count
     sample, room = {}, SAMPLE_CHARACTERS
     for text in sorted(counts, key=_digest):

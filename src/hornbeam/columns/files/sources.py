@@ -105,5 +105,6 @@ def infer_features(
                 both = [Schema((replace(s.features[0], kind="category"),)) for s in both]
             features[position] = merge_schemas(both).features[0]
     for position in coded:
-        warn_of_lookalikes(features[position])
+        if position not in wanted:
+            warn_of_lookalikes(features[position])
     return features

@@ -117,6 +117,8 @@ def test_text_files_as_editors_save_them(tmp_path, content, no_header):
         (b"1 2\na 1,5 2\n", False, "decimal points"),
         (b"1 2\na 1 nan\n", False, "'a' holds NaN"),
         (b"1 2\n\xe4 1 2\n", False, "encoding="),
+        (b"1 2\ra 1 2\r", False, "CR alone"),
+        ("1 2\na 1 2\n".encode("utf-16"), False, "UTF-16"),
         (b"1 99999999999\n", True, "vector size"),
         (b"1 2\na \0\0\0\0\0", True, "cut short"),
     ],
@@ -125,6 +127,34 @@ def test_damaged_files_are_refused(tmp_path, content, binary, message):
     (tmp_path / "v").write_bytes(content)
     with pytest.raises(ModelFileError, match=message):
         KeyedVectors.load_word2vec_format(tmp_path / "v", binary=binary)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [(b"a 1 2\rb 3 4\r", "CR alone"), ("a 1".encode("utf-16"), "UTF-16")]
+)
+def test_other_savings_are_named_without_a_header_too(tmp_path, content, message):
+    (tmp_path / "v").write_bytes(content)
+    with pytest.raises(ModelFileError, match=message):
+        KeyedVectors.load_word2vec_format(tmp_path / "v", no_header=True)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_words_with_other_white_space_come_back(tmp_path, binary):
+    words = ["\t", "a\tb", "c\r", "\u00a0"]
+    KeyedVectors(words, np.eye(4)).save_word2vec_format(tmp_path / "v", binary=binary)
+    assert KeyedVectors.load_word2vec_format(tmp_path / "v", binary=binary).index_to_key == words
+
+
+def test_a_mean_takes_row_numbers_as_it_takes_words():
+    assert np.array_equal(OURS.get_mean_vector([0, 1]), OURS.get_mean_vector(WORDS[:2]))
+
+
+@pytest.mark.parametrize("suffix", [".gz", ".bz2", ".xz"])
+@pytest.mark.parametrize("read", [formats.has_header, KeyedVectors.load_word2vec_format])
+def test_a_damaged_archive_is_named(tmp_path, suffix, read):
+    (path := tmp_path / f"v{suffix}").write_text("1 2\nnot-compressed 1 2\n")
+    with pytest.raises(ModelFileError, match="cannot be decompressed"):
+        read(path)
 
 
 def test_a_repeated_word_keeps_its_first_vector(tmp_path):

@@ -6,6 +6,7 @@ few and in a temporary file after that. A place in this stream names the same to
 
 import bz2
 import collections
+import contextlib
 import gzip
 import itertools
 import lzma
@@ -31,13 +32,24 @@ MEMORY_BYTES = 64 << 20
 Source: TypeAlias = str | os.PathLike[str] | Iterable[Iterable[str]]
 
 _OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-DAMAGED_ARCHIVE = (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error)
 
 
 def opener(path: str | os.PathLike[str]) -> Callable[..., IO[Any]]:
     """`open`, or its counterpart for the compression that the suffix names."""
     chosen: Callable[..., IO[Any]] = _OPENERS.get(Path(path).suffix, open)
     return chosen
+
+
+@contextlib.contextmanager
+def damage_as(kind: type[Exception], path: str | os.PathLike[str]) -> Iterator[None]:
+    """Raise `kind` if the compressed file that is being read proves to be damaged."""
+    try:
+        yield
+    except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+        # bz2 and gzip report damage as an OSError too, but one without the system's number.
+        if getattr(error, "errno", None):
+            raise
+        raise kind(f"{path} cannot be decompressed: {error}") from None
 
 
 class TokenStore:
@@ -154,12 +166,10 @@ def _path_words(path: Path) -> Iterator[list[Any]]:
                 yield from _path_words(entry)
         return
     try:
-        with opener(path)(path, "rt", encoding="utf-8-sig") as file:
+        with damage_as(DataError, path), opener(path)(path, "rt", encoding="utf-8-sig") as file:
             yield from _file_words(file, path)
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
-    except DAMAGED_ARCHIVE as error:
-        raise DataError(f"{path} cannot be decompressed: {error}") from None
 
 
 def _file_words(file: IO[str], path: Path) -> Iterator[list[Any]]:

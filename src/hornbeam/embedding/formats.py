@@ -12,7 +12,7 @@ from typing import IO
 
 import numpy as np
 
-from hornbeam.embedding.corpus import DAMAGED_ARCHIVE, opener
+from hornbeam.embedding.corpus import damage_as, opener
 from hornbeam.errors import DataError, ModelFileError, ParameterError
 from hornbeam.runtime import log
 from hornbeam.runtime.files import atomic_write
@@ -30,8 +30,8 @@ def is_binary_name(path: _Path) -> bool:
 
 
 def has_header(path: _Path) -> bool:
-    with opener(path)(path, "rb") as file:
-        return bool(_header_fields(file))
+    with damage_as(ModelFileError, path), opener(path)(path, "rb") as file:
+        return bool(_header_fields(file, path))
 
 
 def write_vectors(
@@ -68,7 +68,7 @@ def read_vectors(
     words: dict[str, None] = {}
     values, seen = bytearray(), 0
     try:
-        with opener(path)(path, "rb") as file:
+        with damage_as(ModelFileError, path), opener(path)(path, "rb") as file:
             count, size = (None, 0) if no_header else _header(file, path)
             entries = (
                 _binary_entries(file, size, path) if binary else _text_entries(file, size, path)
@@ -84,8 +84,6 @@ def read_vectors(
             f"{path}: word {seen} is not {encoding} ({error.reason}). "
             "Check binary=, or pass encoding= or unicode_errors='replace'."
         ) from None
-    except DAMAGED_ARCHIVE as error:
-        raise ModelFileError(f"{path} cannot be decompressed: {error}") from None
     if count is not None and seen != count and seen != limit:
         raise ModelFileError(
             f"{path} announces {count} words but holds {seen}: it is cut short or damaged, "
@@ -100,13 +98,24 @@ def read_vectors(
     return list(words), vectors
 
 
-def _header_fields(file: IO[bytes]) -> list[bytes]:
-    fields = file.readline(100).removeprefix(_BOM).split()
+def _refuse_other_savings(first_line: bytes, path: _Path) -> None:
+    if b"\0" in first_line:
+        raise ModelFileError(
+            f"{path} has zero bytes in its first line: it is UTF-16 text, an archive or a whole "
+            "model. Save the vectors as UTF-8, or with save_word2vec_format."
+        )
+    if b"\r" in first_line.strip():
+        raise ModelFileError(f"{path} ends its lines with CR alone. Save it with LF or CRLF.")
+
+
+def _header_fields(file: IO[bytes], path: _Path) -> list[bytes]:
+    _refuse_other_savings(line := file.readline(100), path)
+    fields = line.removeprefix(_BOM).split()
     return fields if len(fields) == 2 and all(map(bytes.isdigit, fields)) else []
 
 
 def _header(file: IO[bytes], path: _Path) -> tuple[int, int]:
-    if not (fields := _header_fields(file)):
+    if not (fields := _header_fields(file, path)):
         raise ModelFileError(
             f"{path} does not begin with the number of words and the vector size. "
             "For a text file without that line, such as GloVe's, pass no_header=True."
@@ -118,7 +127,12 @@ def _header(file: IO[bytes], path: _Path) -> tuple[int, int]:
 
 def _text_entries(file: IO[bytes], size: int, path: _Path) -> Iterator[tuple[bytes, bytes]]:
     for number, line in enumerate(file, 2 if size else 1):
-        if not (fields := (line.removeprefix(_BOM) if number == 1 else line).split()):
+        if number == 1:
+            _refuse_other_savings(line := line.removeprefix(_BOM), path)
+        # A word may hold a tab, so other white space ends it only where a space will not do.
+        word, _, numbers = line.partition(b" ")
+        fields = [word, *numbers.split()]
+        if not (word and size and len(fields) == size + 1) and not (fields := line.split()):
             continue
         size = size or len(fields) - 1
         try:
@@ -128,7 +142,7 @@ def _text_entries(file: IO[bytes], size: int, path: _Path) -> Iterator[tuple[byt
         if len(vector) != size or not size:
             raise ModelFileError(
                 f"{path}, line {number}: expected a word and {size} numbers with decimal points. "
-                "If the file is binary, pass binary=True."
+                "If the file is binary, pass binary=True; a text column's must be named .bin."
             )
         yield fields[0], vector.tobytes()
 

@@ -49,7 +49,8 @@ class KeyedVectors:
         return iter(self.index_to_key)
 
     def __contains__(self, word: object) -> bool:
-        return word in self.key_to_index
+        is_row = isinstance(word, numbers.Integral) and 0 <= int(word) < len(self)
+        return is_row or word in self.key_to_index
 
     def __repr__(self) -> str:
         return f"KeyedVectors<vector_size={self.vector_size}, {len(self)} keys>"

@@ -83,6 +83,10 @@ def test_under_mpiexec(expected):
     [
         ("", "--output"),
         ("-o corpus.txt", "is an input too"),
+        ("-o v.bin --model ./v.bin", "two outputs"),
+        ("-o v.bin checkpoint_dir=corpus.txt/saved min_count=100000", "Not a directory"),
+        ("-o v.bin verbose=no", "verbose must be"),
+        ("-o v.bin self=1", "Unknown word2vec parameter"),
         ("-o absent/v.bin", "no folder absent"),
         ("-o v.bin vector_sise=3", "Did you mean 'vector_size'"),
         ("-o v.bin window=wide", "window must be a whole number"),
@@ -96,3 +100,9 @@ def test_mistakes_are_one_clear_line(expected, capsys, arguments, message):
     assert main(["embed", "corpus.txt", *arguments.split()]) == 1
     assert message in capsys.readouterr().err
     assert not Path("v.bin").exists()
+
+
+def test_nothing_is_written_into_a_corpus_folder(tmp_path, capsys):
+    write_corpus(tmp_path / "corpus.txt", topical_sentences(20))
+    assert main(["embed", str(tmp_path), "-o", str(tmp_path / "v.txt")]) == 1
+    assert "corpus's folder" in capsys.readouterr().err

@@ -42,6 +42,7 @@ def run(args: argparse.Namespace) -> None:
     output, model = values.pop("output", None), values.pop("model", None)
     if not output and not model:
         raise ParameterError("Say where the vectors go, as in --output vectors.bin.")
+    _check_apart(values["corpus_file"], [output, model, values.get("checkpoint_dir")])
     workers = whole_number("--worker-num", values.pop("worker_num", 1), 1, 1024)
     if "servers" in values:
         raise ParameterError("This command takes --server-num in place of servers=.")
@@ -76,6 +77,18 @@ def run(args: argparse.Namespace) -> None:
     else:
         job.check_ranks(servers + workers)
         launch.run(train_and_write, servers + workers)
+
+
+def _check_apart(corpus: str, written: list[str | None]) -> None:
+    places = [Path(path).resolve() for path in written if path]
+    for place in places:
+        if places.count(place) > 1:
+            raise ParameterError(f"{place} is given for two outputs. Give each its own name.")
+        if Path(corpus).is_dir() and place.is_relative_to(Path(corpus).resolve()):
+            raise ParameterError(
+                f"{place} is in the corpus's folder, and the next run would read it as text. "
+                "Put it elsewhere."
+            )
 
 
 def _gather_values(args: argparse.Namespace) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import json
 import os
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,7 @@ class Word2VecJob:
 
     def __init__(
         self,
+        /,
         corpus_file: str | os.PathLike[str] | None = None,
         *,
         servers: int = 1,
@@ -56,7 +58,8 @@ class Word2VecJob:
         **parameters: Any,
     ) -> None:
         self.settings = Settings.from_mapping(parameters)
-        self.corpus_file, self.checkpoint_dir, self.verbose = corpus_file, checkpoint_dir, verbose
+        self.corpus_file, self.checkpoint_dir = corpus_file, checkpoint_dir
+        self.verbose = bool(whole_number("verbose", verbose, 0, 1))
         self.servers = whole_number("servers", servers, 0, 1 << 16)
         self.per_epoch = whole_number("checkpoints_per_epoch", checkpoints_per_epoch, 1, 1 << 16)
         mode = mode or ("sync" if self.settings.deterministic else "async")
@@ -70,6 +73,8 @@ class Word2VecJob:
             if shard is not None:
                 raise ParameterError("Give the job either corpus_file or shards, and not both.")
             shard = self.corpus_file if comm.rank == 0 else None
+        if self.checkpoint_dir is not None and comm.rank == 0:
+            Path(self.checkpoint_dir).mkdir(parents=True, exist_ok=True)  # fail before the work
         shared = {**dataclasses.asdict(self.settings), "workers": 0}
         for rank, theirs in enumerate(comm.allgather_json(shared)):
             if differing := {name: theirs[name] for name in shared if theirs[name] != shared[name]}:

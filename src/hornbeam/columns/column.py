@@ -15,6 +15,7 @@ from hornbeam.errors import DataTypeError
 Array: TypeAlias = npt.NDArray[Any]
 
 _TICKS_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_NARROW_BYTES = 2**31 - 2
 
 
 @dataclass(frozen=True)
@@ -179,8 +180,10 @@ def _from_arrow(array: Any, what: str) -> Column:
         return Column("number", _to_numpy(array.cast(pa.large_string()).cast(pa.float64())))
     if types.is_dictionary(kind):
         return _from_dictionary(array, "ordinal" if kind.ordered else "category")
-    if types.is_string_view(kind) or types.is_binary_view(kind):
-        wide = pa.large_string() if types.is_string_view(kind) else pa.large_binary()
+    # Chunks share one dictionary, which their 32-bit offsets may not span.
+    outgrown = kind in (pa.string(), pa.binary()) and array.nbytes > _NARROW_BYTES
+    if outgrown or kind in (pa.string_view(), pa.binary_view()):
+        wide = pa.large_string() if kind in (pa.string(), pa.string_view()) else pa.large_binary()
         return _from_arrow(array.cast(wide), what)
     if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
         return _from_dictionary(array.dictionary_encode(), "text")

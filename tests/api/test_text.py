@@ -191,6 +191,8 @@ def test_undeclared_free_text_gets_a_hint():
     ("options", "error", "message"),
     [
         ({"text": ["reviw"]}, ParameterError, "Did you mean 'review'"),
+        ({"text": [False, True, False]}, ParameterError, "names or positions"),
+        ({"text": {"review": hb.KeyedVectors(["t0w0"], [[np.nan]])}}, DataError, "given.*NaN"),
         ({"text": ["price", "review"]}, DataError, "'price' holds numbers"),
         ({"text": {"review": {"size": 3}}}, ParameterError, "vector_size.*got 'size'"),
         ({"categorical_feature": ["review"]}, ParameterError, "in both"),

@@ -89,6 +89,11 @@ def test_mistakes_are_named(arguments, error, message):
         hb.Word2Vec(**arguments)
 
 
+def test_a_callback_that_would_never_be_called_is_refused():
+    with pytest.raises(ParameterError, match="on_epoch_end"):
+        hb.Word2Vec([["a", "b"]] * 5, callbacks=[print])
+
+
 def test_progress_and_callbacks(capsys):
     seen = []
 

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import numbers
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -22,10 +23,14 @@ _HINT_WORDS = 4
 
 def text_choices(text_feature: Any) -> dict[Any, Any]:
     """The argument `text_feature` as a mapping from each column to its options."""
-    if text_feature is None or isinstance(text_feature, Mapping):
-        return dict(text_feature or {})
+    if text_feature is None:
+        return {}
     is_list = isinstance(text_feature, Iterable) and not isinstance(text_feature, str)
-    return dict.fromkeys(text_feature if is_list else [text_feature])
+    columns = list(text_feature) if is_list else [text_feature]
+    for column in columns:
+        if isinstance(column, bool) or not isinstance(column, str | numbers.Integral):
+            raise ParameterError(f"text_feature lists {column!r}. Use names or positions.")
+    return dict(text_feature) if isinstance(text_feature, Mapping) else dict.fromkeys(columns)
 
 
 def text_positions(text_feature: Any, schema: Schema) -> dict[int, Any]:

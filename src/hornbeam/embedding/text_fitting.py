@@ -123,6 +123,8 @@ def _borrow_vectors(
     """The column's words that have a vector, then as many of the others as there is room for."""
     if isinstance(source, KeyedVectors):
         given = source
+        if not np.isfinite(given.vectors).all():
+            raise DataError("The given vectors hold NaN or infinity.")
     else:
         binary = is_binary_name(source)
         no_header = not binary and not has_header(source)

@@ -24,6 +24,7 @@ _Sentences = Iterable[Iterable[str]]
 
 _SETTINGS = frozenset(field.name for field in dataclasses.fields(Settings))
 _SHAPE_SETTINGS = ("vector_size", "hs", "negative")
+_EVENTS = ("on_train_begin", "on_epoch_begin", "on_epoch_end", "on_train_end")
 
 
 class Word2Vec:
@@ -103,6 +104,7 @@ class Word2Vec:
         corpus_file: _Path | None = None,
         update: bool = False,
         *,
+        progress_per: int = 10_000,
         trim_rule: TrimRule | None = None,
     ) -> None:
         """Choose the words and give them untrained vectors. `update` adds to those there are."""
@@ -195,6 +197,12 @@ class Word2Vec:
     def _train(
         self, tokens: TokenStore, settings: Settings, callbacks: Sequence[Any], delay: float = 5.0
     ) -> None:
+        for callback in callbacks:
+            if not any(hasattr(callback, event) for event in _EVENTS):
+                raise ParameterError(
+                    f"A callback needs one of the methods {', '.join(_EVENTS)}; got {callback!r}."
+                )
+
         def tell(event: str) -> None:
             for callback in callbacks:
                 getattr(callback, event, lambda model: None)(self)

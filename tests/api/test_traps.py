@@ -265,3 +265,22 @@ def test_damaged_model_files_are_errors_with_a_line_number(model):
     ]:
         with pytest.raises(ModelFileError, match=r"[Ll]ine \d+"):
             hb.Booster(model_str=damaged)
+
+
+def test_a_files_label_column_survives_every_route(tmp_path):
+    X, y = numbers(200)
+    path, binary, params = str(tmp_path / "rows.tsv"), tmp_path / "rows.bin", {"label_column": 4}
+    np.savetxt(path, np.column_stack([X, y]), delimiter="\t")
+    ours = hb.train(QUIET | params, hb.Dataset(path), 2)
+    theirs = lightgbm.train(QUIET | params, lightgbm.Dataset(path), 2)
+    part = hb.Dataset(path, params=params).save_binary(binary).subset(range(100))
+    for model in (
+        ours,
+        ours.to_lightgbm(),
+        hb.Booster(model_str=theirs.model_to_string()),
+        hb.train(QUIET, hb.Dataset(binary), 2),
+        hb.train(QUIET, part, 2),
+        hb.train(QUIET, hb.Dataset(X, y), 1, init_model=ours),
+    ):
+        np.testing.assert_allclose(model.predict(path), model.predict(X), rtol=1e-12)
+    assert trees(ours.refit(path, y)) == trees(ours.refit(path, None)) == trees(ours.refit(X, y))

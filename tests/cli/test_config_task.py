@@ -90,6 +90,8 @@ def test_ranking_from_libsvm_with_a_query_file(hornbeam, rows):
         ("objective=binary", "needs data="),
         ("config=absent.conf", "absent.conf: No such file"),
         ("config=train.conf num_machines=2", "not implemented"),
+        ("predict b.test num_iteration=1", "takes num_iteration_predict="),
+        ("train b.train --holdout 0 early_stopping=2", "Give --valid or --holdout"),
         ("config=b.test", "Line 1 of b.test"),
         ("config=train.conf task=convert_model", "task"),
         ("config=train.conf output_model=b.test", "would be lost"),
@@ -97,3 +99,41 @@ def test_ranking_from_libsvm_with_a_query_file(hornbeam, rows):
 )
 def test_mistakes(hornbeam, rows, command, message):
     assert message in hornbeam(command, status=1).err
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "data=last.tsv label_column=3 num_trees=2 snapshot_freq=2 output_model=m",
+        "train last.tsv --label 3 --holdout 0 num_trees=2 snapshot_freq=2 --model m",
+    ],
+)
+def test_the_labels_column_is_remembered(hornbeam, rows, command):
+    x, y, _ = rows
+    np.savetxt("last.tsv", np.column_stack([x, y]), "%g", "\t")
+    hornbeam(command)
+    assert Path("m.snapshot_iter_2").read_text() == Path("m").read_text()
+    model = hb.Booster(model_file="m")
+    hornbeam("task=predict data=last.tsv input_model=m output_result=p")
+    np.testing.assert_array_equal(np.loadtxt("p"), model.predict(x))
+    hornbeam("task=refit data=last.tsv input_model=m output_model=r")
+    np.testing.assert_array_equal(
+        hb.Booster(model_file="r").predict(x), model.refit(x, y).predict(x)
+    )
+
+
+def test_continuing_numbers_the_classes_as_before(hornbeam, rows):
+    x, y, _ = rows
+    np.savetxt("c.tsv", np.column_stack([1 + y + (x[:, 1] > 0.5), x]), "%g", "\t")
+    np.savetxt("two.tsv", np.column_stack([1 + y, x]), "%g", "\t")
+    hornbeam("train c.tsv --holdout 0 num_trees=2 --model m")
+    hornbeam("train two.tsv input_model=m num_trees=2 --model expected")
+    hornbeam("data=two.tsv input_model=m num_trees=2 objective=multiclass num_class=3 model_out=n")
+    assert hornbeam("predict c.tsv --model n").out == hornbeam("predict c.tsv --model expected").out
+
+
+def test_a_feature_is_never_taken_for_the_label(hornbeam, rows):
+    x, y, _ = rows
+    np.savetxt("a.csv", np.column_stack([y, x]), "%g", ",", header="y,a,b,c", comments="")
+    np.savetxt("b.csv", np.column_stack([x, y]), "%g", ",", header="a,b,c,y", comments="")
+    assert "'a', which is a feature" in hornbeam("data=a.csv valid=b.csv", status=1).err

@@ -51,6 +51,7 @@ class Construction(RowFields):
     params: dict[str, Any]
     free_raw_data: bool
     used_indices: Any  # for a subset: its rows in `reference`
+    _label_index: int | None = None  # the label's column, if the rows came from a file
 
     def __init__(self) -> None:
         self.version = 0
@@ -150,7 +151,7 @@ class Construction(RowFields):
 
     def _load(self) -> None:
         stored = load_dataset(self.data)
-        self._text = stored.text
+        self._text, self._label_index = stored.text, stored.label_index
         binned = self._renamed(stored.binned)
         self._set_fields(binned.num_rows, stored.fields)
         self._keeps_source = stored.raw is not None
@@ -175,7 +176,7 @@ class Construction(RowFields):
             raise DataError(f"used_indices has {outside}, but the rows are 0 to {size - 1}.")
         taken = parent._targets.take(rows)
         inherited = {name: public_field(taken, name) for name in parent._given_fields()}
-        self._text = parent._text
+        self._text, self._label_index = parent._text, parent._label_index
         binned = self._renamed(parent._binned.take(rows))
         self._set_fields(len(rows), inherited)
         self._values = parent._values
@@ -195,7 +196,11 @@ class Construction(RowFields):
         text = NO_TEXT if reference is None else reference._text
         if self._parent is None:
             inputs, named = schema and text.inputs(schema), text_choices(self.text_feature)
-            table, fields = open_data(self.data, values, inputs, self.label is not None, named)
+            table, fields, column = open_data(
+                self.data, values, inputs, self.label is not None, named
+            )
+            if column is not None:
+                self._label_index = column
         else:
             table, fields = self._raw_features(), {}
         if schema is None:
@@ -275,7 +280,7 @@ class Construction(RowFields):
         if self._source is not None or not self._can_bin_again():
             return self._source
         inputs = self._text.inputs(schema)
-        table, _ = open_data(self.data, self._values, inputs, self.label is not None)
+        table, *_ = open_data(self.data, self._values, inputs, self.label is not None)
         return self._text.read(table, schema)
 
     def _training_set(self, with_raw_features: bool) -> TrainingSet:

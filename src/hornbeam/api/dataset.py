@@ -8,7 +8,7 @@ import numpy as np
 
 from hornbeam.api.construction import BINNING, KEEP_RAW_DATA, READING, Construction
 from hornbeam.api.dataset_file import StoredDataset, in_one_matrix, save_dataset
-from hornbeam.api.errors import StateError, require_type
+from hornbeam.api.errors import StateError, require_type, writing
 from hornbeam.api.row_fields import public_field
 from hornbeam.api.sources import is_path, join_raw, take_raw
 from hornbeam.columns.features import as_features, categorical_positions
@@ -109,7 +109,9 @@ class Dataset(Construction):
         fields: Any = {name: public_field(self._targets, name) for name in self._given_fields()}
         source = self._raw_features() if self._keeps_source else None
         raw = None if source is None else in_one_matrix(source)
-        save_dataset(filename, StoredDataset(binned, self._binning, fields, self._text, raw))
+        stored = StoredDataset(binned, self._binning, fields, self._text, raw, self._label_index)
+        with writing(filename):
+            save_dataset(filename, stored)
         return self
 
     def get_params(self) -> dict[str, Any]:

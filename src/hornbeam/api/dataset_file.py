@@ -2,8 +2,8 @@
 
 It is the line `hornbeam-dataset VERSION`, then a NumPy `.npz` archive (a zip file, so each member
 has a checksum) with no pickles in it. The member `header` is JSON: the schema, the binning
-parameters, the fields' names and any text encoders. `bins.*` hold the binned table;
-`field.*` the label and so on; `raw.*` the features themselves, if linear trees will need them.
+parameters, the fields' names, the label's column and any text encoders. `bins.*` hold the binned
+table; `field.*` the label and so on; `raw.*` the features themselves, if linear trees need them.
 """
 
 import json
@@ -39,6 +39,7 @@ class StoredDataset:
     fields: dict[str, Array]
     text: TextColumns = NO_TEXT
     raw: Batch | None = None
+    label_index: int | None = None
 
 
 def in_one_matrix(source: FeatureSource) -> Batch:
@@ -56,7 +57,8 @@ def in_one_matrix(source: FeatureSource) -> Batch:
 def save_dataset(path: Any, stored: StoredDataset) -> None:
     schema = stored.binned.schema.to_json()
     described = {"schema": schema, "binning": stored.binning, "fields": [*stored.fields]}
-    header = json.dumps(described | {"text": stored.text.to_json()})
+    extras = {"text": stored.text.to_json(), "label_index": stored.label_index}
+    header = json.dumps(described | extras)
     members: dict[str, Any] = {"header": np.frombuffer(header.encode(), np.uint8)}
     members |= {f"bins.{name}": array for name, array in stored.binned.to_arrays().items()}
     members |= {f"field.{name}": array for name, array in stored.fields.items()}
@@ -106,12 +108,16 @@ def _unpack(members: dict[str, Array]) -> StoredDataset:
     header = json.loads(members["header"].tobytes())
     bins = {name.removeprefix("bins."): array for name, array in members.items()}
     binned = BinnedData.from_arrays(Schema.from_json(header["schema"]), bins)
+    label_index = header.get("label_index")
+    if label_index is not None and not (type(label_index) is int and 0 <= label_index < 2**31):
+        raise ValueError("The label's column is not a position.")
     return StoredDataset(
         binned,
         parse_values(header["binning"]),
         {name: members[f"field.{name}"] for name in header["fields"] if name in FIELDS},
         TextColumns.from_json(header.get("text"), len(header["schema"]["features"])),
         _unpack_raw(members, (binned.num_rows, binned.num_features)),
+        label_index,
     )
 
 

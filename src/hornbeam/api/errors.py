@@ -1,5 +1,7 @@
 """Errors that are both Hornbeam's and of the built-in class that LightGBM's users catch."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from hornbeam.errors import DataError, HornbeamError, ParameterError
@@ -17,6 +19,10 @@ class MissingFileError(DataError, FileNotFoundError):
     """A data file does not exist."""
 
 
+class WriteError(HornbeamError, OSError):
+    """A file cannot be written."""
+
+
 class LGBMDeprecationWarning(FutureWarning):
     """Exists so that programs can filter it. Hornbeam never gives it."""
 
@@ -26,3 +32,11 @@ def require_type(value: Any, expected: type, what: str) -> None:
         raise ArgumentTypeError(
             f"{what} must be a {expected.__name__}, but is of type {type(value).__name__!r}."
         )
+
+
+@contextlib.contextmanager
+def writing(path: Any) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise WriteError(f"Cannot write {path}: {error.strerror}.") from error

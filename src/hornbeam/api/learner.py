@@ -74,6 +74,8 @@ class Learner:
         for dataset in others:
             self._compare_copies(trainer, trainer.add_validation(self._rows(dataset, init)))
         train._text.store(trainer.forest)
+        if train._label_index is not None:
+            trainer.forest.label_index = train._label_index
         self.trainer = trainer
         self.versions = [dataset.version for dataset in self.datasets]
         train._free(self.config.linear_tree)

@@ -69,6 +69,7 @@ def read_features(forest: Forest, data: Any, values: dict[str, Any], threads: in
     if is_path(data):
         from hornbeam.columns.files import open_features, options_of  # loads PyArrow
 
+        values = {"label_column": forest.label_index, **values}
         with reading(data):
             data = open_features(data, text.inputs(forest.schema), values, options_of(data))
     elif parts := sequences_in(data):

@@ -31,14 +31,17 @@ def refit_forest(
     values = {**parse_values(params), **_objective_values(forest), **overrides}
     text = TextColumns.of(forest)
     inputs = text.inputs(forest.schema)
-    table, found = open_data(data, overrides, inputs, fields["label"] is not None)
+    has_label = fields["label"] is not None
+    table, found, _ = open_data(data, overrides, inputs, has_label, usual_label=forest.label_index)
     if not np.isscalar(feature_name) and feature_name is not None:
         table = as_features(table, feature_name=feature_name)
     source = text.read(table, forest.schema)
     if not source.num_rows:
         raise DataError("The data has no rows.")
     found |= {name: as_field(name, given) for name, given in fields.items() if given is not None}
-    targets = make_targets(source.num_rows, **{"label": None, **found})
+    if found.get("label") is None:
+        raise DataError("refit needs the rows' labels. Pass them as label.")
+    targets = make_targets(source.num_rows, **found)
     return refit(forest, source, targets, parse_params(values), single())
 
 

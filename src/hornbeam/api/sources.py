@@ -39,8 +39,9 @@ def open_data(
     schema: Schema | None,
     label_given: bool,
     text: Iterable[Any] = (),
-) -> tuple[Any, dict[str, Any]]:
-    """`data` in a form that `as_features` takes, and the labels and such that a file brings."""
+    usual_label: int = 0,
+) -> tuple[Any, dict[str, Any], int | None]:
+    """`data` as `as_features` takes it; and a file's labels and such, and its label's column."""
     if is_path(data):
         from hornbeam.columns.files import open_table, options_of  # loads PyArrow
 
@@ -49,12 +50,14 @@ def open_data(
         options = dataclasses.replace(options, types={**options.types, **as_text})
         with reading(data):
             table = open_table(
-                data, values, schema=schema, options=options, label_given=label_given
-            )
-        return table.source, {name: getattr(table, name) for name in _FILE_FIELDS}
+                data, values, schema=schema, options=options,
+                label_given=label_given, usual_label=usual_label,
+            )  # fmt: skip
+        fields = {name: getattr(table, name) for name in _FILE_FIELDS}
+        return table.source, fields, table.label_index
     if parts := sequences_in(data):
-        return SequenceSource.of(parts), {}
-    return data, {}
+        return SequenceSource.of(parts), {}, None
+    return data, {}, None
 
 
 def shared_schema(own: Schema, source: FeatureSource, comm: Communicator) -> Schema:

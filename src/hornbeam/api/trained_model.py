@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from hornbeam.api.errors import StateError
+from hornbeam.api.errors import StateError, writing
 from hornbeam.api.prediction import by_columns, predict_table
 from hornbeam.api.text import TextColumns
 from hornbeam.columns.schema import Schema
@@ -88,7 +88,8 @@ class TrainedModel(abc.ABC):
     ) -> Self:
         """Write LightGBM's text format, atomically."""
         rounds = self._rounds(num_iteration)
-        text_format.save(self._forest, filename, start_iteration, rounds, importance_type)
+        with writing(filename):
+            text_format.save(self._forest, filename, start_iteration, rounds, importance_type)
         return self
 
     def model_to_string(

@@ -17,7 +17,7 @@ from hornbeam.cli.labels import Labelling
 from hornbeam.cli.predict import predictions
 from hornbeam.cli.reading import add_reader_arguments, read_options
 from hornbeam.cli.shares import read_share
-from hornbeam.columns.files import ReadOptions, open_table
+from hornbeam.columns.files import FileTable, ReadOptions, open_table
 from hornbeam.columns.files.formats import expand
 from hornbeam.comm import Communicator
 from hornbeam.errors import ParameterError
@@ -68,15 +68,16 @@ def _train(comm: Communicator, values: dict[str, Any], options: ReadOptions, out
     config = parse_params(values)
     read = partial(read_share, comm=workers.readers(values, comm))
     table = open_table(config.data, values, options=options, read=read)
-    rows = fitting.dataset_of(table, table.label)
+    init = Booster(model_file=config.input_model) if config.input_model else None
+    labelling = _labelling(table, init)
+    rows = fitting.dataset_of(table, labelling.encode(table))
     valid = {"training": rows} if config.is_provide_training_metric else {}
-    init = Booster(model_file=config.input_model) if config.input_model and config.valid else None
     schema = fitting.validation_schema(table, (), init)
     for number, pattern in enumerate(config.valid, start=1):
         part = open_table(pattern, values, schema=schema, options=options, read=read)
-        valid[f"valid_{number}"] = fitting.dataset_of(part, part.label, rows)
+        valid[f"valid_{number}"] = fitting.dataset_of(part, labelling.encode(part), rows)
     logs = bool(valid) and config.verbosity > 0
-    snapshots = fitting.snapshots(output, values) if comm.rank == 0 else []
+    snapshots = fitting.snapshots(output, values, labelling) if comm.rank == 0 else []
     callbacks = [*snapshots, *[log_evaluation(config.metric_freq)] * logs]
     shows_bar = not logs and config.verbosity >= 0 and comm.rank == 0
     with fitting.progress_bar("training", config.num_iterations, shows_bar) as advance:
@@ -86,12 +87,18 @@ def _train(comm: Communicator, values: dict[str, Any], options: ReadOptions, out
             config.num_iterations,
             valid_sets=list(valid.values()),
             valid_names=list(valid),
-            init_model=config.input_model or None,
+            init_model=init,
             callbacks=[advance, *callbacks],
             comm=comm,
         )
     if comm.rank == 0:
-        fitting.save(booster, output, values)
+        fitting.save(booster, output, values, labelling)
+
+
+def _labelling(table: FileTable, model: Booster | None) -> Labelling:
+    """A model from `hornbeam train` may have renumbered its classes. New rows must follow."""
+    known = Labelling.of(model._forest) if model else None
+    return Labelling(table.label_index or 0, known.classes if known else None)
 
 
 def _predict(values: dict[str, Any], options: ReadOptions, output: str) -> None:
@@ -107,8 +114,9 @@ def _predict(values: dict[str, Any], options: ReadOptions, output: str) -> None:
 
 def _refit(values: dict[str, Any], options: ReadOptions, output: str) -> None:
     booster = Booster(model_file=values["input_model"])
-    table = open_table(values["data"], values, schema=booster._inputs, options=options)
-    labelling = Labelling.of(booster._forest) or Labelling(0)
+    schema, column = booster._inputs, booster._forest.label_index
+    table = open_table(values["data"], values, schema=schema, options=options, usual_label=column)
+    labelling = _labelling(table, booster)
     refitted = booster.refit(
         table.source,
         labelling.encode(table),
@@ -118,4 +126,4 @@ def _refit(values: dict[str, Any], options: ReadOptions, output: str) -> None:
         init_score=table.init_score,
         dataset_params=_without_reader_parameters(values),
     )
-    fitting.save(refitted, output, values)
+    fitting.save(refitted, output, values, labelling)

@@ -1,6 +1,7 @@
 """What both training commands do: bin a table, run the rounds in view of the user, and save."""
 
 import contextlib
+import copy
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -9,6 +10,7 @@ from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks import Callback, CallbackEnv
 from hornbeam.api.dataset import Dataset
 from hornbeam.api.text_choice import text_positions, with_text
+from hornbeam.cli.labels import Labelling
 from hornbeam.columns.column import Array
 from hornbeam.columns.files import FileTable
 from hornbeam.columns.schema import Schema
@@ -66,17 +68,19 @@ def progress_bar(title: str, rounds: int, shown: bool) -> Iterator[Callback]:
             log.redirect(None)
 
 
-def save(booster: Booster, path: str, values: Mapping[str, Any]) -> None:
+def save(booster: Booster, path: str, values: Mapping[str, Any], labelling: Labelling) -> None:
+    booster = copy.copy(booster)  # it may still be training
+    labelling.store(booster._forest)
     by_gain = values.get("saved_feature_importance_type") == 1
     booster.save_model(path, importance_type="gain" if by_gain else "split")
 
 
-def snapshots(path: str, values: Mapping[str, Any]) -> list[Callback]:
+def snapshots(path: str, values: Mapping[str, Any], labelling: Labelling) -> list[Callback]:
     """A callback that saves the model every `snapshot_freq` rounds, if that is set."""
     period = values.get("snapshot_freq", 0)
 
     def snapshot(env: CallbackEnv) -> None:
         if (env.iteration + 1) % period == 0:
-            save(env.model, f"{path}.snapshot_iter_{env.iteration + 1}", values)
+            save(env.model, f"{path}.snapshot_iter_{env.iteration + 1}", values, labelling)
 
     return [snapshot] if period > 0 else []

@@ -35,8 +35,10 @@ class Labelling:
         return any(isinstance(value, str) for value in self.classes or ())
 
     def store(self, forest: Forest) -> None:
-        classes = None if self.classes is None else list(self.classes)
-        forest.extras["label"] = {"column": self.column, "classes": classes}
+        forest.label_index = self.column
+        forest.extras.pop("label", None)
+        if self.classes is not None:
+            forest.extras["label"] = {"column": self.column, "classes": list(self.classes)}
 
     @staticmethod
     def of(forest: Forest) -> "Labelling | None":

@@ -24,7 +24,12 @@ from hornbeam.errors import ParameterError
 from hornbeam.params.names import MULTICLASS_OBJECTIVES
 from hornbeam.runtime.files import atomic_write
 
-_REPLACED = {"data": "FILE", "input_model": "--model", "output_result": "--output"}
+_REPLACED = {
+    "data": "FILE",
+    "input_model": "--model",
+    "output_result": "--output",
+    "num_iterations": "num_iteration_predict=",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,7 +68,7 @@ def predictions(
 ) -> Iterator[Array]:
     """For each batch of the file, at least one, a matrix with a row of results for each row."""
     schema, labelling = booster._inputs, Labelling.of(booster._forest)
-    label = labelling.column if labelling else booster.params.get("label_column")
+    label = labelling.column if labelling else booster._forest.label_index
     source = open_features(pattern, schema, {"label_column": label, **values}, options)
     chosen = {name: value for name, value in values.items() if name != "data"}
     no_rows = Batch(0, (np.empty((0, 1)),) * len(schema.features))

@@ -111,8 +111,7 @@ def run_rank(args: argparse.Namespace, comm: Communicator) -> None:
     outcome = fit(job)
     if comm.rank > 0:
         return
-    job.labelling.store(outcome.booster._forest)
-    fitting.save(outcome.booster, job.model_path, job.params)
+    fitting.save(outcome.booster, job.model_path, job.params, job.labelling)
     print("\n".join(summary(job, outcome, time.perf_counter() - started)))
 
 
@@ -148,6 +147,8 @@ def prepare(args: argparse.Namespace, comm: Communicator) -> Job:
     if holdout is None:
         sized = num_rows in _HOLDOUT_ROWS or params.get("early_stopping_round", 0) > 0
         holdout = _DEFAULT_HOLDOUT if sized and not valid and init is None else 0.0
+    if params.get("early_stopping_round", 0) > 0 and not (holdout or valid):
+        raise ParameterError("Early stopping needs rows to measure on. Give --valid or --holdout.")
     return Job(params, table, valid, labelling, holdout, args.model, init, comm, num_rows, text)
 
 
@@ -217,7 +218,9 @@ def fit(job: Job) -> Outcome:
     }
     if params.get("is_provide_training_metric"):
         valid["the training rows"] = rows
-    snapshots = fitting.snapshots(job.model_path, params) if job.comm.rank == 0 else []
+    snapshots = (
+        fitting.snapshots(job.model_path, params, job.labelling) if job.comm.rank == 0 else []
+    )
     booster = _train(job, "training", params, rows, valid, snapshots)
     return Outcome(booster, [*scores, *booster.best_score.items()])
 

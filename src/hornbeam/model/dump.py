@@ -26,7 +26,7 @@ def dump_model(
         "version": "v4",
         "num_class": forest.num_class,
         "num_tree_per_iteration": forest.trees_per_round,
-        "label_index": 0,
+        "label_index": forest.label_index,
         "max_feature_idx": len(names) - 1,
         **({"objective": forest.objective} if forest.objective else {}),
         "average_output": forest.average_output,

@@ -20,6 +20,7 @@ class Forest:
     num_class: int = 1
     objective: str = ""  # such as "binary sigmoid:1"; empty for a custom objective
     average_output: bool = False
+    label_index: int = 0  # the label's column in the training file, and so in others like it
     schema: Schema = field(default_factory=lambda: Schema.numbered(0), repr=False)
     feature_infos: list[str] = field(default_factory=list, repr=False)
     monotone_constraints: list[int] = field(default_factory=list, repr=False)

@@ -73,7 +73,7 @@ def to_text(
         f"hornbeam_format={FORMAT_VERSION}",
         f"num_class={forest.num_class}",
         f"num_tree_per_iteration={forest.trees_per_round}",
-        "label_index=0",
+        f"label_index={forest.label_index}",
         f"max_feature_idx={len(names) - 1}",
     ]
     if forest.objective:

@@ -109,6 +109,7 @@ def _read_header(header: Fields) -> Forest:
         num_class=classes,
         objective=objective,
         average_output="average_output" in header,
+        label_index=header.integer("label_index", 0) if "label_index" in header else 0,
     )
 
 

@@ -35,6 +35,7 @@ class FileTable:
     group: Array | None = None
     init_score: Array | None = None
     position: Array | None = None
+    label_index: int | None = None  # the label's column, where `open_table` chose one
 
 
 @dataclass(frozen=True)

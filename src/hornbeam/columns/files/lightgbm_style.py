@@ -30,9 +30,10 @@ def open_table(
     schema: Schema | None = None,
     options: ReadOptions | None = None,
     label_given: bool = False,
+    usual_label: int = 0,
     read: Callable[[TableFile, Roles, Schema | None, Any], FileTable] = read_table,
 ) -> FileTable:
-    """A dataset whose label is column 0 unless `label_column` says otherwise.
+    """A dataset whose label is column `usual_label` unless `label_column` says otherwise.
 
     `label_given` says that the caller has labels, so that a file with names need not hold any.
     """
@@ -40,7 +41,7 @@ def open_table(
     file = _open(pattern, params, options, schema)
     label = params.get("label_column")
     unlabelled = label_given and file.named and not label and not params.get("header")
-    roles = roles_of(file, params, None if unlabelled else _numbered(file, label or 0))
+    roles = roles_of(file, params, None if unlabelled else _numbered(file, label or usual_label))
     if label_given:
         roles = replace(roles, label_type="unread")
     table = read(file, roles, schema, params.get("categorical_feature") or None)
@@ -50,7 +51,14 @@ def open_table(
             f"{table.classes[0]!r}. Choose another with label_column=name:COLUMN, or use "
             "`hornbeam train`, which takes text labels."
         )
-    return table
+    if schema and table.label is not None and not matches_by_position(file, schema):
+        features = {feature.name for feature in schema.features if feature.kind != "empty"}
+        if table.label_name in features:
+            raise DataError(
+                f"The label of {file.pattern} would be column {table.label_name!r}, which is a "
+                "feature. Name the label with label_column=name:COLUMN."
+            )
+    return replace(table, label_index=roles.label)
 
 
 def open_features(

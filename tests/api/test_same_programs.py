@@ -336,6 +336,17 @@ def cross_validated_models(lgb):
     return results, [(each.best_iteration, each.predict(X_TEST)) for each in (models, *twins)]
 
 
+@program
+def looser_forms_of_arguments(lgb):
+    table = pd.DataFrame(X, columns=list("abcd"))
+    named = lgb.Dataset(table, Y)
+    model = lgb.train({**QUIET, "is_unbalance": True, "scale_pos_weight": 2}, named, 3)
+    stacked = fit(lgb, {**QUIET, "objective": lambda p, data: np.array([p - Y, np.ones(len(p))])})
+    folds = [(set(range(400)), np.arange(400.0, 600))]
+    scores = lgb.cv(QUIET, dataset(lgb), 2, folds=folds)["valid l2-mean"]
+    return named.feature_name, model.predict(table.iloc[3]), stacked.predict(X), scores
+
+
 @pytest.mark.parametrize("run", PROGRAMS, ids=lambda run: run.__name__)
 def test_same_answers(run):
     assert_alike(run(hornbeam), run(lightgbm))
@@ -398,6 +409,16 @@ MISTAKES = [
     lambda lgb: lgb.cv(QUIET, dataset(lgb), folds=3),
     lambda lgb: lgb.cv(QUIET, dataset(lgb)),
     lambda lgb: lgb.cv(BINARY, lgb.Dataset(X, LABEL), nfold=1),
+    lambda lgb: lgb.cv(QUIET, lgb.Dataset(X, np.arange(len(X)))),
+    lambda lgb: lgb.cv({**QUIET, "objective": "lambdarank"}, lgb.Dataset(X, GRADE, group=[600])),
+    lambda lgb: fit(lgb).save_model("no-such-folder/model.txt"),
+    lambda lgb: dataset(lgb).save_binary("no-such-folder/rows.bin"),
+    lambda lgb: fit(
+        lgb,
+        valid_sets=[dataset(lgb)],
+        feval=lambda *_: ("x", None, True),
+        callbacks=[lgb.early_stopping(2)],
+    ),
 ]
 
 

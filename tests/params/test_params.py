@@ -122,7 +122,7 @@ def test_values_as_users_give_them(given, name, value):
         ({"objective": "multiclass", "num_class": 3, "metric": "auc"}, "Metric auc"),
         ({"metric": "multi_logloss"}, "Metric multi_logloss"),
         ({"objective": "quantile", "alpha": 1}, "alpha"),
-        ({"is_unbalance": True, "scale_pos_weight": 2}, "only one"),
+        ({"objective": "binary", "is_unbalance": True, "scale_pos_weight": 2}, "only one"),
         ({"boosting": "rf"}, "random forest"),
         ({"boosting": "goss", "subsample": 0.5, "subsample_freq": 1}, "GOSS and bagging"),
         ({"boosting": "goss", "top_rate": 0.95}, "top_rate"),

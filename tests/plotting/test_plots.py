@@ -1,8 +1,11 @@
 import itertools
+import shutil
+from xml.etree import ElementTree
 
 import lightgbm
 import matplotlib
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 
@@ -118,3 +121,28 @@ def test_same_class_of_error_as_lightgbm(model, mistake):
         mistake(lightgbm, model.to_lightgbm())
     with pytest.raises(theirs.type):
         mistake(hb, model)
+
+
+def test_small_numbers_booleans_and_linear_leaves_are_shown_as_they_are():
+    table = X[NAMES[:1]].set_axis(["x"], axis=1) * 1e-6
+    table["flag"] = np.arange(len(X)) % 2 == 0
+    label = table["flag"] * 1e-4 + table["x"].abs()
+    model = hb.train({**QUIET, "num_leaves": 4, "linear_tree": True}, hb.Dataset(table, label), 2)
+    captions = texts(hb.plot_tree(model, tree_index=1).texts)
+    assert captions[0] == "flag is false"
+    assert any(text.startswith("leaf") and "e-0" in text and "* x" in text for text in captions)
+
+
+def test_split_values_of_dates_are_dates():
+    days = np.datetime64("2020-01-01") + np.arange(300)
+    model = hb.train(QUIET, hb.Dataset(pd.DataFrame({"day": days}), np.arange(300)), 2)
+    ax = drawn(hb.plot_split_value_histogram(model, "day"))
+    assert {date.year for date in matplotlib.dates.num2date(ax.get_xlim())} == {2020}
+    assert "May" in texts(ax.get_xticklabels())
+
+
+@pytest.mark.skipif(not shutil.which("dot"), reason="needs graphviz's dot")
+def test_graphviz_draws_names_as_typed(model):
+    picture = ElementTree.fromstring(hb.create_tree_digraph(model).pipe(format="svg"))
+    assert f"{NAMES[1]} is one of" in picture.itertext()
+    assert len(hb.plot_tree(model, name="mine").images) == 1

@@ -144,6 +144,18 @@ def test_an_alias_overrides_an_argument_left_at_its_default():
         hb.HornbeamRegressor(**SMALL).set_params(num_leave=3).fit(X, Y)
 
 
+def test_any_other_spelling_of_the_rounds_beats_n_estimators():
+    with pytest.warns(HornbeamWarning, match="n_estimators=5"):
+        model = hb.LGBMRegressor(**SMALL, num_boost_round=2).fit(X, Y)
+    assert model.fitted_ and model.n_estimators_ == 2
+
+
+def test_a_batch_of_one_class_cannot_continue_a_bare_booster():
+    first = hb.LGBMClassifier(**SMALL).fit(X, grades(Y, 2))
+    with pytest.raises(DataError, match="only the class 1"):
+        clone(first).fit(X, np.ones(len(X), int), init_model=first.booster_)
+
+
 def test_a_subclass_may_add_arguments():
     class Scaled(hb.LGBMRegressor):
         def __init__(self, *, scale=2, **kwargs):

@@ -45,7 +45,7 @@ KEEP_RAW_DATA = "Create the Dataset again, or create it with free_raw_data=False
 class Construction(RowFields):
     data: Any
     reference: Any
-    feature_name: Any
+    _given_names: Any
     categorical_feature: Any
     text_feature: Any
     params: dict[str, Any]
@@ -160,7 +160,7 @@ class Construction(RowFields):
 
     def _renamed(self, binned: BinnedData) -> BinnedData:
         """Bins made elsewhere can take this Dataset's feature names, but no other categories."""
-        schema = self._text.renamed(binned.schema, self.feature_name)
+        schema = self._text.renamed(binned.schema, self._given_names)
         if declare(schema, None, self.categorical_feature) != schema:
             raise StateError(
                 "A subset or a saved Dataset cannot have other categorical features than its "
@@ -232,7 +232,7 @@ class Construction(RowFields):
             log.warning("The Dataset's categorical_feature overrides the parameter of that name.")
         source = as_features(
             table,
-            feature_name=self.feature_name,
+            feature_name=self._given_names,
             categorical_feature=categorical,
             threads=threads,
             free_text={*text_choices(self.text_feature), *text_names(model)},

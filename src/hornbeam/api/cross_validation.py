@@ -110,15 +110,22 @@ def _default_folds(
     if ranking:
         from sklearn.model_selection import GroupKFold
 
+        if data.group is None or len(data.group) < nfold:
+            raise DataError(f"Ranking in {nfold} folds needs a group of at least {nfold} queries.")
         return GroupKFold(nfold)
     if stratified:
         from sklearn.model_selection import StratifiedKFold
 
-        if data.label is not None and (data.label % 1).any():
+        label = data.label
+        if label is None or (label % 1).any() or _commonest(label) < nfold:
             raise DataError("Stratified folds need class labels. Pass stratified=False.")
         return StratifiedKFold(nfold, shuffle=shuffle, random_state=seed if shuffle else None)
     rows = np.random.RandomState(seed).permutation(size) if shuffle else np.arange(size)
     return [(np.setdiff1d(rows, test), test) for test in np.array_split(rows, nfold)]
+
+
+def _commonest(label: Any) -> int:
+    return int(np.unique(label, return_counts=True)[1].max())
 
 
 def _row_pairs(folds: Any, data: Dataset) -> Iterable[Any]:

@@ -62,7 +62,7 @@ class Dataset(Construction):
         self.data, self.reference = data, reference
         self.label, self.weight, self.group = label, weight, group
         self.position, self.init_score, self.row_id = position, init_score, row_id
-        self.feature_name, self.categorical_feature = feature_name, categorical_feature
+        self._given_names, self.categorical_feature = feature_name, categorical_feature
         self.text_feature = text_feature
         self.params = copy.deepcopy(params or {})
         self.free_raw_data = free_raw_data
@@ -144,8 +144,17 @@ class Dataset(Construction):
             self._binned = self._binned.with_schema(schema)
             if self._source is not None:
                 self._source = as_features(self._source, feature_name=schema.names)
-        self.feature_name = feature_name
+        self._given_names = feature_name
         return self
+
+    @property
+    def feature_name(self) -> Any:
+        """As given, until construction finds the names."""
+        return self._given_names if self._binned is None else self.get_feature_name()
+
+    @feature_name.setter
+    def feature_name(self, names: Any) -> None:
+        self.set_feature_name(names)
 
     def get_feature_name(self) -> list[str]:
         return self._text.inputs(self._constructed("get the feature names").schema).names
@@ -207,7 +216,7 @@ class Dataset(Construction):
         schema = replace(joined.schema, features=features)
         self._binned, self._source, self._parent = joined.with_schema(schema), None, None
         self.data = join_raw(self.data, other.data, names)
-        self.feature_name = names
+        self._given_names = names
         self.categorical_feature = [feature.name for feature in features if feature.is_categorical]
         return self
 
@@ -225,7 +234,10 @@ def _without_repeats(names: list[str]) -> list[str]:
 
 
 def _row_indices(used_indices: Any) -> Array:
-    rows = np.asarray(used_indices)
+    is_set = isinstance(used_indices, set | frozenset)
+    rows = np.asarray(list(used_indices) if is_set else used_indices)
+    if rows.dtype.kind == "f" and (np.abs(rows) < 2**53).all() and not (rows % 1).any():
+        rows = rows.astype(np.int64)  # as from np.append([], rows)
     if rows.ndim != 1 or (rows.size and rows.dtype.kind not in "iu"):
         raise ParameterError(
             f"used_indices must be a list of row numbers, but holds {rows.dtype} in shape "

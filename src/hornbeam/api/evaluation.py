@@ -50,6 +50,8 @@ def custom_scores(feval: Any, predictions: Any, dataset: Any) -> list[Score]:
                     "A metric function must return (name, value, is_higher_better) or a list of "
                     f"such, but returned {score!r}."
                 )
+            if not hasattr(score[1], "__float__"):
+                raise ArgumentTypeError(f"Metric {score[0]!r} is {score[1]!r}, not a number.")
             scores.append((score[0], score[1], bool(score[2])))
     return scores
 
@@ -57,7 +59,7 @@ def custom_scores(feval: Any, predictions: Any, dataset: Any) -> list[Score]:
 def custom_gradients(objective: Callable[..., Any], scores: Any, dataset: Any) -> tuple[Any, Any]:
     """Call the user's objective. `scores` and both results have a row for each class."""
     result = objective(by_row(scores).copy(), dataset)
-    if not isinstance(result, tuple | list) or len(result) != 2:
+    if not isinstance(result, tuple | list | np.ndarray) or len(result) != 2:
         raise ArgumentTypeError("An objective function must return (gradient, hessian).")
     gradient, hessian = result
     return _by_class(gradient, scores.shape, "gradient"), _by_class(

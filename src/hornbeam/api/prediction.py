@@ -10,6 +10,7 @@ from hornbeam.api.sequence import SequenceSource, sequences_in
 from hornbeam.api.sources import is_path, reading
 from hornbeam.api.text import TextColumns
 from hornbeam.backends.devices import walker_for
+from hornbeam.columns.column import library_of
 from hornbeam.columns.source import FeatureSource
 from hornbeam.model.forest import Forest
 from hornbeam.model.predict import EarlyStop, predict
@@ -74,6 +75,8 @@ def read_features(forest: Forest, data: Any, values: dict[str, Any], threads: in
             data = open_features(data, text.inputs(forest.schema), values, options_of(data))
     elif parts := sequences_in(data):
         data = SequenceSource.of(parts)
+    elif library_of(data) == "pandas" and hasattr(type(data), "to_frame"):
+        data = data.to_frame().T  # one row, as from frame.iloc[0]
     elif hasattr(type(data), "create_valid"):
         raise ArgumentTypeError("predict takes the table itself, not a Dataset made from it.")
     return text.read(data, forest.schema, threads)

@@ -110,7 +110,8 @@ def _check_classes(config: Config) -> None:
         raise ParameterError(
             f"Parameter alpha must be > 0 and < 1 for objective quantile, but is {config.alpha}."
         )
-    if config.is_unbalance and config.scale_pos_weight != 1:
+    weighs_classes = objective in ("binary", "multiclassova")
+    if weighs_classes and config.is_unbalance and config.scale_pos_weight != 1:
         raise ParameterError("is_unbalance and scale_pos_weight both weigh classes. Set only one.")
 
 

@@ -8,6 +8,7 @@ from hornbeam.api.errors import ArgumentTypeError
 
 # Matplotlib would otherwise read a name with dollar signs in it as a formula.
 LITERAL = {"parse_math": False, "usetex": False}
+_ZERO = 2e-35  # a split at zero has a threshold of about 1e-35
 
 
 def optional(module: str) -> Any:
@@ -64,4 +65,9 @@ def finish(
 
 
 def number(value: float, precision: int | None) -> str:
-    return repr(float(value)) if precision is None else f"{value:.{precision}f}"
+    """`precision` decimals; or as many significant digits, where those would all be zero."""
+    if precision is None:
+        return repr(float(value))
+    text = f"{value:.{precision}f}"
+    vanishes = precision and not float(text) and abs(value) > _ZERO
+    return f"{value:.{precision}g}" if vanishes else text

@@ -9,6 +9,9 @@ from hornbeam.errors import ParameterError
 from hornbeam.plotting.canvas import LITERAL, axes, booster_of, finish, number, optional
 from hornbeam.runtime import log
 
+_SECONDS_A_DAY = 86_400
+_CALENDAR_SECONDS = 5e10  # from 1970; with its margins, the axis must stay after the year 1
+
 
 class _NotRecordedError(ParameterError, KeyError):
     __str__ = ParameterError.__str__  # KeyError would put the message in quotes
@@ -48,7 +51,7 @@ def plot_importance(
     ax = axes(ax, figsize, dpi)
     bars = ax.barh(places, values, height=height, **kwargs)
     texts = [number(value, precision if importance_type == "gain" else 0) for value in values]
-    ax.bar_label(bars, texts, padding=3)
+    ax.bar_label(bars, texts, padding=3, bbox={"fc": ax.get_facecolor(), "ec": "none", "pad": 1})
     ax.set_yticks(places, [names[at] for at in shown], **LITERAL)
     room = 1.04 + 0.025 * len(texts[-1])  # for the longest bar's number
     limits = xlim or (0, (values.max() or 1) * room), ylim or (-1, len(shown))
@@ -72,10 +75,20 @@ def plot_split_value_histogram(
     **kwargs: Any,
 ) -> Any:
     """How often the model splits `feature` at each value. `kwargs` go to `Axes.bar`."""
-    counts, edges = booster_of(booster).get_split_value_histogram(feature, bins)
+    model = booster_of(booster)
+    counts, edges = model.get_split_value_histogram(feature, bins)
     if not counts.any():
         raise ParameterError(f"The model never splits on feature {feature!r}.")
     ax = axes(ax, figsize, dpi)
+    schema = model._forest.schema
+    kind = schema.features[
+        schema.names.index(feature) if isinstance(feature, str) else feature
+    ].kind
+    if kind in ("date", "timestamp") and np.abs(edges).max() < _CALENDAR_SECONDS:
+        dates = optional("matplotlib.dates")
+        edges = dates.date2num(np.datetime64(0, "s")) + edges / _SECONDS_A_DAY
+        ax.xaxis_date()
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))
     ax.bar((edges[:-1] + edges[1:]) / 2, counts, width=width_coef * np.diff(edges), **kwargs)
     ax.yaxis.set_major_locator(optional("matplotlib.ticker").MaxNLocator(integer=True))
     fill = {

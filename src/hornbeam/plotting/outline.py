@@ -64,8 +64,8 @@ def outline(
         index, parent, answer = pending.pop()
         facts = _facts(tree, index, show_info or [], precision)
         if index < 0:
-            caption = f"leaf {~index}: {number(tree.leaf_value[~index], precision)}"
-            node = Node(f"leaf{~index}", [caption, *facts], parent, answer, True)
+            output = _output(tree, ~index, forest.schema.names, precision)
+            node = Node(f"leaf{~index}", [*output, *facts], parent, answer, True)
             for step in node.lineage() if ~index == reached else ():
                 step.on_path = True
         else:
@@ -90,6 +90,17 @@ def _leaf_reached(booster: Booster, tree_index: int, example_case: Any) -> int |
     return int(booster.predict(source, num_iteration=-1, pred_leaf=True)[0, tree_index])
 
 
+def _output(tree: Tree, leaf: int, names: list[str], precision: int | None) -> list[str]:
+    if (linear := tree.linear) is None:
+        return [f"leaf {leaf}: {number(tree.leaf_value[leaf], precision)}"]
+    own = slice(*linear.offsets[leaf : leaf + 2])
+    terms = (
+        f"{'-' if slope < 0 else '+'} {number(abs(slope), precision)} * {names[feature]}"
+        for feature, slope in zip(linear.features[own], linear.coefficients[own], strict=True)
+    )
+    return [f"leaf {leaf}: {number(linear.constant[leaf], precision)}", *terms]
+
+
 def _answers(decision: int) -> tuple[str, str]:
     if decision & CATEGORICAL or not decision & MISSING_MASK:
         return "yes", "no"
@@ -108,6 +119,8 @@ def _question(
         return [f"{feature.name} is one of", *rows, *more]
     if threshold >= 1e300:
         return [f"{feature.name} is present"]
+    if feature.kind == "boolean" and 0 <= threshold < 1:
+        return [f"{feature.name} is false"]
     if feature.kind == "ordinal" and threshold >= 0:
         return [f"{feature.name} ≤ {_category(feature, int(threshold))}"]
     if feature.kind in TEMPORAL_KINDS and -_LAST_DATE / 5 < threshold < _LAST_DATE:

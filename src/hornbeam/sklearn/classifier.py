@@ -67,6 +67,13 @@ class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
         # Further training must number the classes as before, even if this batch lacks some.
         self._classes: Array = classes if earlier_classes is None else earlier_classes
 
+    def _check_labels_can_continue(self) -> None:
+        if len(self._classes) == 1:
+            raise DataError(
+                f"y has only the class {self._classes.tolist()[0]!r}, and init_model does not say "
+                "which of its classes that is. Pass the fitted classifier itself as init_model."
+            )
+
     def _encode(self, y: Array) -> Array:
         _check_present(y)
         found, codes = np.unique(y, return_inverse=True)

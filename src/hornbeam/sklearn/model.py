@@ -73,6 +73,8 @@ class LGBMModel(Settings):
         # A fit that fails must not leave the old trees beside the new classes.
         self.__dict__.pop("_Booster", None)
         self._study_labels(checked_column(y, self), classes)
+        if init_model is not None and classes is None:
+            self._check_labels_can_continue()
         params, metric_functions = self._job(eval_metric)
         train_set = self._dataset(
             rows, text_feature, feature_name=feature_name, categorical_feature=categorical_feature
@@ -96,6 +98,9 @@ class LGBMModel(Settings):
 
     def _study_labels(self, y: Array, earlier_classes: Array | None) -> None:
         """Learn from the training labels whatever `_encode` needs."""
+
+    def _check_labels_can_continue(self) -> None:
+        """Called for an `init_model` that does not say how it numbered its classes."""
 
     def _encode(self, y: Array) -> Array:
         return y
@@ -204,6 +209,11 @@ class LGBMModel(Settings):
     def booster_(self) -> Booster:
         self._require_fit()
         return self._Booster
+
+    @property
+    def fitted_(self) -> bool:
+        self._require_fit()
+        return True
 
     @property
     def objective_(self) -> Any:

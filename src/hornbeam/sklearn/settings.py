@@ -86,6 +86,8 @@ class Settings(BaseEstimator):  # type: ignore[misc]
                     continue
             elif main_name(name) is None and name not in self._other_params:
                 continue  # a subclass's own argument
+            elif main_name(name) == "num_iterations":
+                name = "num_iterations"  # as in LightGBM, any other spelling beats n_estimators
             params[name] = _plain_value(name, value)
         return params
 

@@ -76,7 +76,8 @@ def read_features(forest: Forest, data: Any, values: dict[str, Any], threads: in
     elif parts := sequences_in(data):
         data = SequenceSource.of(parts)
     elif library_of(data) == "pandas" and hasattr(type(data), "to_frame"):
-        data = data.to_frame().T  # one row, as from frame.iloc[0]
+        # A Series is a row, as from frame.iloc[0], unless it could be the model's only column.
+        data = data.to_frame().T if forest.num_features > 1 or len(data) == 1 else data
     elif hasattr(type(data), "create_valid"):
         raise ArgumentTypeError("predict takes the table itself, not a Dataset made from it.")
     return text.read(data, forest.schema, threads)

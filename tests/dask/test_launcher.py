@@ -130,13 +130,15 @@ def test_a_worker_that_never_starts_is_named(client, tmp_path):
     assert_every_thread_is_free(client)
 
 
-def test_a_frozen_worker_is_reported(client, tmp_path):
+@pytest.mark.parametrize("last_step", ["barrier", "close"])
+def test_a_frozen_worker_is_reported(client, tmp_path, last_step):
     def work(c, shard):
-        c.barrier()
+        getattr(c, last_step)()
         if c.rank == 1:
             (tmp_path / "pid").write_text(str(os.getpid()))
-            os.kill(os.getpid(), signal.SIGSTOP)
-        c.barrier()
+            signal.raise_signal(signal.SIGSTOP)
+        if last_step == "barrier":
+            c.barrier()
 
     try:
         with pytest.raises(CommError, match="rank 1 is frozen"):

@@ -156,6 +156,11 @@ def test_unknown_names_warn_with_the_nearest(given, message):
         parse_params(given)
 
 
+def test_text_feature_is_never_dropped_as_unknown():
+    with pytest.raises(ParameterError, match="argument of Dataset"):
+        parse_params({"text_feature": ["review"]})
+
+
 @pytest.mark.parametrize(
     "given", [{"min_data": 3, "min_data_in_leaf": 4}, {"min_child_samples": 3, "min_data": 4}]
 )

@@ -94,7 +94,7 @@ def test_a_frozen_task_is_run_again(spark, tmp_path):
         c.barrier()
         if c.rank == 1 and first_time(tmp_path / "froze"):
             (tmp_path / "froze").write_text(str(os.getpid()))
-            os.kill(os.getpid(), signal.SIGSTOP)
+            signal.raise_signal(signal.SIGSTOP)
         return int(c.allreduce(np.array(1)))
 
     try:

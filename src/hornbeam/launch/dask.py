@@ -197,7 +197,7 @@ def _attempt(client: Any, job: Job, placement: Placement, parts: list[Any]) -> l
 def _follow(client: Any, job: Job, ranks: list[Any]) -> list[Any]:
     reports: dict[int, Any] = {}
     errors: dict[int, BaseException] = {}
-    deadline = float("inf")
+    deadline = reports_due = float("inf")
     while True:
         waiting = {r: each for r, each in enumerate(ranks) if r not in reports and r not in errors}
         if waiting:
@@ -217,6 +217,15 @@ def _follow(client: Any, job: Job, ranks: list[Any]) -> list[Any]:
                     reports[rank] = report
         if len(reports) == len(ranks):
             return results_of([reports[rank] for rank in range(len(ranks))])
+        # A rank reports only once all have left the job, and then no heartbeat watches the rest.
+        if reports and (patience := job.options["heartbeat_timeout"]):
+            reports_due = min(reports_due, time.monotonic() + patience)
+            if time.monotonic() > reports_due and not errors:
+                late = min(set(range(len(ranks))) - set(reports))
+                raise CommError(
+                    f"rank {late} is frozen or cut off: it finished, but its worker has not "
+                    f"reported for {patience:g} s (heartbeat_timeout)"
+                )
         present = client.nthreads()
         for rank, worker in enumerate(job.workers):
             if worker not in present and rank not in reports:

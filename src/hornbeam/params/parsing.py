@@ -55,6 +55,8 @@ def parse_values(params: Mapping[str, Any] | None) -> dict[str, Any]:
     for name, given in with_main_names(params).items():
         if name in PARAMETERS:
             values[name] = convert(PARAMETERS[name], given)
+        elif name == "text_feature":
+            raise ParameterError("text_feature is an argument of Dataset(...) and of fit(...).")
         else:
             log.warning(f"Unknown parameter {name!r}.{suggestion(str(name), _MAIN_NAMES)}")
     return values

@@ -165,13 +165,13 @@ class _SharedFile(TableFile):
     def is_blank(self, position: int) -> bool:
         return bool(self._comm.allreduce(super().is_blank(position), LAND))
 
-    def _pool(self, evidence: dict[int, Evidence]) -> None:
-        shares = self._comm.allgather_json([_to_json(found) for found in evidence.values()])
-        for found, *by_rank in zip(evidence.values(), *shares, strict=True):
+    def pool_evidence(self, evidence: list[Evidence]) -> None:
+        shares = self._comm.allgather_json([_to_json(found) for found in evidence])
+        for found, *by_rank in zip(evidence, *shares, strict=True):
             _take_all(found, by_rank)
-        self._pool_values(list(evidence.values()))
+        self.pool_values(evidence)
 
-    def _pool_values(self, evidence: list[Evidence]) -> None:
+    def pool_values(self, evidence: list[Evidence]) -> None:
         own = [found.distinct.values().to_pylist() for found in evidence]
         for found, *by_rank in zip(evidence, *self._comm.allgather_json(own), strict=True):
             found.distinct = Distinct(math.inf)

@@ -160,7 +160,7 @@ class TableFile:
             held = [*held, batch] if is_text and size <= KEPT_BYTES else []
         if held:
             self._kept = read, held
-        self._pool(evidence)
+        self.pool_evidence(list(evidence.values()))
         # A string column of a typed format stays text unless it is asked to be something else.
         verdicts = self.decide(
             {p: e for p, e in evidence.items() if is_text or p in wanted}, wanted
@@ -169,11 +169,11 @@ class TableFile:
         levels = self._levels(evidence, verdicts)
         return Survey(num_rows, verdicts | dict.fromkeys(settled, _TEXT), levels, kept)
 
-    def _pool(self, evidence: dict[int, Evidence]) -> None:
-        """Where other ranks read the table's other rows, add what they found."""
+    def pool_evidence(self, evidence: list[Evidence]) -> None:
+        """A subclass that reads only some of a table's rows adds here what the others show."""
 
-    def _pool_values(self, evidence: list[Evidence]) -> None:
-        """Likewise, for the distinct values alone."""
+    def pool_values(self, evidence: list[Evidence]) -> None:
+        """Likewise for the distinct values alone, after a second pass has collected them."""
 
     def holds_text(self, position: int, wanted: str | None = None) -> bool:
         kind = self.stored_type(position)
@@ -222,7 +222,7 @@ class TableFile:
         for batch in self.raw_batches(again) if again else ():
             for position, cells in zip(again, batch.columns, strict=True):
                 evidence[position].distinct.add(pc.unique(_as_string(cells)))
-        self._pool_values([evidence[position] for position in again])
+        self.pool_values([evidence[position] for position in again])
         levels = {}
         for position in categories:
             found, verdict = evidence[position], verdicts[position]

@@ -229,6 +229,21 @@ def test_a_folder_that_cannot_be_made_fails_before_training(tmp_path):
         train(tmp_path / "file" / "folder", stop=0, size=2)
 
 
+@pytest.mark.parametrize("url", ["s3a://bucket/run", "dbfs:/run"])
+def test_a_url_is_not_taken_for_a_local_folder(url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(CheckpointError, match="it is a URL"):
+        train(url, size=2)
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    train("~/run", rounds=1)
+    assert (tmp_path / "home" / "run" / FILE_NAME).exists()
+
+
 def test_cross_validation_refuses_to_checkpoint(tmp_path):
     with pytest.raises(ParameterError, match="checkpoint_dir"):
         hb.cv({"checkpoint_dir": str(tmp_path)}, hb.Dataset(X, Y), stratified=False)

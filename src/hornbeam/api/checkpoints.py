@@ -6,6 +6,7 @@ so with a true `replay` attribute, and are shown the saved rounds again. Only ra
 
 import errno
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,7 @@ class Checkpoints:
     def __init__(self, booster: Booster, init: Forest | None, objective: Any, rounds: int) -> None:
         self._booster, self._learner = booster, booster._training("save checkpoints")
         config, team, trainer = self._learner.config, self._learner.team, self._learner.trainer
-        self._path = Path(config.checkpoint_dir, FILE_NAME)
+        self._path = _folder(config.checkpoint_dir) / FILE_NAME
         self._period, self._rounds = config.checkpoint_period, rounds
         self._settings = _settings(model_settings(config, init), objective)
         is_voting = config.tree_learner == "voting" and team.size > 1
@@ -174,6 +175,15 @@ class Checkpoints:
         if index not in self._written or self._written[index][0] is not tree:
             self._written[index] = tree, write_tree(tree, index)
         return self._written[index][1]
+
+
+def _folder(name: str) -> Path:
+    """Taken as a path, s3://bucket would be a local folder, and be lost with its machine."""
+    if re.match(r"[a-z][a-z0-9+.-]+:/", name, re.IGNORECASE):
+        raise CheckpointError(
+            f"Cannot use checkpoint_dir={name}: it is a URL. Give the path of a mounted folder."
+        )
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path raises for "~word")
 
 
 def _settings(settings: dict[str, str], objective: Any) -> dict[str, str]:

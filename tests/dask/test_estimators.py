@@ -134,6 +134,32 @@ def test_evaluation_and_early_stopping_are_global(client, spread):
     assert list(found.best_score_) == ["training", "valid_1"]
 
 
+def test_an_evaluation_set_made_by_the_training_sets_tasks(client, spread):
+    """Ranks with one partition find the very objects of their training rows in it."""
+
+    def fit(kind, frame):
+        held = frame[FEATURES], frame["amount"]
+        return kind(**PARAMS).fit(frame[FEATURES], frame["amount"], eval_set=[held])
+
+    found = fit(hb.DaskLGBMRegressor, spread(TABLE, [300, 600, 900]))
+    assert found.evals_result_ == fit(hb.LGBMRegressor, TABLE).evals_result_
+
+
+@pytest.mark.filterwarnings("error::FutureWarning")  # Dask's, if NumPy computes its arrays
+def test_the_training_set_measured_with_other_weights(client, spread):
+    def fit(kind, wrap):
+        x, y, weight = wrap(X), wrap(Y), wrap(TABLE["weight"].to_numpy())
+        return kind(**PARAMS).fit(x, y, eval_set=[(x, y)], eval_sample_weight=[weight])
+
+    found = fit(hb.DaskLGBMRegressor, lambda values: spread(values, CUTS))
+    assert found.evals_result_ == fit(hb.LGBMRegressor, np.asarray).evals_result_
+
+
+def test_warnings_reach_the_client(client, spread):
+    with pytest.warns(HornbeamWarning, match="Every label is of one class"):
+        hb.DaskLGBMClassifier(n_estimators=1).fit(spread(X, CUTS), spread(0 * Y, CUTS))
+
+
 def test_ranking(client, spread):
     grade, sizes, cuts = TABLE["grade"].to_numpy(), np.full(60, 20), [100, 500, 600, 900]
 
@@ -193,6 +219,8 @@ def test_mistakes_are_named(client, spread):
         model.fit(frame[FEATURES], spread(Y, [500]))
     with pytest.raises(ParameterError, match="num_leaves"):
         hb.DaskLGBMRegressor(num_leaves=1).fit(x, spread(Y, [600]))
+    with pytest.raises(ParameterError, match=r"must be a synchronous distributed\.Client"):
+        hb.DaskLGBMRegressor(client=client.scheduler.address).fit(x, spread(Y, [600]))
     with pytest.raises(DataError, match="label of row 599 is nan"):
         model.fit(x, spread(np.append(Y[1:], np.nan), [600]))
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import threading
@@ -52,6 +53,17 @@ def test_parts_stay_where_they_are(client):
 def test_n_workers_deals_consecutive_runs(client):
     found = launch.run_dask(lambda c, shard: shard, on_each_worker(client, "abcde"), 2)
     assert found == [{0: "a", 1: "b"}, {2: "c", 3: "d", 4: "e"}]
+
+
+def test_parts_are_released_unless_the_caller_holds_them(client):
+    [held], slow = on_each_worker(client, "a"), dask.delayed(time.sleep)(0.5)
+    gc.disable()
+    try:
+        launch.run_dask(lambda c, shard: None, [held, slow])
+        wait_until(lambda: all(slow.key not in keys for keys in client.has_what().values()))
+    finally:
+        gc.enable()
+    assert client.submit(str.upper, held).result() == "A"
 
 
 def test_too_few_workers(client):

@@ -1,10 +1,13 @@
 """What the Dask estimators share: each rank fits the local estimator to its own rows."""
 
+import copy
 import functools
 import inspect
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
+from dask.base import tokenize
 from distributed import get_worker
 from sklearn.base import clone, is_classifier
 
@@ -14,7 +17,9 @@ from hornbeam.dask.pieces import Part, bundle, cut, is_collection, join, row_pos
 from hornbeam.dask.prediction import predict_lazily
 from hornbeam.errors import ParameterError
 from hornbeam.launch.dask import find_client, run_dask
+from hornbeam.launch.reports import warnings_to_report
 from hornbeam.params import parse_values
+from hornbeam.runtime import log
 from hornbeam.sklearn.inputs import Rows, evaluation_sets
 from hornbeam.sklearn.model import LGBMModel
 from hornbeam.sklearn.settings import Settings
@@ -59,9 +64,9 @@ class DaskModel(LGBMModel):
             *(arguments.pop(name) for name in ("eval_set", "eval_X", "eval_y")),
             **{field: arguments.pop(f"eval_{name}", None) for field, name in _BY_ROW.items()},
         )
-        repeats = [each.repeats(train) for each in others]
+        repeats = [_repeats(each, train) for each in others]
         sets = [cut({**vars(train), "row_id": row_id})]
-        sets += [cut(vars(each), "eval_") for each in others if not each.repeats(train)]
+        sets += [cut(vars(each), "eval_") for each in others if not _repeats(each, train)]
         if isinstance(arguments.get("init_model"), DaskModel):
             arguments["init_model"] = arguments["init_model"].to_local()
         values = parse_values(clone(self)._training_params())  # mistakes are best reported here
@@ -69,7 +74,10 @@ class DaskModel(LGBMModel):
         fit = functools.partial(_fit_rank, self._local_type, self._arguments(), repeats, arguments)
         self.__dict__.pop("_Booster", None)
         by_rank = run_dask(fit, bundle(sets), client=self.client, replicate=replicate)
-        self.__dict__.update(by_rank[0] or {})
+        state, said = by_rank[0]
+        self.__dict__.update(state)
+        for message in said:
+            log.warning(message)
         return self
 
     def _predict(self, method: str, X: Any, **options: Any) -> Any:
@@ -114,6 +122,14 @@ def _fitted_state(model: LGBMModel) -> dict[str, Any]:
     return {name: value for name, value in vars(model).items() if name in _FITTED}
 
 
+def _repeats(rows: Rows, train: Rows) -> bool:
+    """As `Rows.repeats`, which would compute the collections here in order to compare them."""
+    if rows.X is not train.X or rows.y is not train.y:
+        return False
+    pairs = zip(vars(rows).values(), vars(train).values(), strict=True)
+    return all(a is None or a is b or tokenize(a) == tokenize(b) for a, b in pairs)
+
+
 def _fit_rank(
     kind: type[LGBMModel],
     settings: dict[str, Any],
@@ -121,10 +137,12 @@ def _fit_rank(
     arguments: dict[str, Any],
     comm: Communicator,
     shard: Mapping[int, Part],
-) -> dict[str, Any] | None:
+) -> tuple[dict[str, Any], list[str]]:
     ids = [part[0][0].get("row_id") for part in shard.values()]
     row_id = row_positions(shard, comm) if ids[0] is None else stack(ids)
     train, *distinct = join(shard)
+    # Dask hands equal tasks one result. A rank must not take that for the training set by itself.
+    distinct = [replace(each, y=copy.copy(each.y)) for each in distinct]
     # Without fields of its own, a set that is the training set is known for it.
     itself = Rows(train.X, train.y, group=train.group)
     others = [itself if is_repeat else distinct.pop(0) for is_repeat in repeats]
@@ -139,7 +157,7 @@ def _fit_rank(
 
         def _dataset(self, rows: Rows, *more: Any, **options: Any) -> Dataset:
             dataset: Dataset = super()._dataset(rows, *more, **options)
-            dataset.row_id = row_id if rows.X is train.X else None
+            dataset.row_id = row_id if rows.y is train.y else None
             return dataset
 
     model = KeyedRows(**settings)
@@ -148,5 +166,6 @@ def _fit_rank(
         model.n_jobs = -1
     if model.n_jobs is not None and model.n_jobs < 0:
         model.n_jobs = max(get_worker().state.nthreads + 1 + model.n_jobs, 1)
-    model.fit(train.X, train.y, eval_set=[(each.X, each.y) for each in others], **arguments)
-    return _fitted_state(model) if comm.rank == 0 else None
+    with warnings_to_report(comm.rank) as said:
+        model.fit(train.X, train.y, eval_set=[(each.X, each.y) for each in others], **arguments)
+    return _fitted_state(model) if comm.rank == 0 else {}, said

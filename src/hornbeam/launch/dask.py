@@ -62,36 +62,54 @@ def run_dask(
     client = find_client(client)
     if not (delayed := [dask.delayed(part) for part in parts]):
         raise ParameterError("parts is empty. Give at least one delayed value or future.")
-    futures = client.compute(delayed, optimize_graph=False)
     losses: list[_WorkerLost] = []
-    while True:
-        holders = _await_parts(client, futures, losses[-1] if losses else None, start_timeout)
-        if n_workers is None:
-            placement = _in_place(holders)
-        else:
-            placement = _in_runs(holders, n_workers, _enough_workers(client, n_workers, losses))
-        if replicate:
-            placement = {worker: [*range(len(futures))] for worker in placement}
-        job = Job(uuid.uuid4().hex, [*placement], function, new_secret(), start_timeout, options)
-        try:
-            with _reserved(client, job.workers):
-                return _attempt(client, job, placement, futures)
-        except _WorkerLost as loss:
-            losses.append(loss)
-            if len(losses) > retries:
-                raise CommError(f"{loss}, on attempt {len(losses)} of {retries + 1}") from None
-            log.warning(f"Starting the job again, because {loss}.")
+    with _computed(client, delayed) as futures:
+        while True:
+            holders = _await_parts(client, futures, losses[-1] if losses else None, start_timeout)
+            if n_workers is None:
+                placement = _in_place(holders)
+            else:
+                placement = _in_runs(holders, n_workers, _enough_workers(client, n_workers, losses))
+            if replicate:
+                placement = {worker: [*range(len(futures))] for worker in placement}
+            name = uuid.uuid4().hex
+            job = Job(name, [*placement], function, new_secret(), start_timeout, options)
+            try:
+                with _reserved(client, job.workers):
+                    return _attempt(client, job, placement, futures)
+            except _WorkerLost as loss:
+                losses.append(loss)
+                if len(losses) > retries:
+                    raise CommError(f"{loss}, on attempt {len(losses)} of {retries + 1}") from None
+                log.warning(f"Starting the job again, because {loss}.")
 
 
 def find_client(client: Any) -> Any:
-    from distributed import default_client
+    from distributed import Client, default_client
 
     try:
-        return client or default_client()
+        client = default_client() if client is None else client
     except ValueError:
         raise ParameterError(
             "There is no Dask client. Create a distributed.Client, or pass one as client=."
         ) from None
+    if not isinstance(client, Client) or client.asynchronous:
+        raise ParameterError(f"client must be a synchronous distributed.Client, not {client!r}.")
+    return client
+
+
+@contextlib.contextmanager
+def _computed(client: Any, delayed: list[Any]) -> Iterator[list[Any]]:
+    """Left to the garbage collector, the parts would go on filling the workers' memory.
+
+    Their tasks would also clash with those of the next computation, if Dask fuses that one's.
+    """
+    futures = client.compute(delayed, optimize_graph=False)
+    try:
+        yield futures
+    finally:
+        for future in futures:
+            future.release()
 
 
 def _await_parts(

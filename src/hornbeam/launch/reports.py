@@ -3,14 +3,15 @@
 import contextlib
 import pickle
 import traceback
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import cloudpickle
 
 from hornbeam.comm import Communicator
-from hornbeam.errors import HornbeamError
+from hornbeam.errors import HornbeamError, HornbeamWarning
 from hornbeam.launch.job import as_failure, root_cause
 
 
@@ -35,6 +36,19 @@ def run_rank(communicator: Communicator, call: Callable[[], Any]) -> Report:
     except BaseException as error:
         lost_a_peer = bool(communicator._engine.router.lost)
         return replace(report_of(error, communicator.rank), lost_a_peer=lost_a_peer)
+
+
+@contextlib.contextmanager
+def warnings_to_report(rank: int) -> Iterator[list[str]]:
+    """Nobody reads a worker's log. On rank 0, the list gets the block's warnings as it ends."""
+    messages: list[str] = []
+    if rank:  # ranks may be threads, and only one of them can change the filters
+        yield messages
+        return
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", HornbeamWarning)
+        yield messages
+    messages += dict.fromkeys(str(w.message) for w in caught if w.category is HornbeamWarning)
 
 
 def report_of(error: BaseException, rank: int) -> Report:

@@ -151,6 +151,14 @@ def test_a_fault_in_another_ranks_rows_is_placed_in_its_file(frame, column, cell
         on_threads("part-*.csv --label amount", 3)
 
 
+@pytest.mark.parametrize(("suffix", "place"), [("csv", "line 172"), ("parquet", "row 170")])
+def test_a_query_that_comes_back_in_another_ranks_share(frame, suffix, place):
+    write_parts(frame.assign(query=np.arange(ROWS) % 200 // 10), suffix)
+    for size in (1, 2):
+        with pytest.raises(DataError, match=f"query comes back on {place} of part-2"):
+            on_threads(f"part-*.{suffix} --label grade --group query", size)
+
+
 def test_only_training_has_workers(frame):
     with pytest.raises(ParameterError, match="task=predict runs in one process"):
         on_threads("task=predict data=x input_model=y", 2, config_task)

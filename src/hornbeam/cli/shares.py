@@ -46,10 +46,13 @@ def read_share(
         raise DataError(f"{file.pattern} has no rows.")
     beside = side_files.read([part.path for part in file.files], total, file.options.encoding)
     rows = _even_share(total, beside.get("group"), comm)
-    if roles.group is not None and "group" not in beside:
-        starts = comm.allgather_json(_next_query(file, counts, roles.group, rows.start, comm))
+    query_column = None if "group" in beside else roles.group
+    if query_column is not None:
+        starts = comm.allgather_json(_next_query(file, counts, query_column, rows.start, comm))
         rows = range(*[*starts, total][comm.rank :][:2])
     table = read_columns(_SharedFile(file, counts, rows, comm), roles, schema, categorical)
+    if query_column is not None:
+        _check_sorted(file, _hashed_queries(table.file, query_column, rows.start), comm)
     assert isinstance(table.source, ColumnSource)
     source = replace(
         table.source, schema=schema or shared_schema(table.source.schema, table.source, comm)
@@ -94,13 +97,37 @@ def _next_query(
     if row == 0:
         return 0
     rest = _SharedFile(file, counts, range(row - 1, sum(counts)), comm)
+    _, size = next(_queries(rest, position))
+    return row - 1 + size
+
+
+def _queries(file: TableFile, position: int) -> Iterator[tuple[Any, int]]:
+    """The name and the size of each in turn."""
     cells = (
-        cell for batch in rest.raw_batches([position]) for cell in batch.columns[0].to_pylist()
+        cell for batch in file.raw_batches([position]) for cell in batch.columns[0].to_pylist()
     )
-    _, same = next(
-        itertools.groupby(cell.strip() if file.is_text and cell else cell for cell in cells)
-    )
-    return row - 1 + sum(1 for _ in same)
+    names = (cell.strip() if file.is_text and cell else cell for cell in cells)
+    return ((name, sum(1 for _ in same)) for name, same in itertools.groupby(names))
+
+
+def _hashed_queries(share: TableFile, position: int, row: int) -> Array:
+    """For each query of a share that begins at `row`, a hash of its name, and its first row."""
+    found = []
+    for name, size in _queries(share, position):
+        found.append((int(digest(repr(name).encode()), 16), row))
+        row += size
+    return np.array(found, np.uint64).reshape(-1, 2)
+
+
+def _check_sorted(file: TableFile, queries: Array, comm: Communicator) -> None:
+    """Refuse a query that is in two shares. Equal hashes meet on one rank."""
+    judges = queries[:, 0] % comm.size
+    met = np.concatenate(comm.alltoall([queries[judges == rank] for rank in range(comm.size)]))
+    returns = np.delete(met[:, 1], np.unique(met[:, 0], return_index=True)[1])
+    if rows := [*itertools.chain(*comm.allgather_json(np.sort(returns)[:1].tolist()))]:
+        raise DataError(
+            f"An earlier query comes back on {file.place(min(rows))}. Sort the rows by query."
+        )
 
 
 def _fields_of(rows: range, whole: dict[str, Any]) -> dict[str, Any]:

@@ -200,6 +200,10 @@ def test_labels_that_evaluators_would_misread_get_a_warning(frame):
         ({"num_workers": 4}, ParameterError, "4 workers must all run at once.* slots for 3"),
         ({"label_col": "lat"}, ParameterError, "label_col names 'lat'.* Did you mean 'late'"),
         ({"label_col": "count"}, ParameterError, "'count' is also in features_col"),
+        ({"label_col": "COUNT"}, ParameterError, "'COUNT' is also in features_col"),
+        ({"features_col": ["size", "Size"]}, ParameterError, "lists 'size' twice"),
+        ({"label_col": "amount"}, DataError, "classes are whole numbers.* HornbeamRegressor"),
+        ({"features_col": ["size", "span"]}, DataTypeError, "'span' is of type interval year"),
         ({"weight_col": "city"}, DataTypeError, "weight_col must hold numbers, but column 'city'"),
         ({"weight_col": "gappy"}, DataError, "Column 'gappy' has nulls"),
         ({"features_col": ["size", "pair"]}, DataTypeError, "'pair' is of type array"),
@@ -212,7 +216,7 @@ def test_mistakes_are_named(frame, params, error, message):
     extra = "array(size, size) AS pair", "array_repeat(1, int(count)) AS ragged", "false AS never"
     with pytest.raises(error, match=message):
         HornbeamClassifier(**SHOP | {"label_col": "late"} | params).fit(
-            frame.selectExpr("*", *extra)
+            frame.selectExpr("*", *extra, "INTERVAL 1 YEAR AS span")
         )
 
 

@@ -44,6 +44,12 @@ def test_rows_that_belong_together_stay_together(spark):
     assert not {n % 7 for n in shards[0]} & {n % 7 for n in shards[1]}
 
 
+def test_a_shard_may_hold_timestamps(spark):
+    frame = spark.range(50).selectExpr("timestamp_seconds(id) AS at")
+    shards = launch.run_spark(column("at"), frame, 2)
+    assert [at.timestamp() for shard in shards for at in shard] == [*range(50)]
+
+
 def test_too_few_slots(spark):
     with pytest.raises(
         ParameterError, match="4 workers must all run at once, but Spark has slots for 3"

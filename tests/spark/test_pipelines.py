@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import hornbeam as hb
-from hornbeam.errors import ModelFileError, ParameterError
+from hornbeam.errors import DataTypeError, ModelFileError, ParameterError
 from tests.engines import FEATURES, PARAMS, shop_table
 
 pytestmark = pytest.mark.engine
@@ -108,6 +108,16 @@ def test_a_booster_from_elsewhere_scores_a_frame(frame):
     forest = hb.LGBMRegressor(boosting_type="rf", **PARAMS).fit(TABLE[FEATURES], TABLE["amount"])
     scored = HornbeamRegressorModel(forest.booster_).transform(frame).toPandas()
     assert_array_equal(scored["prediction"], forest.predict(TABLE[FEATURES]))
+
+
+def test_what_cannot_be_scored_is_refused_before_any_task(frame):
+    booster = hb.LGBMRegressor(**PARAMS).fit(TABLE[FEATURES], TABLE["late"]).booster_
+    with pytest.raises(ParameterError, match="objective regression, which gives no probabilities"):
+        HornbeamClassifierModel(booster)
+    with pytest.raises(DataTypeError, match=r"must be a Spark DataFrame.*pandas"):
+        HornbeamRegressorModel(booster).transform(TABLE)
+    with pytest.raises(DataTypeError, match="'span' is of type interval year"):
+        HornbeamRegressorModel(booster).transform(frame.selectExpr("*", "INTERVAL 1 YEAR AS span"))
 
 
 def test_the_first_stored_format_is_still_read(spark, tmp_path):

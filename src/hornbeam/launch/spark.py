@@ -41,12 +41,12 @@ def run_spark(
     A rank's exception is raised here. If a rank is lost, Spark runs all of them again.
     """
     from py4j.protocol import Py4JJavaError
-    from pyspark.sql.pandas.types import to_arrow_schema
 
     check_limits(heartbeat_timeout, max_message_bytes)
     [[function, _]] = pickle_job(fn, arguments_by_rank(fn, 1, None))
     options = {"heartbeat_timeout": heartbeat_timeout, "max_message_bytes": max_message_bytes}
-    task = functools.partial(_task, function, to_arrow_schema(frame.schema), new_secret(), options)
+    schema = frame.limit(0).toArrow().schema  # for a rank that gets no rows
+    task = functools.partial(_task, function, schema, new_secret(), options)
     dealt = _deal(frame, _checked_size(frame.sparkSession, n_workers), together)
     reports = dealt.mapInArrow(task, "rank int, report binary", barrier=True)
     try:

@@ -8,7 +8,7 @@ from pyspark.sql import types
 from hornbeam.errors import DataError, DataTypeError, ParameterError
 from hornbeam.launch import run_spark
 from hornbeam.runtime import log
-from hornbeam.spark.features import as_vector, choose_features, find_column, is_vector
+from hornbeam.spark.features import as_vector, choose_features, find_column, find_field, is_vector
 from hornbeam.spark.fitting import Fit
 from hornbeam.spark.models import (
     HornbeamClassifierModel,
@@ -39,7 +39,8 @@ class _Estimator(Named, Estimator, Stored):  # type: ignore[misc]
         sources = {field: name for field, (p, *_) in _FIELDS.items() if (name := self._value(p))}
         if "label" not in sources:
             raise ParameterError("label_col is empty. Name the column of labels.")
-        if not features.is_vector and sources["label"] in features.names:
+        label = find_field(dataset, sources["label"], "label_col").name
+        if any(find_field(dataset, name, "features_col").name == label for name in features.names):
             raise ParameterError(f"The label {sources['label']!r} is also in features_col.")
         columns += [
             self._field(dataset, field, name).alias(field) for field, name in sources.items()

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 from pyspark.ml.linalg import VectorUDT
-from pyspark.sql import functions, types
+from pyspark.sql import DataFrame, functions, types
 
 from hornbeam.columns.matching import listed, suggestion
 from hornbeam.columns.schema import first_repeated
@@ -21,8 +21,8 @@ from hornbeam.runtime.kernel import Array
 _SPARSE = 0  # the `type` field of a vector
 
 
-def find_column(frame: Any, name: str, param: str) -> tuple[Any, Any]:
-    """The column and its type. A name is only a name: dots and backquotes mean nothing."""
+def find_field(frame: Any, name: str, param: str) -> Any:
+    """A name is only a name: dots and backquotes mean nothing."""
     found = [field for field in frame.schema if field.name == name]
     found = found or [field for field in frame.schema if field.name.lower() == name.lower()]
     if len(found) > 1:
@@ -32,7 +32,21 @@ def find_column(frame: Any, name: str, param: str) -> tuple[Any, Any]:
             f"{param} names {name!r}, but the columns are {listed(frame.columns)}."
             f"{suggestion(name, frame.columns)}"
         )
-    return functions.col("`" + found[0].name.replace("`", "``") + "`"), found[0].dataType
+    return found[0]
+
+
+def find_column(frame: Any, name: str, param: str) -> tuple[Any, Any]:
+    """The column and its type."""
+    field = find_field(frame, name, param)
+    return functions.col("`" + field.name.replace("`", "``") + "`"), field.dataType
+
+
+def check_arrow_type(name: str, kind: Any) -> None:
+    if isinstance(kind, types.YearMonthIntervalType | types.CalendarIntervalType):
+        raise DataTypeError(
+            f"Column {name!r} is of type {kind.simpleString()[:60]}, which Spark cannot send to "
+            "Python. Cast it, or drop it."
+        )
 
 
 @dataclass(frozen=True)
@@ -50,8 +64,14 @@ class Features:
 
 def choose_features(frame: Any, features_col: str | list[str]) -> tuple[Features, list[Any]]:
     """How to read the features, and the Spark columns to select for that."""
+    if not isinstance(frame, DataFrame):
+        raise DataTypeError(
+            f"The data must be a Spark DataFrame, but is of type {type(frame)}. "
+            "Convert it with spark.createDataFrame."
+        )
     names = [features_col] if isinstance(features_col, str) else features_col
-    if (twice := first_repeated(names)) is not None:
+    spelled = [find_field(frame, name, "features_col").name for name in names]
+    if (twice := first_repeated(spelled)) is not None:
         raise ParameterError(f"features_col lists {twice!r} twice.")
     columns: list[Any] = []
     for name in names:
@@ -63,6 +83,7 @@ def choose_features(frame: Any, features_col: str | list[str]) -> tuple[Features
                 f"Column {name!r} is of type {kind.simpleString()[:60]}. features_col takes either "
                 "columns with one value to a cell, or one vector or array of numbers."
             )
+        check_arrow_type(name, kind)
         if isinstance(kind, types.TimestampType):
             column = column.cast("timestamp_ntz")  # the session's wall clock, as in toPandas
         columns.append(column.alias(f"f{len(columns)}"))

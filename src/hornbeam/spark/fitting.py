@@ -4,7 +4,6 @@ Besides the features, they have the columns label, weight, init_score, row_id, g
 as far as those were asked for.
 """
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,10 +16,13 @@ from hornbeam.api.callbacks import record_evaluation
 from hornbeam.api.dataset import Dataset
 from hornbeam.api.training import train
 from hornbeam.comm import Communicator
-from hornbeam.errors import DataError, HornbeamWarning, ParameterError
+from hornbeam.errors import DataError, ParameterError
+from hornbeam.launch.reports import warnings_to_report
 from hornbeam.params import parse_values
 from hornbeam.params.names import MULTICLASS_OBJECTIVES
 from hornbeam.spark.features import Features, as_matrix
+
+BINARY_OBJECTIVES = ("binary", "cross_entropy")
 
 
 @dataclass(frozen=True)
@@ -52,19 +54,18 @@ class Fit:
         classes = None
         if self.has_classes:
             own = sets[0]["label"].unique().to_pylist()
+            _check_classes(own, self.sources["label"])
             classes = sorted({label for share in comm.allgather_json(own) for label in share})
             params = _for_classes(params, len(classes), self.sources["label"])
         train_set, *valid_sets = (self._dataset(each, classes, comm) for each in sets)
         del rows, sets
         history: dict[str, Any] = {}
-        with warnings.catch_warnings(record=True) as caught:  # nobody reads an executor's log
-            warnings.simplefilter("always", HornbeamWarning)
+        with warnings_to_report(comm.rank) as said:
             booster = train(
                 params, train_set, valid_sets=valid_sets, valid_names=["validation"],
                 callbacks=[record_evaluation(history)], comm=comm,
             )  # fmt: skip
-        said = [str(each.message) for each in caught if each.category is HornbeamWarning]
-        return Fitted(booster, classes, history, [*dict.fromkeys(said)]) if comm.rank == 0 else None
+        return Fitted(booster, classes, history, said) if comm.rank == 0 else None
 
     def _check_both_have_rows(self, counts: Any) -> None:
         if not counts.all():
@@ -102,12 +103,22 @@ def _check_present(column: Any, name: str) -> None:
         raise DataError(f"Column {name!r} has nulls or NaN. Fill them in, or drop those rows.")
 
 
+def _check_classes(labels: list[Any], name: str) -> None:
+    """Measurements would each become a class, with a tree of its own in every round."""
+    for label in labels:
+        if isinstance(label, float) and not label.is_integer():
+            raise DataError(
+                f"Column {name!r} has the label {label}, but classes are whole numbers, booleans "
+                "or text. To predict a number, use HornbeamRegressor."
+            )
+
+
 def _for_classes(params: dict[str, Any], count: int, label: str) -> dict[str, Any]:
     params = {"objective": "multiclass" if count > 2 else "binary", **params}
     objective = parse_values({"objective": params["objective"]})["objective"]
     if objective in MULTICLASS_OBJECTIVES:
         return {**params, "num_class": max(count, 2)}
-    if count > 2 or objective not in ("binary", "cross_entropy"):
+    if count > 2 or objective not in BINARY_OBJECTIVES:
         raise ParameterError(
             f"Objective {objective} gives no probabilities for the {count} classes of column "
             f"{label!r}. Leave objective unset."

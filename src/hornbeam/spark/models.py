@@ -12,7 +12,9 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from hornbeam.api.booster import Booster
 from hornbeam.api.errors import require_type
 from hornbeam.errors import ParameterError
-from hornbeam.spark.features import choose_features
+from hornbeam.params.names import MULTICLASS_OBJECTIVES
+from hornbeam.spark.features import check_arrow_type, choose_features
+from hornbeam.spark.fitting import BINARY_OBJECTIVES
 from hornbeam.spark.params import ClassifierParams, Named, RankerParams
 from hornbeam.spark.scoring import Scoring
 from hornbeam.spark.storage import Stored
@@ -48,12 +50,14 @@ class _Model(Named, Model, Stored):  # type: ignore[misc]
 
     def _transform(self, dataset: Any) -> Any:
         wanted = {param: kind for param, kind in self._output_types().items() if self._value(param)}
+        features, columns = choose_features(dataset, self._value("features_col"))
         fields = [*dataset.schema]
+        for field in fields:
+            check_arrow_type(field.name, field.dataType)
         for param, kind in wanted.items():
             if (name := self._value(param)).lower() in (field.name.lower() for field in fields):
                 raise ParameterError(f"There is a column {name!r} already. Set another {param}.")
             fields.append(types.StructField(name, kind))
-        features, columns = choose_features(dataset, self._value("features_col"))
         # The user's columns pass through under names that cannot clash.
         inner = [f"c{at}" for at in range(len(dataset.columns))]
         chosen = [f"f{at}" for at in range(len(columns))]
@@ -93,6 +97,12 @@ class HornbeamClassifierModel(_Model, ClassifierParams):
         self, booster: Booster, classes: Sequence[Any] | None = None, **params: Any
     ) -> None:
         require_type(booster, Booster, "booster")
+        objective = booster._forest.objective.partition(" ")[0] or "custom"
+        if objective not in (*BINARY_OBJECTIVES, *MULTICLASS_OBJECTIVES):
+            raise ParameterError(
+                f"This model has the objective {objective}, which gives no probabilities. "
+                "Use HornbeamRegressorModel."
+            )
         count = max(booster.num_model_per_iteration(), 2)
         self.classes = [
             float(each) if isinstance(each, numbers.Number) else str(each)  # type: ignore[arg-type]

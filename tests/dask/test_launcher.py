@@ -148,7 +148,7 @@ def test_a_frozen_worker_is_reported(client, tmp_path, last_step):
         getattr(c, last_step)()
         if c.rank == 1:
             (tmp_path / "pid").write_text(str(os.getpid()))
-            signal.raise_signal(signal.SIGSTOP)
+            signal.raise_signal(signal.SIGSTOP)  # after os.kill, this thread could still finish
         if last_step == "barrier":
             c.barrier()
 

@@ -21,6 +21,8 @@ from hornbeam.runtime.pool import run_ranges
 # Cells for each byte column. At exactly 256 all columns' first bins would share one cache set.
 COLUMN_CELLS = 260
 _BLOCK_COLUMNS = 32
+# The last few columns are not worth a block, for which every row is fetched again.
+MAX_BLOCK_COLUMNS = 48
 _BLOCK_CELLS = 1 << 14
 
 BLOCK = record(
@@ -72,8 +74,7 @@ def _group(sizes: list[int]) -> list[range]:
     """Cut columns of these sizes in cells into blocks. A full block's row is half a cache line."""
     bounds, held = [0], 0
     for index, size in enumerate(sizes):
-        # The last few columns are not worth a block, for which every row is fetched again.
-        full = index - bounds[-1] >= _BLOCK_COLUMNS and len(sizes) - index > _BLOCK_COLUMNS // 2
+        full = index - bounds[-1] >= _BLOCK_COLUMNS and len(sizes) - bounds[-1] > MAX_BLOCK_COLUMNS
         if full or held >= _BLOCK_CELLS:
             bounds.append(index)
             held = 0

@@ -9,6 +9,7 @@ three fit one int64, which halves the memory that the additions touch.
 import numpy as np
 
 from hornbeam.backends.cpu.blocks import COLUMN_CELLS, Blocks
+from hornbeam.backends.cpu.row_adder import add_row
 from hornbeam.runtime.intrinsics import add_pair, prefetch
 from hornbeam.runtime.kernel import Array, Record, Scalar, inline, subkernel
 
@@ -33,16 +34,16 @@ def _addend(gradients: Array, row: Scalar) -> tuple[int, int]:
 
 
 @inline
+def _narrowed(grad: int, hess: int) -> int:
+    return (grad << _NARROW_BITS) + hess
+
+
+@inline
 def _add(cells: Array, narrow: Array | None, cell: Scalar, grad: int, hess: int) -> None:
     if narrow is None:
         add_pair(cells, np.uint64(2) * cell, grad, hess)
     else:
-        narrow[cell] += (grad << _NARROW_BITS) + hess
-
-
-@inline
-def _cell(data: Array, at: Scalar, column: Scalar) -> Scalar:
-    return np.uint64(column) * _COLUMN + data[at + np.uint64(column)]
+        narrow[cell] += _narrowed(grad, hess)
 
 
 @inline
@@ -71,17 +72,13 @@ def sum_dense(
         prefetch(gradients, ahead)
         grad, hess = _addend(gradients, rows[i])
         at = start + rows[i] * stride
-        if len(used) == num_bytes:
-            for four in range(num_bytes >> 2):
-                _add(cells, narrow, _cell(data, at, 4 * four), grad, hess)
-                _add(cells, narrow, _cell(data, at, 4 * four + 1), grad, hess)
-                _add(cells, narrow, _cell(data, at, 4 * four + 2), grad, hess)
-                _add(cells, narrow, _cell(data, at, 4 * four + 3), grad, hess)
-            for left_over in range(num_bytes & 3):
-                _add(cells, narrow, _cell(data, at, num_bytes - 1 - left_over), grad, hess)
-        else:
+        if len(used) < num_bytes:
             for column in used:
-                _add(cells, narrow, _cell(data, at, np.int64(column)), grad, hess)
+                _add(cells, narrow, column * _COLUMN + data[at + column], grad, hess)
+        elif narrow is None:
+            add_row(cells, data, at, num_bytes, (grad, hess))
+        else:
+            add_row(narrow, data, at, num_bytes, (_narrowed(grad, hess),))
         at = (at + wide_start) >> np.uint64(1)
         for j in range(num_wide):
             _add(

@@ -47,15 +47,18 @@ def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start fetching an element into the cache. An index out of range is harmless."""
+    """Start fetching an element. An index out of range is harmless.
+
+    It goes to the second-level cache, which can wait for more lines at once than the first.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = element_address(context, builder, signature.args, arguments, span=0)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        read, keep_close, data = _I32(0), _I32(3), _I32(1)
+        read, second_level, data = _I32(0), _I32(2), _I32(1)
         builder.call(
-            function, [builder.bitcast(address, cgutils.voidptr_t), read, keep_close, data]
+            function, [builder.bitcast(address, cgutils.voidptr_t), read, second_level, data]
         )
 
     return types.void(array, index), generate

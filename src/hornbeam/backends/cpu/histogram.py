@@ -20,7 +20,7 @@ MAX_PACKED_ROWS = 2**_COUNT_BITS - 1
 SPARE_CELLS = 256
 # The bins of a feature with two values; the third is the missing bin.
 TWO_VALUED = 3
-_ROWS_AHEAD = 32
+_ROWS_AHEAD = 48
 _COLUMN = np.uint64(COLUMN_CELLS)
 # In a narrow cell the hessian and count take this many bits, and the gradient the rest.
 _NARROW_BITS = 40

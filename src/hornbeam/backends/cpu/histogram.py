@@ -64,6 +64,8 @@ def sum_dense(
         np.uint64(block.first_column + num_bytes),
         stride - np.uint64(2 * block.wide),
     )
+    # Picking out the used columns costs more for each, so it pays only if they are few.
+    skips_columns = 5 * len(used) < 3 * num_bytes
     num_wide, last = np.uint64(block.wide), len(rows) - 1
     for i in range(len(rows)):
         ahead = np.uint64(rows[np.uint64(min(i + _ROWS_AHEAD, last))])
@@ -72,7 +74,7 @@ def sum_dense(
         prefetch(gradients, ahead)
         grad, hess = _addend(gradients, rows[i])
         at = start + rows[i] * stride
-        if len(used) < num_bytes:
+        if skips_columns:
             for column in used:
                 _add(cells, narrow, column * _COLUMN + data[at + column], grad, hess)
         elif narrow is None:

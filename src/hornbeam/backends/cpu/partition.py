@@ -7,11 +7,13 @@ import numpy as np
 from hornbeam.backends.cpu.columns import Columns
 from hornbeam.backends.cpu.vectors import CAN_COMPRESS, LANES, place_lanes
 from hornbeam.data.rows import SPARSE, WIDE
-from hornbeam.runtime.intrinsics import count_below
+from hornbeam.runtime.intrinsics import count_below, prefetch
 from hornbeam.runtime.kernel import Array, Record, Scalar, inline, subkernel
 
 # Rows are looked up a tile at a time, so that their cache misses overlap, and then placed.
 _TILE = 2 * LANES * LANES
+# Rows further apart than this are fetched ahead, as the processor no longer sees a pattern.
+_FAR_APART = 24
 # A flag for each row of a tile, and then every sixteenth row's number.
 SCRATCH_BYTES = _TILE + 4 * _TILE // LANES
 
@@ -79,6 +81,9 @@ def _flag_dense(rows: Array, column: Array, rule: Rule, categories: Array, flags
 @inline
 def _flag_narrow(rows: Array, column: Array, rule: Rule, flags: Array) -> None:
     """For a numeric split. The second loop vectorises, and leaves the first little to do."""
+    if rows[len(rows) - 1] - rows[0] > _FAR_APART * len(rows):
+        for i in range(len(rows)):
+            prefetch(column, rows[i])
     for i in range(len(rows)):
         flags[i] = column[rows[i]]
     for i in range(len(rows)):

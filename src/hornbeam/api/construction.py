@@ -196,9 +196,7 @@ class Construction(RowFields):
         text = NO_TEXT if reference is None else reference._text
         if self._parent is None:
             inputs, named = schema and text.inputs(schema), text_choices(self.text_feature)
-            table, fields, column = open_data(
-                self.data, values, inputs, self.label is not None, named
-            )
+            table, fields, column = open_data(self.data, values, inputs, self._has("label"), named)
             if column is not None:
                 self._label_index = column
         else:
@@ -280,7 +278,7 @@ class Construction(RowFields):
         if self._source is not None or not self._can_bin_again():
             return self._source
         inputs = self._text.inputs(schema)
-        table, *_ = open_data(self.data, self._values, inputs, self.label is not None)
+        table, *_ = open_data(self.data, self._values, inputs, self._has("label"))
         return self._text.read(table, schema)
 
     def _training_set(self, with_raw_features: bool) -> TrainingSet:

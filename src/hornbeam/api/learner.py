@@ -83,7 +83,7 @@ class Learner:
     def _rows(self, dataset: Dataset, forest: Forest | None) -> TrainingSet:
         is_train = dataset is self.datasets[0]
         needs_label = self.config.metric or (is_train and self.config.objective != "custom")
-        if needs_label and dataset.label is None and dataset.num_data():
+        if needs_label and not dataset._has("label") and dataset.num_data():
             raise DataError(
                 f"The {'training' if is_train else 'validation'} set has no label. "
                 "Pass one as Dataset(data, label=...)."

@@ -82,6 +82,10 @@ class RowFields(abc.ABC):
             raise ParameterError(f"There is no field {name!r}. Use one of {', '.join(FIELDS)}.")
         return name
 
+    def _has(self, name: str) -> bool:
+        """Whether a field is set, without making its public copy."""
+        return vars(self).get(name, True) is not None
+
     def _get(self, name: str) -> Any:
         if getattr(self, name) is None and self._targets is None:
             self._load_fields()

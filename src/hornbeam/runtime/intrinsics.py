@@ -66,7 +66,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def count_below(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """How many of the 16 floats or uint32 from `array[index]` on are below `value`, by vector compares."""
+    """How many of the 16 floats or uint32 from `array[index]` on are below `value`."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.VectorType(arguments[2].type, 16)

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar, cast, overload
 
 import numba
 import numpy.typing as npt
+from numba._dispatcher import compute_fingerprint
 from numba.core.compiler_lock import global_compiler_lock
 
 from hornbeam.runtime.kernel_cache import KernelCache
@@ -25,6 +26,7 @@ Scalar: TypeAlias = Any
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
+_entry_points: dict[tuple[object, bytes], Any] = {}
 
 _OPTIONS: dict[str, Any] = {
     "boundscheck": CHECKED,
@@ -82,7 +84,10 @@ def pinned(compiled: _Function, *examples: Any) -> _Function:
 
     Working out the types of tuples of arrays takes longer than a small batch's work does.
     """
-    return cast(_Function, cast(Any, compiled).compile(tuple(map(numba.typeof, examples))))
+    key = compiled, compute_fingerprint(examples)
+    if key not in _entry_points:
+        _entry_points[key] = cast(Any, compiled).compile(tuple(map(numba.typeof, examples)))
+    return cast(_Function, _entry_points[key])
 
 
 def inline(function: _Function) -> _Function:

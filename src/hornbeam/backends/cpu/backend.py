@@ -104,7 +104,6 @@ class CpuBackend(RowGradients):
         totals = self._round_selected(output, rounding, fixed, self._rows.numbers)
         self._rows.segments[0] = 0, totals[2]
         list_used_columns(self._packed, tables.features)
-        self._crew.dismiss()
         narrow = self._narrow_cells if rounding.limit <= NARROW_LIMIT else None
         if self._bound is None or self._bound[0] is not tables or self._bound[1] is not narrow:
             self._bind(tables, narrow)
@@ -112,6 +111,7 @@ class CpuBackend(RowGradients):
 
     def _bind(self, tables: TreeTables, narrow: Array | None) -> None:
         """Fix the arguments that are the same in every batch."""
+        self._crew.dismiss()
         self._tables, self._bound = tables, (tables, narrow)
         state = self._plan, tables, self._rows, self._columns[0], self._packed, self._sums
         fixed = self._crew.board, *state, self._scratch, narrow
@@ -141,7 +141,9 @@ class CpuBackend(RowGradients):
         self._sums.histograms[slots, :, first_bin : first_bin + histograms.shape[2]] = histograms
 
     def finish_tree(self, output: int, tree: BinnedTree, leaf_nodes: Array) -> None:
-        self._crew.dismiss()
+        # Helpers stay for the next tree unless the passes in between are long enough to share.
+        if max(own.size for own in self._scores) >= GRAIN:
+            self._crew.dismiss()
         nodes, out = self._tables.nodes, self._scores[0][output]
         tips, values = np.empty(len(nodes), np.int32), np.empty(len(nodes))
         count = scores.list_tips(nodes, leaf_nodes, tree.leaf_values, tips, values)

@@ -21,6 +21,7 @@ SPARE_CELLS = 256
 # The bins of a feature with two values; the third is the missing bin.
 TWO_VALUED = 3
 _ROWS_AHEAD = 48
+_CLOSE_ROWS = 2
 _COLUMN = np.uint64(COLUMN_CELLS)
 # In a narrow cell the hessian and count take this many bits, and the gradient the rest.
 _NARROW_BITS = 40
@@ -67,11 +68,15 @@ def sum_dense(
     # Picking out the used columns costs more for each, so it pays only if they are few.
     skips_columns = 5 * len(used) < 3 * num_bytes
     num_wide, last = np.uint64(block.wide), len(rows) - 1
+    # The processor fetches ahead by itself where the rows lie close together.
+    scattered = last > 0 and rows[last] - rows[0] > _CLOSE_ROWS * last
+    fetching = len(rows) - _ROWS_AHEAD if scattered else 0
     for i in range(len(rows)):
-        ahead = np.uint64(rows[np.uint64(min(i + _ROWS_AHEAD, last))])
-        prefetch(data, start + ahead * stride)
-        prefetch(data, start + ahead * stride + stride - np.uint64(1))
-        prefetch(gradients, ahead)
+        if i < fetching:
+            ahead = np.uint64(rows[np.uint64(i + _ROWS_AHEAD)])
+            prefetch(data, start + ahead * stride)
+            prefetch(data, start + ahead * stride + stride - np.uint64(1))
+            prefetch(gradients, ahead)
         grad, hess = _addend(gradients, rows[i])
         at = start + rows[i] * stride
         if skips_columns:

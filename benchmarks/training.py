@@ -8,6 +8,7 @@ time includes building the Dataset. Memory is the peak above what the process he
 
 import argparse
 import ctypes
+import gc
 import json
 import multiprocessing
 import pickle
@@ -95,6 +96,8 @@ def measure(learner: str, path: Path, threads: int) -> Result:
     x, y = work.train
     fields = {name: values[:100] for name, values in work.fields.items()}
     LEARNERS[learner](replace(work, train=(x[:5000], y[:5000]), rounds=2, fields=fields), threads)
+    time.sleep(0.2)  # for idle threads to let go of that run's memory
+    gc.collect()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, start = _mebibytes("VmRSS"), time.perf_counter()

@@ -141,9 +141,8 @@ class CpuBackend(RowGradients):
         self._sums.histograms[slots, :, first_bin : first_bin + histograms.shape[2]] = histograms
 
     def finish_tree(self, output: int, tree: BinnedTree, leaf_nodes: Array) -> None:
-        # Helpers stay for the next tree unless the passes in between are long enough to share.
-        if max(own.size for own in self._scores) >= GRAIN:
-            self._crew.dismiss()
+        # Waiting helpers would keep the pool from the gradients, and from other boosters.
+        self._crew.dismiss()
         nodes, out = self._tables.nodes, self._scores[0][output]
         tips, values = np.empty(len(nodes), np.int32), np.empty(len(nodes))
         count = scores.list_tips(nodes, leaf_nodes, tree.leaf_values, tips, values)

@@ -69,7 +69,6 @@ def progress_bar(title: str, rounds: int, shown: bool) -> Iterator[Callback]:
 
 
 def save(booster: Booster, path: str, values: Mapping[str, Any], labelling: Labelling) -> None:
-    booster = copy.copy(booster)  # it may still be training
     labelling.store(booster._forest)
     by_gain = values.get("saved_feature_importance_type") == 1
     booster.save_model(path, importance_type="gain" if by_gain else "split")
@@ -81,6 +80,7 @@ def snapshots(path: str, values: Mapping[str, Any], labelling: Labelling) -> lis
 
     def snapshot(env: CallbackEnv) -> None:
         if (env.iteration + 1) % period == 0:
-            save(env.model, f"{path}.snapshot_iter_{env.iteration + 1}", values, labelling)
+            so_far = copy.copy(env.model)  # `save` stores the labelling in it
+            save(so_far, f"{path}.snapshot_iter_{env.iteration + 1}", values, labelling)
 
     return [snapshot] if period > 0 else []

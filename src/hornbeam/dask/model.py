@@ -66,7 +66,8 @@ class DaskModel(LGBMModel):
         )
         repeats = [_repeats(each, train) for each in others]
         sets = [cut({**vars(train), "row_id": row_id})]
-        sets += [cut(vars(each), "eval_") for each in others if not _repeats(each, train)]
+        distinct = [each for each, same in zip(others, repeats, strict=True) if not same]
+        sets += [cut(vars(each), "eval_") for each in distinct]
         if isinstance(arguments.get("init_model"), DaskModel):
             arguments["init_model"] = arguments["init_model"].to_local()
         values = parse_values(clone(self)._training_params())  # mistakes are best reported here

@@ -2,6 +2,7 @@ import os
 import shutil
 import sys
 
+import psutil
 import pytest
 
 # LightGBM's threads otherwise spin for minutes when tests share the cores.
@@ -17,6 +18,14 @@ def pytest_sessionfinish(session):
     if session.config.getoption("--no-skips") and reporter.stats.get("skipped"):
         reporter.write_line("\nTests were skipped, which --no-skips forbids.")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture
+def new_children():
+    """Lists the processes that this test has left. Earlier tests leave joblib's pool, or Spark."""
+    me = psutil.Process()
+    before = set(me.children())
+    return lambda: set(me.children()) - before
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@ import os
 import signal
 
 import numpy as np
-import psutil
 import pytest
 
 from hornbeam import Word2Vec, comm, launch
@@ -66,7 +65,7 @@ def test_a_worker_pulls_a_small_part_of_a_large_table(monkeypatch):
 
 
 @pytest.mark.parametrize("victim", [0, 3], ids=["server", "worker"])
-def test_a_job_resumes_after_a_rank_is_killed(alone, corpus, tmp_path, victim):
+def test_a_job_resumes_after_a_rank_is_killed(alone, corpus, tmp_path, victim, new_children):
     options = EXACT | {"checkpoint_dir": tmp_path / "saved", "checkpoints_per_epoch": 2}
     job = Word2VecJob(corpus, servers=2, **options)
 
@@ -83,7 +82,7 @@ def test_a_job_resumes_after_a_rank_is_killed(alone, corpus, tmp_path, victim):
 
     with pytest.raises(CommError, match=f"rank {victim}"):
         launch.run(doomed, 4)
-    assert not psutil.Process().children()
+    assert not new_children()
     assert Checkpoints(tmp_path / "saved").latest() == (3 if victim == 0 else 4)
 
     resumed = launch.run_threads(Word2VecJob(corpus, servers=3, **options), 4)[0]

@@ -17,12 +17,11 @@ from hornbeam.errors import CommError, HornbeamError, ParameterError
 
 
 @pytest.fixture(autouse=True)
-def nothing_is_left_behind():
-    me = psutil.Process()
-    children, descriptors = set(me.children()), me.num_fds()
+def nothing_is_left_behind(new_children):
+    descriptors = psutil.Process().num_fds()
     yield
-    assert set(me.children()) <= children
-    assert me.num_fds() <= descriptors
+    assert not new_children()
+    assert psutil.Process().num_fds() <= descriptors
 
 
 def test_closures_shards_and_results():

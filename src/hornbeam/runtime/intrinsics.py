@@ -45,23 +45,24 @@ def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
     return types.void(array, index, types.int64, types.int64), generate
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start fetching an element. An index out of range is harmless.
+def _prefetcher(locality: int) -> Callable[..., Any]:
+    def fetch(_: Any, array: Any, index: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+            address = element_address(context, builder, signature.args, arguments, span=0)
+            kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+            function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+            read, data = _I32(0), _I32(1)
+            address = builder.bitcast(address, cgutils.voidptr_t)
+            builder.call(function, [address, read, _I32(locality), data])
 
-    It goes to the second-level cache, which can wait for more lines at once than the first.
-    """
+        return types.void(array, index), generate
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        address = element_address(context, builder, signature.args, arguments, span=0)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        read, second_level, data = _I32(0), _I32(2), _I32(1)
-        builder.call(
-            function, [builder.bitcast(address, cgutils.voidptr_t), read, second_level, data]
-        )
+    return intrinsic(fetch)
 
-    return types.void(array, index), generate
+
+# Start fetching `array[index]`; an index out of range is harmless. `prefetch` is for what is far
+# ahead: it fills the second-level cache, which can wait for more lines at once than the first.
+prefetch, prefetch_near = _prefetcher(2), _prefetcher(3)
 
 
 @intrinsic

@@ -82,6 +82,19 @@ def test_narrow_cells_give_the_trees_of_wide_ones(levels, monkeypatch):
     assert trees_text(fit(params, x, signal)) == narrow
 
 
+def test_wide_columns_whose_cells_together_pass_16_bits():
+    random = np.random.default_rng(3)
+    x = np.column_stack(
+        [random.permutation(70_000) % n for n in (200, 65_535, 300, 65_300, 40_000)]
+    )
+    params = {"max_bin": 65_535, "min_data_in_bin": 1, "num_leaves": 2, "learning_rate": 1}
+    data = hb.Dataset(x, np.zeros(len(x)), params=params).construct()
+    for column in x.T:
+        y = column > np.quantile(column, 0.99)
+        data.set_label(y)
+        assert abs(hb.train(params, data, 1).predict(x) - y).max() < 1e-8
+
+
 def test_sparse_features_with_more_bins_than_16_bits_can_number():
     random = np.random.default_rng(2)
     x = scipy.sparse.random_array((3000, 400), density=0.1, rng=random, format="csr")

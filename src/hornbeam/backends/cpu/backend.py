@@ -127,7 +127,8 @@ class CpuBackend(RowGradients):
             plan.costs[: len(jobs)] = costs
         self._crew.run(self._work, self._plan_tasks(np.ascontiguousarray(jobs, JOB)))
         if CHECKED:
-            assert not self._sums.cells.any(), "a thread's cells were not left zero"
+            cells = self._sums.cells[:, : -2 * SPARE_CELLS]
+            assert not cells.any(), "a thread's cells were not left zero"
 
     @property
     def histogram_pool(self) -> Array:

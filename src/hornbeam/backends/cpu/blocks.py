@@ -1,8 +1,9 @@
 """The training rows as the histogram kernel reads them.
 
 Dense features are stored row by row, in blocks of columns whose histogram fits the cache. A
-block's row is its byte columns (each a feature or a bundle), then its 16-bit columns. All sparse
-features form one further block, which is read from the entries of `BinnedRows`.
+block's row is its byte columns (each a feature or a bundle), then its 16-bit columns, which hold
+the numbers of cells. All sparse features form one further block, which is read from the entries of
+`BinnedRows`.
 """
 
 from itertools import pairwise
@@ -41,7 +42,7 @@ MEMBER = record(
     cell="i8",  # where its column's cells begin in the block's histogram
     column="i8",
     codes="i8",  # how many its bundle has, or 0 if it has a column to itself
-    decode="i8",  # where the bins of those codes begin in `Blocks.decode`
+    decode="i8",  # where its part of `Blocks.decode` begins
     last="i8",  # whether it is its bundle's last
 )
 
@@ -49,9 +50,10 @@ MEMBER = record(
 class Blocks(NamedTuple):
     blocks: Array  # BLOCK
     members: Array  # MEMBER per feature, block by block
-    cells: Array  # uint32 per column: where its cells begin
     used: Array  # uint8 per column: each block's list of the byte columns that this tree needs
-    decode: Array  # uint8
+    # uint16, for each bundled feature: its bundle's codes in the order of its bins, and then for
+    # each bin how many codes stand for it or a lower one.
+    decode: Array
     data: Array  # uint8
     data_wide: Array  # the same memory as uint16
     row_starts: Array
@@ -63,10 +65,10 @@ class Blocks(NamedTuple):
 
 
 @kernel
-def _interleave(column: Array, out: Array, start: int, stride: int) -> None:
+def _interleave(column: Array, added: int, out: Array, start: int, stride: int) -> None:
     at = np.uint64(start)
     for value in column:
-        out[at] = value
+        out[at] = value + added
         at += np.uint64(stride)
 
 
@@ -75,11 +77,16 @@ def _group(sizes: list[int]) -> list[range]:
     bounds, held = [0], 0
     for index, size in enumerate(sizes):
         full = index - bounds[-1] >= _BLOCK_COLUMNS and len(sizes) - bounds[-1] > MAX_BLOCK_COLUMNS
-        if full or held >= _BLOCK_CELLS:
+        if full or held >= _BLOCK_CELLS or held + size > 2**16:
             bounds.append(index)
             held = 0
         held += size
     return [range(a, b) for a, b in pairwise([*bounds, len(sizes)]) if b > a]
+
+
+def _decoding(meanings: Array, num_bins: int) -> list[int]:
+    ends = np.bincount(meanings, minlength=num_bins).cumsum()
+    return [*np.argsort(meanings, kind="stable").tolist(), *ends.tolist()]
 
 
 def pack_rows(rows: BinnedRows, bins: Bins, threads: int) -> Blocks:
@@ -91,7 +98,8 @@ def pack_rows(rows: BinnedRows, bins: Bins, threads: int) -> Blocks:
     columns += [Bundle([f], own, np.empty((1, 0))) for f, own in zip(wide, rows.wide, strict=True)]
 
     members: list[tuple[int, ...]] = []
-    blocks, cells, decode, size = [], [], bytearray(), 0
+    decode: list[int] = []
+    blocks, cells, size = [], [], 0
     for group in _group(sizes):
         first_member, cell = len(members), 0
         for index in group:
@@ -100,7 +108,7 @@ def pack_rows(rows: BinnedRows, bins: Bins, threads: int) -> Blocks:
             for feature, meanings in zip(bundle.features, bundle.bins, strict=True):
                 last = feature == bundle.features[-1]
                 members.append((feature, cell, index, codes, len(decode), last))
-                decode += meanings[:codes].tobytes()
+                decode += _decoding(meanings, bins.counts[feature]) if codes else []
             cells.append(cell)
             cell += sizes[index]
         num_wide = sum(columns[index].codes.itemsize == 2 for index in group)
@@ -118,16 +126,15 @@ def pack_rows(rows: BinnedRows, bins: Bins, threads: int) -> Blocks:
     packed = Blocks(
         np.array(blocks, BLOCK),
         np.array(members, MEMBER),
-        np.array(cells, np.uint32),
         np.zeros(len(cells), np.uint8),
-        np.frombuffer(decode, np.uint8).copy(),
+        np.array(decode, np.uint16),
         data,
         data.view(np.uint16),
         rows.row_starts,
         rows.entries,
         *_shorten(rows.entries, bins.total, threads),
     )
-    _fill(packed, [bundle.codes for bundle in columns], rows.num_rows, threads)
+    _fill(packed, [bundle.codes for bundle in columns], cells, rows.num_rows, threads)
     return packed
 
 
@@ -157,7 +164,9 @@ def _shorten(entries: Array, total_bins: int, threads: int) -> tuple[Array, Arra
     return occurring, short
 
 
-def _fill(packed: Blocks, columns: list[Array], num_rows: int, threads: int) -> None:
+def _fill(
+    packed: Blocks, columns: list[Array], cells: list[int], num_rows: int, threads: int
+) -> None:
     def fill_range(first: int, last: int) -> None:
         for start, stride, narrow, wide, first_column, *_ in packed.blocks.tolist():
             height = (1 << 19) // max(stride, 1)
@@ -166,10 +175,12 @@ def _fill(packed: Blocks, columns: list[Array], num_rows: int, threads: int) -> 
                     piece = columns[first_column + j][row : min(row + height, last)]
                     corner = start + row * stride
                     if j < narrow:
-                        _interleave(piece, packed.data, corner + j, stride)
+                        _interleave(piece, 0, packed.data, corner + j, stride)
                     else:
                         place = (corner + stride) // 2 - (narrow + wide - j)
-                        _interleave(piece, packed.data_wide, place, stride // 2)
+                        _interleave(
+                            piece, cells[first_column + j], packed.data_wide, place, stride // 2
+                        )
 
     run_ranges(fill_range, num_rows, threads)
 

@@ -9,29 +9,21 @@ three fit one int64, which halves the memory that the additions touch.
 import numpy as np
 
 from hornbeam.backends.cpu.blocks import COLUMN_CELLS, Blocks
-from hornbeam.backends.cpu.row_adder import add_row
-from hornbeam.runtime.intrinsics import add_pair, prefetch
+from hornbeam.backends.cpu.row_adder import COUNT_BITS, add_row, addend_of
+from hornbeam.runtime.intrinsics import add_pair, prefetch, prefetch_near
 from hornbeam.runtime.kernel import Array, Record, Scalar, inline, subkernel
 
-# 2^17 hessians of 29 bits, moved up by 17 bits, just fit an int64.
-_COUNT_BITS = 17
-MAX_PACKED_ROWS = 2**_COUNT_BITS - 1
-# Cells at the end of a thread's own, in which a bundled feature's bins are collected.
-SPARE_CELLS = 256
+MAX_PACKED_ROWS = 2**COUNT_BITS - 1
+# Cells at the end of a thread's own, for the running sums of a bundle's codes.
+SPARE_CELLS = 260
 # The bins of a feature with two values; the third is the missing bin.
 TWO_VALUED = 3
-_ROWS_AHEAD = 48
+_ROWS_AHEAD, _ROWS_NEAR = 48, 6
 _CLOSE_ROWS = 2
 _COLUMN = np.uint64(COLUMN_CELLS)
 # In a narrow cell the hessian and count take this many bits, and the gradient the rest.
 _NARROW_BITS = 40
-NARROW_LIMIT = 2 ** (_NARROW_BITS - 2 * _COUNT_BITS - 1) - 1
-
-
-@inline
-def _addend(gradients: Array, row: Scalar) -> tuple[int, int]:
-    pair: Record = gradients[row]
-    return np.int64(pair.grad), (np.int64(pair.hess) << _COUNT_BITS) + 1  # type: ignore[return-value]
+NARROW_LIMIT = 2 ** (_NARROW_BITS - 2 * COUNT_BITS - 1) - 1
 
 
 @inline
@@ -48,6 +40,30 @@ def _add(cells: Array, narrow: Array | None, cell: Scalar, grad: int, hess: int)
 
 
 @inline
+def _add_listed(
+    cells: Array,
+    narrow: Array | None,
+    listed: Array,
+    at: Scalar,
+    stop: Scalar,
+    grad: int,
+    hess: int,
+) -> None:
+    """Add to each of the cells `listed[at:stop]`, in groups as `add_row` does."""
+    while at + np.uint64(4) <= stop:
+        first, second = listed[at], listed[at + np.uint64(1)]
+        third, fourth = listed[at + np.uint64(2)], listed[at + np.uint64(3)]
+        _add(cells, narrow, np.uint64(first), grad, hess)
+        _add(cells, narrow, np.uint64(second), grad, hess)
+        _add(cells, narrow, np.uint64(third), grad, hess)
+        _add(cells, narrow, np.uint64(fourth), grad, hess)
+        at += np.uint64(4)
+    for rest in range(3):
+        if at + np.uint64(rest) < stop:
+            _add(cells, narrow, np.uint64(listed[at + np.uint64(rest)]), grad, hess)
+
+
+@inline
 def _widen(narrow: Array, cells: Array, count: int) -> None:
     for i in range(count):
         hess = narrow[i] << (64 - _NARROW_BITS) >> (64 - _NARROW_BITS)
@@ -61,10 +77,6 @@ def sum_dense(
     start, stride, num_bytes = np.uint64(block.start), np.uint64(block.stride), block.narrow
     data, data_wide = packed.data, packed.data_wide
     used = packed.used[block.first_column : block.first_column + block.used_columns]
-    first_wide, wide_start = (
-        np.uint64(block.first_column + num_bytes),
-        stride - np.uint64(2 * block.wide),
-    )
     # Picking out the used columns costs more for each, so it pays only if they are few.
     skips_columns = 5 * len(used) < 3 * num_bytes
     num_wide, last = np.uint64(block.wide), len(rows) - 1
@@ -77,7 +89,11 @@ def sum_dense(
             prefetch(data, start + ahead * stride)
             prefetch(data, start + ahead * stride + stride - np.uint64(1))
             prefetch(gradients, ahead)
-        grad, hess = _addend(gradients, rows[i])
+            near = np.uint64(rows[np.uint64(i + _ROWS_NEAR)])
+            prefetch_near(data, start + near * stride)
+            prefetch_near(data, start + near * stride + stride - np.uint64(1))
+            prefetch_near(gradients, near)
+        grad, hess = addend_of(gradients, rows[i])
         at = start + rows[i] * stride
         if skips_columns:
             for column in used:
@@ -86,15 +102,9 @@ def sum_dense(
             add_row(cells, data, at, num_bytes, (grad, hess))
         else:
             add_row(narrow, data, at, num_bytes, (_narrowed(grad, hess),))
-        at = (at + wide_start) >> np.uint64(1)
-        for j in range(num_wide):
-            _add(
-                cells,
-                narrow,
-                np.uint64(packed.cells[first_wide + j] + data_wide[at + j]),
-                grad,
-                hess,
-            )
+        if num_wide:
+            end = (at + stride) >> np.uint64(1)
+            _add_listed(cells, narrow, data_wide, end - num_wide, end, grad, hess)
     if narrow is not None:
         _widen(narrow, cells, block.cells)
 
@@ -108,19 +118,22 @@ def sum_sparse(rows: Array, gradients: Array, packed: Blocks, cells: Array) -> t
         prefetch(starts, rows[np.uint64(min(i + _ROWS_AHEAD, last))])
         ahead = rows[np.uint64(min(i + _ROWS_AHEAD // 2, last))]
         prefetch(gradients, ahead)
-        grad, hess = _addend(gradients, rows[i])
+        near = rows[np.uint64(min(i + _ROWS_NEAR, last))]
+        prefetch_near(gradients, near)
+        prefetch_near(starts, rows[np.uint64(min(i + _ROWS_AHEAD // 2 + _ROWS_NEAR, last))])
+        grad, hess = addend_of(gradients, rows[i])
         total_grad, total_hess = total_grad + grad, total_hess + hess
         start, stop = np.uint64(starts[rows[i]]), np.uint64(starts[rows[i] + np.uint64(1)])
         if len(short):
             prefetch(short, starts[ahead])
             prefetch(short, starts[ahead] + 32)
-            for at in range(start, stop):
-                add_pair(cells, 2 * short[at], grad, hess)
+            prefetch_near(short, starts[near])
+            prefetch_near(short, starts[near] + 32)
+            _add_listed(cells, None, short, start, stop, grad, hess)
         else:
             prefetch(entries, starts[ahead])
             prefetch(entries, starts[ahead] + 16)
-            for at in range(start, stop):
-                add_pair(cells, 2 * entries[at], grad, hess)
+            _add_listed(cells, None, entries, start, stop, grad, hess)
     # No bin lies before its place, so from the last one down each cell moves into an empty one.
     for place in range(len(packed.short_bins) - 1, -1, -1):
         low, high = np.uint64(2 * place), np.uint64(2 * place + 1)
@@ -130,16 +143,37 @@ def sum_sparse(rows: Array, gradients: Array, packed: Blocks, cells: Array) -> t
 
 
 @inline
+def _store(histogram: Array, at: Scalar, grad: int, hess: int, first: bool) -> None:
+    histogram[0, at] = grad + (0 if first else histogram[0, at])
+    histogram[1, at] = (hess >> COUNT_BITS) + (0 if first else histogram[1, at])
+    histogram[2, at] = (hess & MAX_PACKED_ROWS) + (0 if first else histogram[2, at])
+
+
+@inline
 def _accumulate(cells: Array, cell: int, histogram: Array, bins: slice, first: bool) -> None:
     grad = hess = 0
     for i in range(bins.stop - bins.start):
         low, high = np.uint64(2 * (cell + i)), np.uint64(2 * (cell + i) + 1)
         grad, hess = grad + cells[low], hess + cells[high]
         cells[low] = cells[high] = 0
-        at = np.uint64(bins.start + i)
-        histogram[0, at] = grad + (0 if first else histogram[0, at])
-        histogram[1, at] = (hess >> _COUNT_BITS) + (0 if first else histogram[1, at])
-        histogram[2, at] = (hess & MAX_PACKED_ROWS) + (0 if first else histogram[2, at])
+        _store(histogram, np.uint64(bins.start + i), grad, hess, first)
+
+
+@inline
+def _accumulate_bundled(
+    cells: Array, member: Record, decode: Array, feature: Record, histogram: Array, first: bool
+) -> None:
+    """With the codes in the order of their bins, each bin is one of the running sums."""
+    codes, sums = cells[2 * member.cell :], cells[len(cells) - 2 * SPARE_CELLS :]
+    order, ends = decode[member.decode :], decode[member.decode + member.codes :]
+    grad = hess = 0
+    for i in range(member.codes):
+        grad += codes[np.uint64(2 * order[i])]
+        hess += codes[np.uint64(2 * order[i] + 1)]
+        sums[2 * i + 2], sums[2 * i + 3] = grad, hess
+    for i in range(feature.num_bins):
+        grad, hess = sums[np.uint64(2 * ends[i])], sums[np.uint64(2 * ends[i] + 1)]
+        _store(histogram, np.uint64(feature.offset + i), grad, hess, first)
 
 
 @inline
@@ -149,8 +183,7 @@ def _add_zeros(cells: Array, cell: int, count: int, zero_bin: int, total: tuple[
     for i in range(count):
         at = 2 * (cell + i)
         grad, hess = grad - cells[np.uint64(at)], hess - cells[np.uint64(at + 1)]
-    cells[np.uint64(2 * (cell + zero_bin))] += grad
-    cells[np.uint64(2 * (cell + zero_bin) + 1)] += hess
+    add_pair(cells, 2 * (cell + zero_bin), grad, hess)
 
 
 @inline
@@ -170,19 +203,15 @@ def unpack(
     first: bool,
 ) -> None:
     """Add the cells to `histogram` or, if they are the `first` for this block, overwrite it."""
-    spare = len(cells) // 2 - SPARE_CELLS
     for number in range(np.uint64(block.first_member), np.uint64(block.stop_member)):
         member = packed.members[number]
         feature, cell = features[np.uint64(member.feature)], member.cell
         if member.codes:
-            for code in range(member.codes):
-                meaning, at = packed.decode[np.uint64(member.decode + code)], 2 * (cell + code)
-                add_pair(
-                    cells, 2 * (spare + meaning), cells[np.uint64(at)], cells[np.uint64(at + 1)]
-                )
+            if feature.active:
+                _accumulate_bundled(cells, member, packed.decode, feature, histogram, first)
             _clear(cells, cell, member.codes * member.last)
-            cell = spare
-        elif block.stride == 0:
+            continue
+        if block.stride == 0:
             # The loops of a two-valued feature unroll, given their length as a constant.
             if feature.num_bins == TWO_VALUED:
                 _add_zeros(cells, cell, TWO_VALUED, feature.zero_bin, total)

@@ -2,9 +2,11 @@
 
 A loop over the columns spends about a third of its instructions on addresses and leftovers. Here
 every column has code of its own, with its cells at a constant offset, and a jump enters that chain
-at the row's last column.
+at the row's last column. Bins are read a group at a time, ahead of the group's stores, so that the
+processor knows early which cells clash with those of the rows before.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -14,7 +16,39 @@ from numba.core import cgutils
 from hornbeam.backends.cpu.blocks import COLUMN_CELLS, MAX_BLOCK_COLUMNS
 from hornbeam.runtime.intrinsics import element_address, intrinsic
 
+# 2^17 hessians of 29 bits, moved up by 17 bits, just fit an int64.
+COUNT_BITS = 17
+_GROUP = 4
 _I64 = ir.IntType(64)
+
+
+@intrinsic
+def addend_of(_: Any, gradients: Any, row: Any) -> Any:
+    """A row's `(grad, (hess << COUNT_BITS) + 1)`, which never leaves its vector register."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        stored, wide = ir.VectorType(ir.IntType(32), 2), ir.VectorType(_I64, 2)
+        address = element_address(context, builder, signature.args, arguments)
+        pair = builder.load(builder.bitcast(address, stored.as_pointer()), align=4)
+        pair = builder.shl(builder.sext(pair, wide), wide([0, COUNT_BITS]))
+        pair = builder.add(pair, wide([0, 1]))
+        return cgutils.pack_array(builder, [builder.extract_element(pair, _I64(i)) for i in (0, 1)])
+
+    return types.UniTuple(types.int64, 2)(gradients, row), generate
+
+
+def _count_down(builder: Any, count: Any, most: int, emit: Callable[[int], None]) -> None:
+    """Emit steps 0 to `most` - 1 as one chain, of which those below `count` run."""
+    following = done = builder.append_basic_block()
+    entry = builder.switch(count, done)
+    for step in range(most):
+        block = builder.append_basic_block()
+        entry.add_case(step + 1, block)
+        builder.position_at_end(block)
+        emit(step)
+        builder.branch(following)
+        following = block
+    builder.position_at_end(done)
 
 
 @intrinsic
@@ -37,19 +71,24 @@ def add_row(_: Any, cells: Any, data: Any, at: Any, columns: Any, addend: Any) -
                 context, builder, (array_type, types.int64), (array, index), span
             )
 
-        following = done = builder.append_basic_block()
-        entry = builder.switch(count, done)
-        for column in range(MAX_BLOCK_COLUMNS):
-            block = builder.append_basic_block()
-            entry.add_case(column + 1, block)
-            builder.position_at_end(block)
-            byte = builder.load(address(data, data_array, builder.add(start, _I64(column)), 1))
-            cell = builder.add(builder.zext(byte, _I64), _I64(column * COLUMN_CELLS))
+        def cell_of(column: Any) -> Any:
+            byte = builder.load(address(data, data_array, builder.add(start, column), 1))
+            cell = builder.add(builder.zext(byte, _I64), builder.mul(column, _I64(COLUMN_CELLS)))
             place = address(cells, cell_array, builder.mul(cell, _I64(len(lanes))), len(lanes))
-            place = builder.bitcast(place, kind.as_pointer())
-            builder.store(builder.add(builder.load(place, align=8), vector), place, align=8)
-            builder.branch(following)
-            following = block
-        builder.position_at_end(done)
+            return builder.bitcast(place, kind.as_pointer())
+
+        def add_to(group: list[Any]) -> None:
+            for place in [cell_of(column) for column in group]:
+                builder.store(builder.add(builder.load(place, align=8), vector), place, align=8)
+
+        def add_group(number: int) -> None:
+            add_to([_I64(_GROUP * number + j) for j in range(_GROUP)])
+
+        groups, leftovers = builder.udiv(count, _I64(_GROUP)), builder.urem(count, _I64(_GROUP))
+        grouped = builder.sub(count, leftovers)
+        _count_down(builder, groups, MAX_BLOCK_COLUMNS // _GROUP, add_group)
+        _count_down(
+            builder, leftovers, _GROUP - 1, lambda j: add_to([builder.add(grouped, _I64(j))])
+        )
 
     return types.void(cells, data, types.uint64, types.int64, addend), generate

@@ -190,6 +190,8 @@ class BackendContract:
         best, gain = free.split_feature[0], free.split_gain[0]
         job, costs = np.array([(-1, 0, -1)], JOB), np.zeros((1, 2, count))
         tables.nodes["slot"][0] = 1
+        factors = [1 / tables.rules[unit][0] for unit in ("grad_unit", "hess_unit")]
+        case.backend.start_tree(1, Rounding(*factors, False, stream(0, "test"), 2**29), tables)
 
         def search(costs, features):
             case.backend.run(job, Stage.BUILD | Stage.SEARCH, costs, features)

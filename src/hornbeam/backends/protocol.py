@@ -93,7 +93,7 @@ class Rounding(NamedTuple):
 class Stage(enum.IntFlag):
     """The steps of a batch of jobs. Distributed training exchanges histograms between them."""
 
-    PARTITION = 1
+    PARTITION = 1  # the parent gives up its rows, and cannot be built again
     BUILD = 2  # the histograms that come FROM_ROWS, over this rank's rows
     SUBTRACT = 4  # those that come FROM_SIBLING
     SEARCH = 8  # write `splits` and `categories` for every node in the jobs, searched or not

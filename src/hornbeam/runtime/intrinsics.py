@@ -30,6 +30,12 @@ def element_address(context: Any, builder: Any, kinds: Any, values: Any, span: i
     return builder.gep(array.data, [index])
 
 
+def splat(builder: Any, value: Any, lanes: int) -> Any:
+    """A vector with `value` in every lane."""
+    one = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, _I32(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(_I32, lanes)(None))
+
+
 @intrinsic
 def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
     """`array[index] += first; array[index + 1] += second` on int64, as one vector operation."""
@@ -73,13 +79,30 @@ def count_below(_: Any, array: Any, index: Any, value: Any) -> Any:
         kind = ir.VectorType(arguments[2].type, 16)
         address = element_address(context, builder, signature.args, arguments, span=16)
         values = builder.load(builder.bitcast(address, kind.as_pointer()), align=4)
-        one = builder.insert_element(kind(None), arguments[2], _I32(0))
-        everywhere = builder.shuffle_vector(one, one, ir.VectorType(_I32, 16)(None))
+        everywhere = splat(builder, arguments[2], 16)
         compare = builder.icmp_unsigned if kind.element == _I32 else builder.fcmp_ordered
         below = builder.bitcast(compare("<", values, everywhere), ir.IntType(16))
         return builder.ctpop(builder.zext(below, _I64))
 
     return types.int64(array, index, array.dtype), generate
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The number of the lowest bit that is set, or 64."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.false_bit)
+
+    return types.uint64(types.uint64), generate
 
 
 @intrinsic

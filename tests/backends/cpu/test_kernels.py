@@ -7,6 +7,7 @@ import scipy.sparse
 import hornbeam as hb
 from hornbeam.backends.cpu.bundles import bundle_features
 from hornbeam.backends.cpu.crew import Crew, post, take
+from hornbeam.backends.cpu.node_rows import NodeRows
 from hornbeam.runtime.kernel import kernel
 from tests.boosting.modes import MODES
 from tests.boosting.reference import ReferenceTree
@@ -111,3 +112,15 @@ def test_recomputed_gradients_give_the_trees_of_stored_ones(mode, monkeypatch):
     stored = trees_text(fit(params, x, signal > 1, weight=weight))
     monkeypatch.setattr("hornbeam.backends.cpu.row_gradients._ROWS_TO_RECOMPUTE", 1)
     assert trees_text(fit(params, x, signal > 1, weight=weight)) == stored
+
+
+@pytest.mark.parametrize("order", ["shuffled", "sorted"])
+@pytest.mark.parametrize("bag", [1, 0.5, 0.07, 0.05])
+def test_masks_give_the_trees_of_lists(order, bag, monkeypatch):
+    x, signal = mixed_table(300_001)
+    rows = np.argsort(signal) if order == "sorted" else slice(None)
+    params = {"bagging_fraction": bag, "bagging_freq": 1, "max_bin": 300, "num_threads": 3}
+    table = scipy.sparse.csr_array(x[rows]), signal[rows]
+    masked, allocate = trees_text(fit(params, *table)), NodeRows.allocate
+    monkeypatch.setattr(NodeRows, "allocate", lambda *a: allocate(*a)._replace(least_masked=2**31))
+    assert trees_text(fit(params, *table)) == masked

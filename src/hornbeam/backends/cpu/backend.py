@@ -5,15 +5,16 @@ from functools import partial
 import numpy as np
 
 from hornbeam.backends.cpu import gradients, scores
-from hornbeam.backends.cpu.batch import NodeRows, Sums, work
+from hornbeam.backends.cpu.batch import Sums, work
 from hornbeam.backends.cpu.blocks import list_used_columns, pack_rows
 from hornbeam.backends.cpu.columns import Columns, by_column
 from hornbeam.backends.cpu.crew import Crew
 from hornbeam.backends.cpu.histogram import NARROW_LIMIT, SPARE_CELLS
-from hornbeam.backends.cpu.partition import SCRATCH_BYTES
+from hornbeam.backends.cpu.node_rows import NodeRows
 from hornbeam.backends.cpu.row_gradients import EVERY_ROW, GRAIN, RowGradients
 from hornbeam.backends.cpu.search import SearchScratch
 from hornbeam.backends.cpu.tasks import allocate_plan, plan_tasks
+from hornbeam.backends.cpu.vectors import WORD
 from hornbeam.backends.protocol import Rounding, Setup, Stage
 from hornbeam.backends.records import JOB, BinnedTree, TreeTables, feature_table
 from hornbeam.data.binned import BinnedData
@@ -45,12 +46,7 @@ class CpuBackend(RowGradients):
             4, min(setup.max_histograms, _HISTOGRAM_BYTES // (24 * bins.total))
         )
         self.max_jobs = min(_MAX_JOBS, self.histogram_slots // 2)
-        self._rows = NodeRows(
-            np.empty(count, np.uint32),
-            np.empty(count, np.uint32),
-            np.zeros((setup.max_nodes, 2), np.int64),
-            np.empty((threads, SCRATCH_BYTES), np.uint8),
-        )
+        self._rows = NodeRows.allocate(count, setup.max_nodes, threads)
         self._sums = Sums(
             aligned_empty(count, gradients.GRADIENT),
             np.zeros((threads, 2 * (cells + SPARE_CELLS)), np.int64),
@@ -101,8 +97,8 @@ class CpuBackend(RowGradients):
 
     def start_tree(self, output: int, rounding: Rounding, tables: TreeTables) -> Array:
         fixed = self._sums.gradients.view(np.int32)
-        totals = self._round_selected(output, rounding, fixed, self._rows.numbers)
-        self._rows.segments[0] = 0, totals[2]
+        totals = self._round_selected(output, rounding, fixed)
+        self._rows.set_root(self._selected_mask, self._num_selected)
         list_used_columns(self._packed, tables.features)
         narrow = self._narrow_cells if rounding.limit <= NARROW_LIMIT else None
         if self._bound is None or self._bound[0] is not tables or self._bound[1] is not narrow:
@@ -117,7 +113,7 @@ class CpuBackend(RowGradients):
         fixed = self._crew.board, *state, self._scratch, narrow
         self._work = partial(pinned(work, *fixed, 0, 0, 0), *fixed)
         sizes = len(self._packed.blocks), self._threads
-        known = self._plan, tables.nodes, tables.splits, self._rows.segments, *sizes
+        known = self._plan, tables.nodes, tables.splits, self._rows, *sizes
         self._plan_tasks = partial(pinned(plan_tasks, *known, self._plan.jobs), *known)
 
     def run(self, jobs: Array, stages: Stage, costs: Array | None, features: range) -> None:
@@ -148,6 +144,6 @@ class CpuBackend(RowGradients):
         tips, values = np.empty(len(nodes), np.int32), np.empty(len(nodes))
         count = scores.list_tips(nodes, leaf_nodes, tree.leaf_values, tips, values)
         add = partial(scores.add_to_nodes, tips[:count], values, self._rows, scores=out)
-        run_ranges(add, len(out), self._threads, GRAIN)
+        run_ranges(add, self._rows.mask_words, self._threads, GRAIN // WORD)
         if len(self._left_out):
             self._route(0, tree, self._left_out, out)

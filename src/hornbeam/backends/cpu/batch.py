@@ -5,8 +5,9 @@ from typing import NamedTuple
 from hornbeam.backends.cpu import crew
 from hornbeam.backends.cpu.blocks import Blocks
 from hornbeam.backends.cpu.columns import Columns
-from hornbeam.backends.cpu.histogram import MAX_PACKED_ROWS, subtract, sum_dense, sum_sparse, unpack
-from hornbeam.backends.cpu.partition import divide, put_back, rule_of
+from hornbeam.backends.cpu.histogram import subtract, sum_dense, sum_sparse, unpack
+from hornbeam.backends.cpu.node_rows import NodeRows, divide_piece, move_piece, next_rows, piece_of
+from hornbeam.backends.cpu.partition import rule_of
 from hornbeam.backends.cpu.search import SearchScratch, search_block
 from hornbeam.backends.cpu.tasks import (
     DIVIDE,
@@ -31,43 +32,11 @@ from hornbeam.runtime.kernel import Array, Record, inline, kernel
 _SUBTRACT, _SEARCH = int(Stage.SUBTRACT), int(Stage.SEARCH)
 
 
-class NodeRows(NamedTuple):
-    """Which rows each node holds."""
-
-    numbers: Array  # uint32, ascending within a node that has not been expanded
-    spare: Array  # as long again
-    segments: Array  # int64 (nodes, 2): where each node's rows start and stop in `numbers`
-    flags: Array  # each thread's scratch for `divide`
-
-
 class Sums(NamedTuple):
     gradients: Array  # GRADIENT per row
     cells: Array  # int64, a row per thread
     histograms: Array  # int64 (slots, 3, bins)
     split_locks: Array  # int64 per node
-
-
-@inline
-def _piece(rows: NodeRows, node: int, piece: int, pieces: int) -> slice:
-    start, length = rows.segments[node, 0], rows.segments[node, 1] - rows.segments[node, 0]
-    return slice(start + length * piece // pieces, start + length * (piece + 1) // pieces)
-
-
-@inline
-def _move(task: Record, job: Record, divided: Array, rows: NodeRows) -> None:
-    """Put this piece's rows in their places, given the DIVIDE tasks of all the pieces."""
-    lefts_before = lefts = 0
-    for piece in range(task.pieces):
-        lefts += divided[piece].lefts
-        lefts_before += divided[piece].lefts if piece < task.piece else 0
-    start, stop = rows.segments[job.parent, 0], rows.segments[job.parent, 1]
-    own = _piece(rows, job.parent, task.piece, task.pieces)
-    left_out = rows.numbers[start + lefts_before :]
-    right_out = rows.numbers[own.start + lefts - lefts_before :]
-    put_back(rows.spare[own], divided[task.piece].lefts, left_out, right_out)
-    if task.piece == 0:
-        rows.segments[job.left, 0], rows.segments[job.left, 1] = start, start + lefts
-        rows.segments[job.right, 0], rows.segments[job.right, 1] = start + lefts, stop
 
 
 @inline
@@ -83,10 +52,11 @@ def _sum(
 ) -> None:
     job, block, cells = plan.jobs[task.job], packed.blocks[task.block], sums.cells[thread]
     node = job.right if task.side else job.left
-    own = rows.numbers[_piece(rows, node, task.piece, task.pieces)]
+    at, stop = piece_of(rows.segments[node], task.piece, task.pieces)
     histogram = sums.histograms[tables.nodes[node].slot]
-    for start in range(0, max(len(own), 1), MAX_PACKED_ROWS):
-        some, total = own[start : start + MAX_PACKED_ROWS], (0, 0)
+    while True:
+        some, at = next_rows(rows, rows.segments[node].mask, at, stop, thread)
+        total = 0, 0
         if block.stride == 0:
             total = sum_sparse(some, sums.gradients, packed, cells)
         elif narrow is None:
@@ -98,6 +68,8 @@ def _sum(
         plan.begun[task.job, task.block, task.side] = True
         unpack(cells, total, packed, block, tables.features, histogram, first)
         unlock(plan.locks[task.job], task.block)
+        if at == stop:
+            return
 
 
 @inline
@@ -157,20 +129,15 @@ def work(
         task = plan.tasks[number]
         job, counters = plan.jobs[task.job], plan.counters[task.job]
         if task.kind == DIVIDE:
-            split, own = (
-                tables.splits[job.parent],
-                _piece(rows, job.parent, task.piece, task.pieces),
-            )
-            rule, categories = rule_of(split, tables.features), tables.categories[job.parent]
-            task.lefts = divide(
-                rows.numbers[own], columns, rule, categories, rows.flags[thread], rows.spare[own]
-            )
+            rule = rule_of(tables.splits[job.parent], tables.features)
+            parent, categories = rows.segments[job.parent], tables.categories[job.parent]
+            divide_piece(task, rows, parent, columns, rule, categories, thread)
             task.divided = number
             atomic_add(counters, DIVIDING, -1)
         if task.kind == MOVE or (task.kind == DIVIDE and task.pieces == 1):
             if not crew.wait_for_zero(counters, DIVIDING, board):
                 return
-            _move(task, job, plan.tasks[task.divided :], rows)
+            move_piece(task, job, plan.tasks[task.divided :], rows, thread)
             atomic_add(counters, MOVING, -1)
         elif task.kind != DIVIDE:
             waited_for = SUMMING + task.block if task.kind == FINISH else MOVING

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.backends.cpu.columns import Columns
-from hornbeam.backends.cpu.vectors import CAN_COMPRESS, LANES, place_lanes
+from hornbeam.backends.cpu.vectors import HAS_AVX512, LANES, place_lanes
 from hornbeam.data.rows import SPARSE, WIDE
 from hornbeam.runtime.intrinsics import count_below, prefetch
 from hornbeam.runtime.kernel import Array, Record, Scalar, inline, subkernel
@@ -66,7 +66,7 @@ def _in_set(number: Scalar, categories: Array) -> Scalar:
 
 
 @inline
-def _goes_left(number: Scalar, rule: Rule, categories: Array) -> Scalar:
+def goes_left(number: Scalar, rule: Rule, categories: Array) -> Scalar:
     if rule.categorical:
         return _in_set(np.uint32(number), categories) != 0
     return np.uint32(number - rule.first_right) >= rule.num_right
@@ -75,7 +75,7 @@ def _goes_left(number: Scalar, rule: Rule, categories: Array) -> Scalar:
 @inline
 def _flag_dense(rows: Array, column: Array, rule: Rule, categories: Array, flags: Array) -> None:
     for i in range(len(rows)):
-        flags[i] = _goes_left(np.uint32(column[rows[i]]), rule, categories)
+        flags[i] = goes_left(np.uint32(column[rows[i]]), rule, categories)
 
 
 @inline
@@ -96,7 +96,7 @@ def _flag_sparse(
 ) -> int:
     """Match `rows` with the feature's entries from `at` on; return where later rows' begin."""
     holders, end = columns.rows, columns.starts[rule.feature + 1]
-    usual = _goes_left(np.uint32(rule.zero_bin), rule, categories)
+    usual = goes_left(np.uint32(rule.zero_bin), rule, categories)
     first, last = rows[0], rows[len(rows) - 1]
     at = _first_ahead(holders, at, end, first)
     stop = _first_ahead(holders, at, end, last + np.uint32(1))
@@ -107,7 +107,7 @@ def _flag_sparse(
         for i in range(len(rows) if stop > at else 0):
             at = _first_ahead(holders, at, stop - 1, rows[i])
             if holders[np.uint64(at)] == rows[i]:
-                flags[i] = _goes_left(np.uint32(columns.bins[np.uint64(at)]), rule, categories)
+                flags[i] = goes_left(np.uint32(columns.bins[np.uint64(at)]), rule, categories)
         return stop
     # Two vector comparisons with every sixteenth row, and one with sixteen rows, find any row.
     for i in range(_TILE // LANES):
@@ -116,7 +116,7 @@ def _flag_sparse(
         row = holders[entry]
         near = LANES * (count_below(pivots, 0, row) + count_below(pivots, LANES, row))
         place = np.uint64(near + count_below(rows, near, row))
-        unusual = _goes_left(np.uint32(columns.bins[entry]), rule, categories) != usual
+        unusual = goes_left(np.uint32(columns.bins[entry]), rule, categories) != usual
         flags[place] ^= unusual & (rows[place] == row)
     return stop
 
@@ -143,7 +143,7 @@ def divide(
         else:
             _flag_narrow(tile, columns.narrow[column], rule, flags)
         gap, i = len(rows) - first, 0
-        while CAN_COMPRESS and i + LANES <= len(tile) and gap - i >= 2 * LANES:
+        while HAS_AVX512 and i + LANES <= len(tile) and gap - i >= 2 * LANES:
             right = lefts + np.uint64(gap - i - LANES)
             lefts += place_lanes((tile, i), (flags, i), (out, lefts), (out, right))
             i += LANES

@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 
 from hornbeam.backends.cpu import gradients
+from hornbeam.backends.cpu.masks import mask_of
 from hornbeam.backends.protocol import IMPORTANCE_DIGIT_BITS, Loss, Rounding, RowDraw, Setup
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import run_ranges
@@ -83,7 +84,8 @@ class RowGradients:
             if draw.importance >= 0:
                 self.read_gradients()
             run_ranges(partial(self._draw_range, draw), self._num_rows, self._threads, GRAIN)
-        self._left_out = ~self._selected
+        self._left_out, self._selected_mask = ~self._selected, mask_of(self.read_selection())
+        self._num_selected = int(np.bitwise_count(self._selected_mask).sum())
 
     def _draw_range(self, draw: RowDraw, start: int, stop: int) -> None:
         own, eligible, selected = slice(start, stop), self._eligible, self._selected
@@ -106,24 +108,17 @@ class RowGradients:
         grad_peak, hess_peak = np.array(bits).view(np.float64).tolist()
         return grad_peak, hess_peak
 
-    def _round_selected(
-        self, output: int, rounding: Rounding, fixed: Array, numbers: Array
-    ) -> Array:
-        """Fill `fixed` with rounded pairs and `numbers` with the selected rows; return the sums."""
-        selected = self._selected
+    def _round_selected(self, output: int, rounding: Rounding, fixed: Array) -> Array:
+        """Fill `fixed` with rounded pairs; return their sums and the number of selected rows."""
 
-        def round_range(start: int, stop: int) -> list[tuple[int, int, int]]:
-            first, count = start, stop - start
-            if len(selected):
-                first = int(np.count_nonzero(selected[:start]))
-                count = int(np.count_nonzero(selected[start:stop]))
-            gradients.list_rows(selected[start:stop], start, numbers[first : first + count])
-            sums = [(0, 0, count)]
+        def round_range(start: int, stop: int) -> list[tuple[int, int]]:
+            sums = []
             for rows, grad, hess in self._pieces(output, start, stop):
-                arrays = grad, hess, selected[rows], self._keys[rows]
+                arrays = grad, hess, self._selected[rows], self._keys[rows]
                 out = fixed[2 * rows.start : 2 * rows.stop]
-                sums.append((*gradients.round_gradients(*arrays, rounding, out), 0))
+                sums.append(gradients.round_gradients(*arrays, rounding, out))
             return sums
 
         ranges = run_ranges(round_range, self._num_rows, self._threads, GRAIN)
-        return np.array([sum(lane) for lane in zip(*chain.from_iterable(ranges), strict=True)])
+        lanes = zip(*chain.from_iterable(ranges), strict=True)
+        return np.array([*map(sum, lanes), self._num_selected])

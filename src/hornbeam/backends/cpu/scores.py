@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from hornbeam.backends.cpu.batch import NodeRows
 from hornbeam.backends.cpu.columns import Columns
+from hornbeam.backends.cpu.masks import add_to_mask
+from hornbeam.backends.cpu.node_rows import LISTED, NodeRows
 from hornbeam.backends.cpu.partition import (
     SCRATCH_BYTES,
     divide,
@@ -11,12 +12,13 @@ from hornbeam.backends.cpu.partition import (
     put_back,
     rule_of,
 )
+from hornbeam.backends.cpu.vectors import WORD
 from hornbeam.backends.records import BinnedTree
 from hornbeam.runtime.kernel import Array, kernel
 
 # Rows go down a tree this many at a time, so that their numbers and scores stay in the cache.
 _ROUTED_ROWS = 16384
-_SCORED_ROWS = 65536
+_SCORED_WORDS = 1024
 
 
 @kernel
@@ -82,13 +84,16 @@ def list_tips(
 def add_to_nodes(
     tips: Array, values: Array, rows: NodeRows, start: int, stop: int, scores: Array
 ) -> None:
-    """Add each tip's value to the scores of those of its rows that lie in start:stop."""
-    for first in range(start, stop, _SCORED_ROWS):
-        last = min(first + _SCORED_ROWS, stop)
+    """Add each tip's value to the scores of those of its rows that lie in the words start:stop."""
+    for first in range(start, stop, _SCORED_WORDS):
+        last = min(first + _SCORED_WORDS, stop)
         for i in range(len(tips)):
-            low, high, value = rows.segments[tips[i], 0], rows.segments[tips[i], 1], values[i]
-            low = first_not_below(rows.numbers, low, high, first)
-            for at in range(
-                np.uint64(low), np.uint64(first_not_below(rows.numbers, low, high, last))
-            ):
+            tip, value = rows.segments[tips[i]], values[i]
+            if tip.mask != LISTED:
+                low, high = max(first, tip.first_word), min(last, tip.stop_word)
+                add_to_mask(rows.words[tip.mask :], low, high, value, scores)
+                continue
+            low = first_not_below(rows.numbers, tip.start, tip.stop, WORD * first)
+            high = first_not_below(rows.numbers, low, tip.stop, WORD * last)
+            for at in range(np.uint64(low), np.uint64(high)):
                 scores[rows.numbers[at]] += value

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.backends.cpu.node_rows import NodeRows
 from hornbeam.backends.protocol import Stage
 from hornbeam.backends.records import FROM_ROWS, record
 from hornbeam.runtime.intrinsics import atomic_replace
@@ -24,7 +25,8 @@ TASK = record(
     block="i4",
     piece="i4",  # this task takes piece number `piece` of the node's rows cut into `pieces`
     pieces="i4",
-    lefts="i8",  # DIVIDE leaves here how many rows of its piece go left
+    lefts="i8",  # DIVIDE leaves here how many rows of its piece go each way
+    rights="i8",
     divided="i8",  # MOVE: the number of the job's first DIVIDE task
 )
 # Per job, the DIVIDE and the MOVE tasks still to finish, and then the SUM tasks for each block.
@@ -84,7 +86,13 @@ def _append(plan: Plan, size: int, kind: int, job: int, side: int, block: int, p
 
 @inline
 def _length(segments: Array, node: int) -> int:
-    return segments[node, 1] - segments[node, 0]  # type: ignore[no-any-return]
+    return segments[node].stop - segments[node].start  # type: ignore[no-any-return]
+
+
+@inline
+def _rows_to_divide(job: Record, rows: NodeRows) -> int:
+    """Any mask takes about as long as the longest list."""
+    return min(_length(rows.segments, job.parent), rows.least_masked) if job.parent >= 0 else 0
 
 
 @inline
@@ -99,16 +107,16 @@ def _rows_to_sum(job: Record, side: int, nodes: Array, segments: Array) -> float
 
 @kernel
 def plan_tasks(
-    plan: Plan, nodes: Array, splits: Array, segments: Array, blocks: int, threads: int, jobs: Array
+    plan: Plan, nodes: Array, splits: Array, rows: NodeRows, blocks: int, threads: int, jobs: Array
 ) -> int:
     """Fill `plan` for the stages in its settings, clear old splits, and count the tasks."""
-    stages = plan.settings[STAGES]
+    stages, segments = plan.settings[STAGES], rows.segments
     wanted = _TASKS_PER_THREAD * threads if threads > 1 else 1
     to_divide = to_sum = 0.0
     for j in range(len(jobs)):
         plan.jobs[j] = jobs[j]
         plan.counters[j, DIVIDING] = plan.counters[j, MOVING] = 0
-        to_divide += _length(segments, jobs[j].parent) if jobs[j].parent >= 0 else 0
+        to_divide += _rows_to_divide(jobs[j], rows)
         for side in range(2):
             child = jobs[j].right if side else jobs[j].left
             if stages & _SEARCH and child >= 0:
@@ -118,7 +126,7 @@ def plan_tasks(
     size = 0
     for j in range(len(jobs)):
         if stages & _PARTITION and jobs[j].parent >= 0:
-            pieces = _pieces(_length(segments, jobs[j].parent), to_divide, wanted, _MIN_DIVIDE_ROWS)
+            pieces = _pieces(_rows_to_divide(jobs[j], rows), to_divide, wanted, _MIN_DIVIDE_ROWS)
             plan.counters[j, DIVIDING] = plan.counters[j, MOVING] = pieces
             size = _append(plan, size, DIVIDE, j, 0, 0, pieces)
     # A job of one piece puts its rows back itself, while they are in its cache.
@@ -137,9 +145,9 @@ def plan_tasks(
         for block in range(blocks):
             first = size
             for side in range(2 if stages & _BUILD else 0):
-                rows = _rows_to_sum(jobs[j], side, nodes, segments)
-                if rows >= 0:
-                    pieces = _pieces(rows, to_sum, -(-wanted // blocks), _MIN_SUM_ROWS)
+                count = _rows_to_sum(jobs[j], side, nodes, segments)
+                if count >= 0:
+                    pieces = _pieces(count, to_sum, -(-wanted // blocks), _MIN_SUM_ROWS)
                     size = _append(
                         plan, size, SUM_AND_FINISH if together else SUM, j, side, block, pieces
                     )

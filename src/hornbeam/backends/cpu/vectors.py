@@ -1,4 +1,4 @@
-"""Vector operations of the partition. Processors without them use the scalar loops alone."""
+"""Vector operations on lists and masks of rows. Each has a scalar twin where it is called."""
 
 from typing import Any
 
@@ -6,16 +6,60 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils, config
 
-from hornbeam.runtime.intrinsics import element_address, intrinsic
+from hornbeam.runtime.intrinsics import element_address, intrinsic, splat
 
-LANES = 16
+LANES, WORD = 16, 64
+# `bits_in_set` looks among this many uint32 at once.
+SET_WORDS = 32
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
     _FEATURES = binding.get_host_cpu_features().flatten()
-# LLVM can spell a compression anywhere, but only AVX-512 does it faster than a scalar loop.
-CAN_COMPRESS = "+avx512bw" in _FEATURES.split(",")
+# Elsewhere, compressing a vector or looking up its lanes is no faster than a scalar loop.
+HAS_AVX512 = "+avx512bw" in _FEATURES.split(",")
 
-_ROWS, _FLAGS = ir.VectorType(ir.IntType(32), LANES), ir.VectorType(ir.IntType(8), LANES)
+_I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
+_ROWS, _FLAGS = ir.VectorType(_I32, LANES), ir.VectorType(ir.IntType(8), LANES)
+_SHORTS = ir.VectorType(_I16, WORD)
+
+
+def _vector_at(context: Any, builder: Any, kind: Any, array: Any, index: Any, lanes: int) -> Any:
+    """A pointer to `lanes` elements of an array of the Numba type `kind`."""
+    address = element_address(context, builder, (kind, types.int64), (array, index), lanes)
+    element = context.get_data_type(kind.dtype)
+    return builder.bitcast(address, ir.VectorType(element, lanes).as_pointer())
+
+
+def _call(builder: Any, name: str, *operands: Any) -> Any:
+    """Call one of LLVM's functions whose result is like its first operand."""
+    kind = ir.FunctionType(operands[0].type, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+
+
+def _compress(builder: Any, rows: Any, wanted: Any) -> Any:
+    return _call(builder, "llvm.experimental.vector.compress.v16i32", rows, wanted, rows)
+
+
+def _look_up(builder: Any, table: Any, places: Any) -> Any:
+    """`table[places % WORD]`, for WORD 16-bit lanes."""
+
+    def lanes(first: Any, second: Any, chosen: range) -> Any:
+        return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(chosen))(list(chosen)))
+
+    halves = range(WORD // 2), range(WORD // 2, WORD)
+    low, high = (lanes(table, table, half) for half in halves)
+    name = "llvm.x86.avx512.vpermi2var.hi.512"
+    first, second = (_call(builder, name, low, lanes(places, places, h), high) for h in halves)
+    return lanes(first, second, range(WORD))
+
+
+def _lanes_of(builder: Any, bits: Any, first: int, lanes: int) -> Any:
+    """Some of a word's bits, as a vector of flags."""
+    part = builder.trunc(builder.lshr(bits, _I64(first)), ir.IntType(lanes))
+    return builder.bitcast(part, ir.VectorType(ir.IntType(1), lanes))
+
+
+def _count(builder: Any, flags: Any) -> Any:
+    return builder.ctpop(builder.zext(builder.bitcast(flags, _I16), _I64))
 
 
 @intrinsic
@@ -28,22 +72,95 @@ def place_lanes(_: Any, rows: Any, flags: Any, left: Any, right: Any) -> Any:
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def pointer(place: int, kind: Any) -> Any:
-            pair = cgutils.unpack_tuple(builder, arguments[place], 2)
-            address = element_address(context, builder, signature.args[place].types, pair, LANES)
-            return builder.bitcast(address, kind.as_pointer())
+        def pointer(place: int) -> Any:
+            array, index = cgutils.unpack_tuple(builder, arguments[place], 2)
+            return _vector_at(context, builder, signature.args[place][0], array, index, LANES)
 
-        values = builder.load(pointer(0, _ROWS), align=4)
-        mask = builder.icmp_unsigned("!=", builder.load(pointer(1, _FLAGS), align=1), _FLAGS(None))
-        kind = ir.FunctionType(_ROWS, [_ROWS, mask.type, _ROWS])
-        name = "llvm.experimental.vector.compress.v16i32"
-        compress = cgutils.get_or_insert_function(builder.module, kind, name)
-        lefts = builder.call(compress, [values, mask, values])
-        rights = builder.call(compress, [values, builder.not_(mask), values])
+        values = builder.load(pointer(0), align=4)
+        flagged = builder.icmp_unsigned("!=", builder.load(pointer(1), align=1), _FLAGS(None))
+        rights = _compress(builder, values, builder.not_(flagged))
         backwards = ir.Constant(_ROWS, list(range(LANES))[::-1])
-        builder.store(lefts, pointer(2, _ROWS), align=4)
-        builder.store(builder.shuffle_vector(rights, rights, backwards), pointer(3, _ROWS), align=4)
-        count = builder.ctpop(builder.bitcast(mask, ir.IntType(LANES)))
-        return builder.zext(count, ir.IntType(64))
+        builder.store(_compress(builder, values, flagged), pointer(2), align=4)
+        builder.store(builder.shuffle_vector(rights, rights, backwards), pointer(3), align=4)
+        return _count(builder, flagged)
 
     return types.uint64(rows, flags, left, right), generate
+
+
+@intrinsic
+def write_bit_numbers(_: Any, bits: Any, first: Any, out: Any, at: Any) -> Any:
+    """From `out[at]` on, write `first + i` for each bit i that is set. It spoils WORD places."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        word, row, array, place = arguments
+        base = splat(builder, builder.trunc(row, _I32), LANES)
+        for lane in range(0, WORD, LANES):
+            rows = builder.add(base, _ROWS(list(range(lane, lane + LANES))))
+            wanted = _lanes_of(builder, word, lane, LANES)
+            pointer = _vector_at(context, builder, out, array, place, LANES)
+            builder.store(_compress(builder, rows, wanted), pointer, align=4)
+            place = builder.add(place, _count(builder, wanted))
+
+    return types.void(types.uint64, types.uint64, out, types.uint64), generate
+
+
+@intrinsic
+def add_where(_: Any, bits: Any, value: Any, scores: Any, at: Any) -> Any:
+    """Add `value` to `scores[at + i]` for each bit i that is set. It rewrites WORD places."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        word, addend, array, place = arguments
+        for lane in range(0, WORD, 8):
+            pointer = _vector_at(context, builder, scores, array, builder.add(place, _I64(lane)), 8)
+            old = builder.load(pointer, align=8)
+            new = builder.fadd(old, splat(builder, addend, 8))
+            wanted = _lanes_of(builder, word, lane, 8)
+            builder.store(builder.select(wanted, new, old), pointer, align=8)
+
+    return types.void(types.uint64, types.float64, scores, types.uint64), generate
+
+
+@intrinsic
+def bits_outside(_: Any, column: Any, at: Any, first: Any, count: Any) -> Any:
+    """A bit for each of the WORD bins from `column[at]` on: whether it is outside the range."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, row, *bounds = arguments
+        bins = builder.load(_vector_at(context, builder, column, array, row, WORD), align=1)
+        low, span = (splat(builder, builder.trunc(b, bins.type.element), WORD) for b in bounds)
+        return builder.bitcast(builder.icmp_unsigned(">=", builder.sub(bins, low), span), _I64)
+
+    return types.uint64(column, types.uint64, types.uint32, types.uint32), generate
+
+
+@intrinsic
+def bits_in_set(_: Any, column: Any, at: Any, members: Any, parts: Any) -> Any:
+    """Like `bits_outside`: whether the bin's bit is set in `members`. Only for AVX-512.
+
+    `members` is `parts` times SET_WORDS long.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def load(kind: Any, array: Any, index: Any, lanes: int) -> Any:
+            return builder.load(_vector_at(context, builder, kind, array, index, lanes), align=1)
+
+        def each(value: int) -> Any:
+            return _SHORTS([value] * WORD)
+
+        if not HAS_AVX512:
+            return _I64(0)
+        array, row, words, count = arguments
+        bins = builder.zext(load(column, array, row, WORD), _SHORTS)
+        held = cgutils.alloca_once(builder, _SHORTS)
+        builder.store(each(0), held)
+        with cgutils.for_range(builder, count) as part:
+            table = load(members, words, builder.mul(part.index, _I64(SET_WORDS)), SET_WORDS)
+            found = _look_up(builder, builder.bitcast(table, _SHORTS), builder.lshr(bins, each(4)))
+            number = splat(builder, builder.trunc(part.index, _I16), WORD)
+            in_part = builder.icmp_unsigned("==", builder.lshr(bins, each(10)), number)
+            builder.store(builder.select(in_part, found, builder.load(held)), held)
+        own_bits = builder.shl(each(1), builder.and_(bins, each(15)))
+        hits = builder.icmp_unsigned("!=", builder.and_(builder.load(held), own_bits), each(0))
+        return builder.bitcast(hits, _I64)
+
+    return types.uint64(column, types.uint64, members, types.int64), generate

@@ -8,8 +8,9 @@ One round:  compute_gradients, select_rows, then for each of the K outputs
 """
 
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -22,6 +23,10 @@ FIXED_POINT_BITS = 29
 # GOSS ranks rows by the leading 24 bits, sign aside, of the sum over outputs of |grad * hess|.
 IMPORTANCE_SHIFT = 39
 IMPORTANCE_DIGIT_BITS = 12
+
+Constants: TypeAlias = tuple[float, ...]
+# From one class's inputs, the labels, the weights and constants, fill gradients and hessians.
+GradientLoop: TypeAlias = Callable[[Array, Array, Array | None, Constants, Array, Array], None]
 
 
 @dataclass(frozen=True)
@@ -47,20 +52,32 @@ class Loss(Protocol):
     def name(self) -> str: ...
     @property
     def pointwise(self) -> bool:
-        """Whether each gradient depends on its own score alone, so that `fill_rows` works."""
+        """Whether it is a PointwiseLoss."""
 
     @property
     def label(self) -> Array: ...
     @property
     def weight(self) -> Array | None: ...
     @property
-    def constants(self) -> tuple[float, ...]: ...
-    def fill_rows(
-        self, rows: slice, output: int, scores: Array, grad: Array, hess: Array
-    ) -> None: ...
+    def constants(self) -> Constants: ...
     def gradients(
         self, scores: Array, grad: Array, hess: Array, round: int, threads: int
     ) -> None: ...
+
+
+class PointwiseLoss(Loss, Protocol):
+    """A loss whose gradients a backend may work out as it needs them, without storing them."""
+
+    @property
+    def loop(self) -> GradientLoop:
+        """For use inside a kernel."""
+
+    def class_constants(self, class_index: int) -> Constants: ...
+    def inputs(self, scores: Array, room: Array, threads: int) -> Array:
+        """What `loop` takes for each class and row: the scores, or something written to `room`."""
+
+    def fill(self, inputs: Array, grad: Array, hess: Array, threads: int) -> None:
+        """Apply `loop` to every class. `inputs` may be `grad`."""
 
 
 class RowDraw(NamedTuple):

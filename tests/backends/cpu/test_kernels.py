@@ -106,12 +106,15 @@ def test_sparse_features_with_more_bins_than_16_bits_can_number():
 
 
 @pytest.mark.parametrize("mode", ["plain", "bagging", "goss", "quantized", "linear"])
-def test_recomputed_gradients_give_the_trees_of_stored_ones(mode, monkeypatch):
-    x, signal = mixed_table(70_000)
-    params, weight = {"objective": "binary", **MODES[mode]}, np.arange(len(x)) % 4
-    stored = trees_text(fit(params, x, signal > 1, weight=weight))
-    monkeypatch.setattr("hornbeam.backends.cpu.row_gradients._ROWS_TO_RECOMPUTE", 1)
-    assert trees_text(fit(params, x, signal > 1, weight=weight)) == stored
+@pytest.mark.parametrize("objective", ["binary", "multiclass", "multiclassova"])
+def test_deferred_gradients_give_the_trees_of_stored_ones(objective, mode, monkeypatch):
+    x, signal = mixed_table(20_000)
+    label, classes = (signal > 1, 1) if objective == "binary" else (np.digitize(signal, [0, 1]), 3)
+    params = {"objective": objective, "num_class": classes, **MODES[mode]}
+    weight = np.arange(len(x)) % 4
+    deferred = trees_text(fit(params, x, label, weight=weight))
+    monkeypatch.setattr("hornbeam.boosting.objectives.base.Pointwise.pointwise", False)
+    assert trees_text(fit(params, x, label, weight=weight)) == deferred
 
 
 @pytest.mark.parametrize("order", ["shuffled", "sorted"])

@@ -19,7 +19,6 @@ from hornbeam.backends.protocol import Rounding, Setup, Stage
 from hornbeam.backends.records import JOB, BinnedTree, TreeTables, feature_table
 from hornbeam.data.binned import BinnedData
 from hornbeam.runtime.kernel import CHECKED, Array, pinned
-from hornbeam.runtime.memory import aligned_empty
 from hornbeam.runtime.pool import run_ranges
 
 # Past this, the least promising leaves give up their histograms and are summed again if needed.
@@ -48,7 +47,7 @@ class CpuBackend(RowGradients):
         self.max_jobs = min(_MAX_JOBS, self.histogram_slots // 2)
         self._rows = NodeRows.allocate(count, setup.max_nodes, threads)
         self._sums = Sums(
-            aligned_empty(count, gradients.GRADIENT),
+            self._fixed,
             np.zeros((threads, 2 * (cells + SPARE_CELLS)), np.int64),
             np.zeros((self.histogram_slots, 3, bins.total), np.int64),
             np.zeros(setup.max_nodes, np.int64),
@@ -96,8 +95,7 @@ class CpuBackend(RowGradients):
         run_ranges(route_range, len(out), self._threads, GRAIN // 4)
 
     def start_tree(self, output: int, rounding: Rounding, tables: TreeTables) -> Array:
-        fixed = self._sums.gradients.view(np.int32)
-        totals = self._round_selected(output, rounding, fixed)
+        totals = self._round_selected(output, rounding)
         self._rows.set_root(self._selected_mask, self._num_selected)
         list_used_columns(self._packed, tables.features)
         narrow = self._narrow_cells if rounding.limit <= NARROW_LIMIT else None
@@ -143,7 +141,12 @@ class CpuBackend(RowGradients):
         nodes, out = self._tables.nodes, self._scores[0][output]
         tips, values = np.empty(len(nodes), np.int32), np.empty(len(nodes))
         count = scores.list_tips(nodes, leaf_nodes, tree.leaf_values, tips, values)
-        add = partial(scores.add_to_nodes, tips[:count], values, self._rows, scores=out)
-        run_ranges(add, self._rows.mask_words, self._threads, GRAIN // WORD)
+        add = partial(scores.add_to_nodes, tips[:count], values, self._rows)
+        run_ranges(
+            lambda start, stop: add(start, stop, np.empty(count, np.int64), out),
+            self._rows.mask_words,
+            self._threads,
+            GRAIN // WORD,
+        )
         if len(self._left_out):
             self._route(0, tree, self._left_out, out)

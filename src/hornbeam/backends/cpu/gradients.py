@@ -1,8 +1,18 @@
 """Choosing a round's rows, and rounding their gradients to fixed point."""
 
+import functools
+from collections.abc import Callable
+
 import numpy as np
 
-from hornbeam.backends.protocol import IMPORTANCE_DIGIT_BITS, IMPORTANCE_SHIFT, Rounding, RowDraw
+from hornbeam.backends.protocol import (
+    IMPORTANCE_DIGIT_BITS,
+    IMPORTANCE_SHIFT,
+    Constants,
+    GradientLoop,
+    Rounding,
+    RowDraw,
+)
 from hornbeam.backends.records import record
 from hornbeam.runtime.hashing import draw_uniform
 from hornbeam.runtime.intrinsics import float_bits
@@ -13,8 +23,8 @@ GRADIENT = record(grad="i4", hess="i4")
 # Below, an empty `selected`, `eligible` or `positive` stands for "every row".
 
 
-@kernel
-def peak_bits(grad: Array, hess: Array, selected: Array) -> tuple[int, int]:
+@inline
+def _peak_bits(grad: Array, hess: Array, selected: Array) -> tuple[int, int]:
     """The bits of the greatest sizes. As integers they order like the floats, with NaN on top."""
     grad_peak = hess_peak = 0
     if len(selected):
@@ -33,8 +43,8 @@ def _round(value: float, factor: float, offset: float) -> Scalar:
     return np.int32(np.floor(value * factor + offset))
 
 
-@kernel
-def round_gradients(
+@inline
+def _round_pairs(
     grad: Array, hess: Array, selected: Array, keys: Array, rounding: Rounding, out: Array
 ) -> tuple[int, int]:
     """Fill `out`, int32 pairs, and return the two sums. Rows that are not selected get zeros."""
@@ -48,6 +58,54 @@ def round_gradients(
         )
         grad_sum, hess_sum = grad_sum + fixed_grad, hess_sum + fixed_hess
     return grad_sum, hess_sum
+
+
+@inline
+def copy_stored(
+    grad: Array,
+    hess: Array,
+    weight: Array | None,
+    constants: Constants,
+    out: Array,
+    out_hess: Array,
+) -> None:
+    """The GradientLoop of gradients that have been worked out already."""
+    for i in range(len(grad)):
+        out[i], out_hess[i] = grad[i], hess[i]
+
+
+@functools.cache
+def rounding_kernel(loop: GradientLoop) -> Callable[..., tuple[int, int, int, int]]:
+    @kernel
+    def round_gradients(
+        inputs: Array,
+        label: Array,
+        weight: Array | None,
+        constants: Constants,
+        selected: Array,
+        keys: Array,
+        rounding: Rounding,
+        start: int,
+        stop: int,
+        tile: Array,
+        out: Array,
+    ) -> tuple[int, int, int, int]:
+        """Return the two peaks' bits, and the two sums: junk if `rounding` does not suit them."""
+        grad_peak = hess_peak = grad_sum = hess_sum = 0
+        for first in range(start, stop, tile.shape[1]):
+            last = min(first + tile.shape[1], stop)
+            rows, grad, hess = slice(first, last), tile[0, : last - first], tile[1, : last - first]
+            if weight is None:
+                loop(inputs[rows], label[rows], None, constants, grad, hess)
+            else:
+                loop(inputs[rows], label[rows], weight[rows], constants, grad, hess)
+            peaks = _peak_bits(grad, hess, selected[rows])
+            sums = _round_pairs(grad, hess, selected[rows], keys[rows], rounding, out[2 * first :])
+            grad_peak, hess_peak = max(grad_peak, peaks[0]), max(hess_peak, peaks[1])
+            grad_sum, hess_sum = grad_sum + sums[0], hess_sum + sums[1]
+        return grad_peak, hess_peak, grad_sum, hess_sum
+
+    return round_gradients
 
 
 @kernel

@@ -1,24 +1,30 @@
 """The half of the CPU backend that holds a round's gradients and its selection of rows."""
 
-from collections.abc import Iterator
 from functools import partial
-from itertools import chain
+from typing import cast
 
 import numpy as np
 
 from hornbeam.backends.cpu import gradients
 from hornbeam.backends.cpu.masks import mask_of
-from hornbeam.backends.protocol import IMPORTANCE_DIGIT_BITS, Loss, Rounding, RowDraw, Setup
+from hornbeam.backends.protocol import (
+    IMPORTANCE_DIGIT_BITS,
+    GradientLoop,
+    Loss,
+    PointwiseLoss,
+    Rounding,
+    RowDraw,
+    Setup,
+)
 from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.memory import aligned_empty
 from hornbeam.runtime.pool import run_ranges
 
 EVERY_ROW = np.empty(0, bool)
 # A pass over fewer rows than this is over before another thread has woken.
 GRAIN = 1 << 16
-# From this many rows on, pointwise gradients are not stored. Working them out a tile at a time,
-# once for their peak and once to round them, takes about as long and saves 16 bytes a row.
-_ROWS_TO_RECOMPUTE = 1 << 21
-_TILE_ROWS = 1 << 15
+_TILE_ROWS = 512
+_NO_ROUNDING = Rounding(0.0, 0.0, False, np.uint64(0), 0)
 
 
 class RowGradients:
@@ -32,37 +38,31 @@ class RowGradients:
         self._eligible = EVERY_ROW if setup.eligible is None else setup.eligible
         self._positive = EVERY_ROW if setup.positive is None else setup.positive
         self._grad, self._hess = np.zeros((2, *scores.shape))
-        self._deferred: Loss | None = None
+        self._fixed = aligned_empty(self._num_rows, gradients.GRADIENT)
+        # A loss and its inputs, while its gradients are not in `_grad` and `_hess`.
+        self._deferred: tuple[PointwiseLoss, Array] | None = None
+        self._last_roundings = [_NO_ROUNDING] * len(scores)
+        # For which output and rounding `_fixed` was filled, and its sums.
+        self._rounded: tuple[int, Rounding, list[int]] | None = None
         self.select_rows(None)
 
     def compute_gradients(self, loss: Loss, round: int) -> None:
-        defers = loss.pointwise and len(self._grad) == 1 and self._num_rows >= _ROWS_TO_RECOMPUTE
-        self._deferred, self._round = loss if defers else None, round
-        if not defers:
+        self._deferred = self._rounded = None
+        if loss.pointwise:
+            loss = cast(PointwiseLoss, loss)
+            self._deferred = loss, loss.inputs(self._training_scores, self._grad, self._threads)
+        else:
             loss.gradients(self._training_scores, self._grad, self._hess, round, self._threads)
 
     def read_gradients(self) -> tuple[Array, Array]:
         if self._deferred is not None:
-            loss, self._deferred = self._deferred, None
-            loss.gradients(
-                self._training_scores, self._grad, self._hess, self._round, self._threads
-            )
+            (loss, inputs), self._deferred = self._deferred, None
+            loss.fill(inputs, self._grad, self._hess, self._threads)
         return self._grad, self._hess
 
     def write_gradients(self, grad: Array, hess: Array) -> None:
-        self._grad[...], self._hess[...], self._deferred = grad, hess, None
-
-    def _pieces(self, output: int, start: int, stop: int) -> Iterator[tuple[slice, Array, Array]]:
-        """The rows start:stop with their gradients and hessians, in one piece or in tiles."""
-        if self._deferred is None:
-            yield slice(start, stop), self._grad[output, start:stop], self._hess[output, start:stop]
-            return
-        tile = np.empty((2, _TILE_ROWS))
-        for first in range(start, stop, _TILE_ROWS):
-            rows = slice(first, min(first + _TILE_ROWS, stop))
-            grad, hess = tile[0, : rows.stop - first], tile[1, : rows.stop - first]
-            self._deferred.fill_rows(rows, output, self._training_scores[output, rows], grad, hess)
-            yield rows, grad, hess
+        self._grad[...], self._hess[...] = grad, hess
+        self._deferred = self._rounded = None
 
     def count_importance(self, high_digit: int) -> Array:
         count = partial(
@@ -78,7 +78,7 @@ class RowGradients:
         return total
 
     def select_rows(self, draw: RowDraw | None) -> None:
-        self._selected = self._eligible
+        self._selected, self._rounded = self._eligible, None
         if draw is not None:
             self._selected = np.empty(self._num_rows, bool)
             if draw.importance >= 0:
@@ -99,26 +99,35 @@ class RowGradients:
         return self._selected if len(self._selected) else np.ones(self._num_rows, bool)
 
     def gradient_peaks(self, output: int) -> tuple[float, float]:
-        def peaks_of(start: int, stop: int) -> list[tuple[int, int]]:
-            pieces = self._pieces(output, start, stop)
-            return [gradients.peak_bits(g, h, self._selected[rows]) for rows, g, h in pieces]
-
-        ranges = run_ranges(peaks_of, self._num_rows, self._threads, 2 * GRAIN)
-        bits = [max(lane) for lane in zip(*chain.from_iterable(ranges), strict=True)]
+        # The scale seldom changes between rounds, so this pass usually does the rounding too.
+        bits = self._round(output, self._last_roundings[output])
         grad_peak, hess_peak = np.array(bits).view(np.float64).tolist()
         return grad_peak, hess_peak
 
-    def _round_selected(self, output: int, rounding: Rounding, fixed: Array) -> Array:
-        """Fill `fixed` with rounded pairs; return their sums and the number of selected rows."""
+    def _round_selected(self, output: int, rounding: Rounding) -> Array:
+        """Fill `_fixed`; return its two sums and the number of selected rows."""
+        if self._rounded is None or self._rounded[:2] != (output, rounding):
+            self._round(output, rounding)
+        self._last_roundings[output] = _NO_ROUNDING if rounding.stochastic else rounding
+        assert self._rounded is not None
+        return np.array([*self._rounded[2], self._num_selected])
 
-        def round_range(start: int, stop: int) -> list[tuple[int, int]]:
-            sums = []
-            for rows, grad, hess in self._pieces(output, start, stop):
-                arrays = grad, hess, self._selected[rows], self._keys[rows]
-                out = fixed[2 * rows.start : 2 * rows.stop]
-                sums.append(gradients.round_gradients(*arrays, rounding, out))
-            return sums
-
-        ranges = run_ranges(round_range, self._num_rows, self._threads, GRAIN)
-        lanes = zip(*chain.from_iterable(ranges), strict=True)
-        return np.array([*map(sum, lanes), self._num_selected])
+    def _round(self, output: int, rounding: Rounding) -> tuple[int, int]:
+        """Fill `_fixed`, and return the bits of the two peaks."""
+        loop: GradientLoop = gradients.copy_stored
+        given: tuple[object, ...] = self._grad[output], self._hess[output], None, ()
+        if self._deferred is not None:
+            loss, inputs = self._deferred
+            loop = loss.loop
+            given = inputs[output], loss.label, loss.weight, loss.class_constants(output)
+        run = partial(gradients.rounding_kernel(loop), *given, self._selected, self._keys, rounding)
+        out = self._fixed.view(np.int32)
+        ranges = run_ranges(
+            lambda start, stop: run(start, stop, np.empty((2, _TILE_ROWS)), out),
+            self._num_rows,
+            self._threads,
+            GRAIN,
+        )
+        grad_peaks, hess_peaks, *sums = zip(*ranges, strict=True)
+        self._rounded = output, rounding, [sum(lane) for lane in sums]
+        return max(grad_peaks), max(hess_peaks)

@@ -14,11 +14,13 @@ from hornbeam.backends.cpu.partition import (
 )
 from hornbeam.backends.cpu.vectors import WORD
 from hornbeam.backends.records import BinnedTree
+from hornbeam.runtime.intrinsics import prefetch
 from hornbeam.runtime.kernel import Array, kernel
 
 # Rows go down a tree this many at a time, so that their numbers and scores stay in the cache.
 _ROUTED_ROWS = 16384
-_SCORED_WORDS = 1024
+_SCORED_WORDS = 512
+_SCORES_IN_LINE = 8
 
 
 @kernel
@@ -82,18 +84,28 @@ def list_tips(
 
 @kernel
 def add_to_nodes(
-    tips: Array, values: Array, rows: NodeRows, start: int, stop: int, scores: Array
+    tips: Array, values: Array, rows: NodeRows, start: int, stop: int, places: Array, scores: Array
 ) -> None:
-    """Add each tip's value to the scores of those of its rows that lie in the words start:stop."""
+    """Add each tip's value to the scores of those of its rows that lie in the words start:stop.
+
+    `places` is scratch, an int64 for each tip.
+    """
+    for i in range(len(tips)):
+        tip = rows.segments[tips[i]]
+        end = tip.stop if tip.mask == LISTED else tip.start
+        places[i] = first_not_below(rows.numbers, tip.start, end, WORD * start)
     for first in range(start, stop, _SCORED_WORDS):
         last = min(first + _SCORED_WORDS, stop)
+        for row in range(WORD * first, WORD * last, _SCORES_IN_LINE):
+            prefetch(scores, row)
         for i in range(len(tips)):
-            tip, value = rows.segments[tips[i]], values[i]
+            tip, value, at = rows.segments[tips[i]], values[i], np.uint64(places[i])
             if tip.mask != LISTED:
                 low, high = max(first, tip.first_word), min(last, tip.stop_word)
                 add_to_mask(rows.words[tip.mask :], low, high, value, scores)
                 continue
-            low = first_not_below(rows.numbers, tip.start, tip.stop, WORD * first)
-            high = first_not_below(rows.numbers, low, tip.stop, WORD * last)
-            for at in range(np.uint64(low), np.uint64(high)):
+            end, limit = np.uint64(tip.stop), WORD * last
+            while at < end and rows.numbers[at] < limit:
                 scores[rows.numbers[at]] += value
+                at += np.uint64(1)
+            places[i] = at

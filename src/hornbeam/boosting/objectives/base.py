@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hornbeam.boosting.objectives.losses import Constants, Formula, gradient_kernel
+from hornbeam.backends.protocol import Constants, GradientLoop
+from hornbeam.boosting.objectives.losses import Formula, gradient_kernel, gradient_loop
 from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.params import Config
@@ -48,10 +49,6 @@ class Objective(ABC):
     def gradients(self, scores: Array, grad: Array, hess: Array, round: int, threads: int) -> None:
         """Fill `grad` and `hess`, weights applied. All three are (trees per round, rows)."""
 
-    def fill_rows(self, rows: slice, output: int, scores: Array, grad: Array, hess: Array) -> None:
-        """`gradients` for one class and some rows, which are all that the three arrays hold."""
-        raise NotImplementedError(f"Objective {self.name} is not pointwise.")
-
     def renew_leaves(
         self, leaf_of_row: Array, num_leaves: int, scores: Array, threads: int = 1
     ) -> Array:
@@ -67,24 +64,32 @@ class Objective(ABC):
 
 
 class Pointwise(Objective):
-    """A loss whose gradient at a row depends on that row alone."""
+    """A loss whose gradient at a row depends on that row alone; see `PointwiseLoss`."""
 
     formula: Formula
     pointwise = True
 
+    @property
+    def loop(self) -> GradientLoop:
+        return gradient_loop(self.formula)
+
     def class_constants(self, class_index: int) -> Constants:
-        """The constants that `formula` takes for one class."""
         return self.constants
 
-    def fill_rows(self, rows: slice, output: int, scores: Array, grad: Array, hess: Array) -> None:
-        weight = None if self.weight is None else self.weight[rows]
-        constants = self.class_constants(output)
-        gradient_kernel(self.formula)(scores, self.label[rows], weight, constants, grad, hess)
+    def inputs(self, scores: Array, room: Array, threads: int) -> Array:
+        return scores
 
-    def gradients(self, scores: Array, grad: Array, hess: Array, round: int, threads: int) -> None:
+    def fill(self, inputs: Array, grad: Array, hess: Array, threads: int) -> None:
+        fill_rows = gradient_kernel(self.formula)
+
         def fill_range(start: int, stop: int) -> None:
             rows = slice(start, stop)
+            targets = self.label[rows], None if self.weight is None else self.weight[rows]
             for k in range(self.trees_per_round):
-                self.fill_rows(rows, k, scores[k, rows], grad[k, rows], hess[k, rows])
+                constants = self.class_constants(k)
+                fill_rows(inputs[k, rows], *targets, constants, grad[k, rows], hess[k, rows])
 
         run_ranges(fill_range, len(self.label), threads, max(GRAIN // self.trees_per_round, 1024))
+
+    def gradients(self, scores: Array, grad: Array, hess: Array, round: int, threads: int) -> None:
+        self.fill(self.inputs(scores, grad, threads), grad, hess, threads)

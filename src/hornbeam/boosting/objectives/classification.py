@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from hornbeam.backends.protocol import Constants
 from hornbeam.boosting.objectives import losses, softmax
-from hornbeam.boosting.objectives.base import EPSILON, GRAIN, Objective, Pointwise
+from hornbeam.boosting.objectives.base import EPSILON, GRAIN, Pointwise
 from hornbeam.boosting.statistics.sums import exact_mean
 from hornbeam.comm import SUM, Communicator
 from hornbeam.data.targets import Targets
@@ -53,7 +54,7 @@ class Logistic(Pointwise):
                 positive = max((total - count) / count, 1.0)
             self.constants += (self._sigmoid, float(k), negative, positive)
 
-    def class_constants(self, class_index: int) -> losses.Constants:
+    def class_constants(self, class_index: int) -> Constants:
         return self.constants[4 * class_index : 4 * class_index + 4]
 
     def start_scores(self) -> Array:
@@ -61,11 +62,12 @@ class Logistic(Pointwise):
         return _log_odds(shares) / self._sigmoid
 
 
-class Softmax(Objective):
+class Softmax(Pointwise):
     largest_step = _LARGEST_LOG_ODDS_STEP
 
     def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
         super().__init__(config, targets, comm)
+        self.formula = losses.softmax
         self.trees_per_round = classes = config.num_class
         self.model_text += f" num_class:{classes}"
         # K scores have only K - 1 degrees of freedom; this factor on the hessian allows for that.
@@ -76,15 +78,16 @@ class Softmax(Objective):
         shares = [exact_mean(self.label == k, self.weight, self.comm) for k in classes]
         return log_of(np.maximum(shares, EPSILON))
 
-    def gradients(self, scores: Array, grad: Array, hess: Array, round: int, threads: int) -> None:
+    def class_constants(self, class_index: int) -> Constants:
+        return self.constants[0], float(class_index)
+
+    def inputs(self, scores: Array, room: Array, threads: int) -> Array:
         def fill_range(start: int, stop: int) -> None:
-            totals = np.empty((2, softmax.BLOCK))
-            softmax.softmax_gradients(
-                scores, self.label, self.weight, self.constants[0], start, stop, grad, hess, totals
-            )
+            softmax.probabilities(scores, start, stop, room, np.empty((2, softmax.BLOCK)))
 
         grain = max(GRAIN // self.trees_per_round, softmax.BLOCK)
         run_ranges(fill_range, len(self.label), threads, grain)
+        return room
 
 
 class CrossEntropy(Pointwise):

@@ -9,19 +9,19 @@ import functools
 from collections.abc import Callable
 from typing import TypeAlias
 
+from hornbeam.backends.protocol import Constants, GradientLoop
 from hornbeam.runtime.kernel import Array, inline, kernel
 from hornbeam.runtime.portable_math import exp, expm1, softplus
 
-Constants: TypeAlias = tuple[float, ...]
 Pair: TypeAlias = tuple[float, float]
 Formula: TypeAlias = Callable[[float, float, float, Constants], Pair]
-GradientKernel: TypeAlias = Callable[[Array, Array, Array | None, Constants, Array, Array], None]
 
 
 @functools.cache
-def gradient_kernel(formula: Formula) -> GradientKernel:
-    @kernel
-    def fill_gradients(
+def gradient_loop(formula: Formula) -> GradientLoop:
+    # All these closures have one name, so none may be left for a linker to look up: hence `inline`.
+    @inline
+    def fill(
         scores: Array,
         label: Array,
         weight: Array | None,
@@ -34,6 +34,25 @@ def gradient_kernel(formula: Formula) -> GradientKernel:
             g, h = formula(scores[i], label[i], w, constants)
             grad[i] = g if w > 0.0 else 0.0
             hess[i] = h if w > 0.0 else 0.0
+
+    return fill
+
+
+@functools.cache
+def gradient_kernel(formula: Formula) -> GradientLoop:
+    """`gradient_loop` for Python to call."""
+    fill = gradient_loop(formula)
+
+    @kernel
+    def fill_gradients(
+        scores: Array,
+        label: Array,
+        weight: Array | None,
+        constants: Constants,
+        grad: Array,
+        hess: Array,
+    ) -> None:
+        fill(scores, label, weight, constants, grad, hess)
 
     return fill_gradients
 
@@ -109,6 +128,14 @@ def logistic(score: float, label: float, weight: float, constants: Constants) ->
     miss = 1.0 / (1.0 + exp(slope * score))  # the probability given to the wrong class
     pull = miss * ((positive_weight if positive else negative_weight) * weight)
     return -slope * pull, sigmoid * sigmoid * (1.0 - miss) * pull
+
+
+@inline
+def softmax(probability: float, label: float, weight: float, constants: Constants) -> Pair:
+    """Takes the class's probability in place of its score."""
+    factor, own_label = constants
+    miss = probability - 1.0 if label == own_label else probability
+    return miss * weight, factor * probability * (1.0 - probability) * weight
 
 
 @inline

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hornbeam.backends.protocol import Constants
 from hornbeam.boosting.objectives import losses
 from hornbeam.boosting.objectives.base import Pointwise
 from hornbeam.boosting.statistics.quantiles import leaf_quantiles
@@ -33,7 +34,7 @@ def fits_square_root(config: Config) -> bool:
     return config.reg_sqrt and config.objective in takers
 
 
-def _constants(config: Config) -> losses.Constants:
+def _constants(config: Config) -> Constants:
     match config.objective:
         case "huber" | "quantile":
             return (float(config.alpha),)

@@ -33,31 +33,14 @@ def exponentiate(
 
 
 @kernel
-def softmax_gradients(
-    scores: Array,
-    label: Array,
-    weight: Array | None,
-    factor: float,
-    first: int,
-    last: int,
-    grad: Array,
-    hess: Array,
-    totals: Array,
-) -> None:
+def probabilities(scores: Array, first: int, last: int, out: Array, totals: Array) -> None:
     for start in range(first, last, BLOCK):
         stop = min(start + BLOCK, last)
-        exponentiate(scores, start, stop, grad, start, totals)
-        inverse, classes = totals[0], label[start:stop]
+        exponentiate(scores, start, stop, out, start, totals)
+        inverse = totals[0]
         for i in range(stop - start):
             inverse[i] = 1.0 / inverse[i]
         for k in range(len(scores)):
-            g, h = grad[k, start:stop], hess[k, start:stop]
+            powers = out[k, start:stop]
             for i in range(stop - start):
-                p = g[i] * inverse[i]
-                g[i] = p - 1.0 if classes[i] == k else p
-                h[i] = factor * p * (1.0 - p)
-            if weight is not None:
-                w = weight[start:stop]
-                for i in range(stop - start):
-                    g[i] *= w[i]
-                    h[i] *= w[i]
+                powers[i] *= inverse[i]

@@ -105,14 +105,19 @@ def lowest_bit(_: Any, word: Any) -> Any:
     return types.uint64(types.uint64), generate
 
 
+def _bitcast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+
 @intrinsic
 def float_bits(_: Any, value: Any) -> Any:
     """The bits of a float64, as an int64."""
+    return types.int64(types.float64), _bitcast
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], _I64)
 
-    return types.int64(types.float64), generate
+@intrinsic
+def bits_float(_: Any, bits: Any) -> Any:
+    return types.float64(types.int64), _bitcast
 
 
 @intrinsic

@@ -9,9 +9,8 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
+from hornbeam.runtime.intrinsics import bits_float, float_bits
 from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 
 LOG2_E = 1.4426950408889634
@@ -23,22 +22,6 @@ _ROUNDER = 1.5 * 2.0**52
 _ROUNDER_BITS = 0x4338000000000000
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _SMALLEST_NORMAL = 2.0**-1022
-
-
-def _bitcast(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
-
-
-def _float_bits(typing_context: Any, value: Any) -> Any:
-    return types.int64(types.float64), _bitcast
-
-
-def _bits_float(typing_context: Any, bits: Any) -> Any:
-    return types.float64(types.int64), _bitcast
-
-
-float_bits = intrinsic(_float_bits)
-bits_float = intrinsic(_bits_float)
 
 
 @inline

@@ -11,9 +11,9 @@ import numpy as np
 
 from hornbeam.boosting.statistics.leaf_sums import leaf_sums
 from hornbeam.comm import MAX, MIN, SUM, Communicator
+from hornbeam.runtime.intrinsics import float_bits
 from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 from hornbeam.runtime.pool import run_ranges, run_tasks
-from hornbeam.runtime.portable_math import float_bits
 
 _MAGNITUDE = (1 << 63) - 1
 # Shares of the weight this close count as equal, so that 0.1 + 0.2 balances 0.3.

@@ -14,9 +14,9 @@ from typing import TypeAlias
 import numpy as np
 
 from hornbeam.comm import SUM, Communicator
+from hornbeam.runtime.intrinsics import bits_float, float_bits
 from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 from hornbeam.runtime.pool import run_ranges
-from hornbeam.runtime.portable_math import bits_float, float_bits
 
 # Gives the terms of rows [start, stop) in a new float64 array.
 Terms: TypeAlias = Callable[[int, int], Array]

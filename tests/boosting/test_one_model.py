@@ -72,7 +72,9 @@ print(trees_text(fit(params, x, signal > 1)))
 
 
 @pytest.mark.parametrize(
-    "environment", [{"HORNBEAM_CHECKED": "1"}, {"NUMBA_CPU_NAME": "generic"}], ids=str
+    "environment",
+    [{"HORNBEAM_CHECKED": "1"}, {"NUMBA_CPU_NAME": "generic"}, {"NUMBA_ENABLE_AVX": "0"}],
+    ids=str,
 )
 def test_checked_kernels_and_a_plain_processor_give_the_same_trees(environment):
     def run(environment):

@@ -160,7 +160,10 @@ class Backend(Protocol):
         """Whether each row is selected, as bool on the host."""
 
     def gradient_peaks(self, output: int) -> tuple[float, float]:
-        """The greatest |gradient| and |hessian| of the selected rows: NaN if any is, 0 if none."""
+        """The greatest |gradient| and |hessian| of the selected rows: NaN if any is, 0 if none.
+
+        Not to be called while a tree is growing.
+        """
 
     def start_tree(self, output: int, rounding: Rounding, tables: TreeTables) -> Array:
         """Give node 0 the selected rows. Return their gradient sum, hessian sum and count, int64.

@@ -1,8 +1,8 @@
 """Which rows each node of the growing tree holds.
 
-Every node owns a segment, as long as it has rows, of two arrays. A small node lists its rows there
-in `numbers`. A large one is a mask, kept at one end of its segment of `spare`; it has room for a
-mask at each end, and those become its children's.
+Every node owns a segment of two arrays, with a place for each of its rows. A small node lists its
+rows there in `numbers`. A large one is a mask, kept at one end of its segment of `spare`; it has
+room for a mask at each end, and those become its children's.
 """
 
 from typing import NamedTuple
@@ -40,7 +40,7 @@ class NodeRows(NamedTuple):
     @staticmethod
     def allocate(count: int, nodes: int, threads: int) -> "NodeRows":
         words, mask_words = np.empty(-(-count // 2), np.uint64), -(-count // WORD)
-        # Two masks take the room of a sixteenth of the rows, and each may start a place late.
+        # Two masks take the room of a sixteenth of the rows, and a place each to align to a word.
         return NodeRows(
             np.empty(count, np.uint32),
             words.view(np.uint32),

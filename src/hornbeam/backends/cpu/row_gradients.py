@@ -99,7 +99,7 @@ class RowGradients:
         return self._selected if len(self._selected) else np.ones(self._num_rows, bool)
 
     def gradient_peaks(self, output: int) -> tuple[float, float]:
-        # The scale seldom changes between rounds, so this pass usually does the rounding too.
+        # A power-of-two scale seldom changes, so this pass usually does the rounding too.
         bits = self._round(output, self._last_roundings[output])
         grad_peak, hess_peak = np.array(bits).view(np.float64).tolist()
         return grad_peak, hess_peak

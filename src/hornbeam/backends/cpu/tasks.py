@@ -91,7 +91,7 @@ def _length(segments: Array, node: int) -> int:
 
 @inline
 def _rows_to_divide(job: Record, rows: NodeRows) -> int:
-    """Any mask takes about as long as the longest list."""
+    """Any mask takes about as long to divide as the longest list."""
     return min(_length(rows.segments, job.parent), rows.least_masked) if job.parent >= 0 else 0
 
 

@@ -1,10 +1,10 @@
-"""Vector operations on lists and masks of rows. Each has a scalar twin where it is called."""
+"""Vector operations on lists and masks of rows."""
 
 from typing import Any
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
-from numba.core import cgutils, config
+from numba.core import cgutils, codegen, config
 
 from hornbeam.runtime.intrinsics import element_address, intrinsic, splat
 
@@ -13,7 +13,7 @@ LANES, WORD = 16, 64
 SET_WORDS = 32
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
-    _FEATURES = binding.get_host_cpu_features().flatten()
+    _FEATURES = codegen.get_host_cpu_features()
 # Elsewhere, compressing a vector or looking up its lanes is no faster than a scalar loop.
 HAS_AVX512 = "+avx512bw" in _FEATURES.split(",")
 

@@ -64,7 +64,7 @@ class Objective(ABC):
 
 
 class Pointwise(Objective):
-    """A loss whose gradient at a row depends on that row alone; see `PointwiseLoss`."""
+    """A loss whose gradient at a row depends on that row's scores alone; see `PointwiseLoss`."""
 
     formula: Formula
     pointwise = True

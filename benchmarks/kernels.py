@@ -25,11 +25,12 @@ from hornbeam.runtime.kernel import Array, kernel
 
 
 @kernel
-def _histogram(rows: Array, gradients: Array, packed: Blocks, cells: Array) -> None:
+def _histogram(
+    rows: Array, gradients: Array, packed: Blocks, cells: Array, narrow: Array | None
+) -> None:
     for start in range(0, len(rows), MAX_PACKED_ROWS):
-        sum_dense(
-            rows[start : start + MAX_PACKED_ROWS], gradients, packed, packed.blocks[0], cells, None
-        )
+        some = rows[start : start + MAX_PACKED_ROWS]
+        sum_dense(some, gradients, packed, packed.blocks[0], cells, narrow)
 
 
 @kernel
@@ -46,10 +47,12 @@ def histogram_against_floor(x: Array, y: Array) -> None:
     packed = pack_rows(data.rows, data.bins, 1)
     list_used_columns(packed, feature_table(data.bins))
     cells = np.zeros(2 * packed.blocks["cells"][0], np.int64)
+    narrow = np.zeros(len(cells) // 2, np.int64)
     rows, gradients = np.arange(len(y), dtype=np.uint32), np.ones(len(y), GRADIENT)
     bins = np.random.default_rng(0).integers(0, 255, 8000, np.uint8)
     runs = {
-        "histogram kernel": lambda: _histogram(rows, gradients, packed, cells),
+        "histogram kernel": lambda: _histogram(rows, gradients, packed, cells, None),
+        "with quantized gradients": lambda: _histogram(rows, gradients, packed, cells, narrow),
         "floor": lambda: _floor(bins, x.size // len(bins), cells),
     }
     best = dict.fromkeys(runs, np.inf)

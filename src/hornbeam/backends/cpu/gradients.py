@@ -100,9 +100,11 @@ def rounding_kernel(loop: GradientLoop) -> Callable[..., tuple[int, int, int, in
             else:
                 loop(inputs[rows], label[rows], weight[rows], constants, grad, hess)
             peaks = _peak_bits(grad, hess, selected[rows])
-            sums = _round_pairs(grad, hess, selected[rows], keys[rows], rounding, out[2 * first :])
             grad_peak, hess_peak = max(grad_peak, peaks[0]), max(hess_peak, peaks[1])
-            grad_sum, hess_sum = grad_sum + sums[0], hess_sum + sums[1]
+            if rounding.limit:
+                pairs = out[2 * first :]
+                sums = _round_pairs(grad, hess, selected[rows], keys[rows], rounding, pairs)
+                grad_sum, hess_sum = grad_sum + sums[0], hess_sum + sums[1]
         return grad_peak, hess_peak, grad_sum, hess_sum
 
     return round_gradients

@@ -8,6 +8,7 @@ import numpy as np
 from hornbeam.backends.cpu import gradients
 from hornbeam.backends.cpu.masks import mask_of
 from hornbeam.backends.protocol import (
+    FIXED_POINT_BITS,
     IMPORTANCE_DIGIT_BITS,
     GradientLoop,
     Loss,
@@ -24,6 +25,7 @@ EVERY_ROW = np.empty(0, bool)
 # A pass over fewer rows than this is over before another thread has woken.
 GRAIN = 1 << 16
 _TILE_ROWS = 512
+# With a limit of zero a pass only measures.
 _NO_ROUNDING = Rounding(0.0, 0.0, False, np.uint64(0), 0)
 
 
@@ -108,7 +110,8 @@ class RowGradients:
         """Fill `_fixed`; return its two sums and the number of selected rows."""
         if self._rounded is None or self._rounded[:2] != (output, rounding):
             self._round(output, rounding)
-        self._last_roundings[output] = _NO_ROUNDING if rounding.stochastic else rounding
+        quantized = rounding.limit < 1 << FIXED_POINT_BITS  # its scale is new in every round
+        self._last_roundings[output] = _NO_ROUNDING if quantized else rounding
         assert self._rounded is not None
         return np.array([*self._rounded[2], self._num_selected])
 

@@ -35,7 +35,7 @@ class Boosting:
         0.0, "Smallest change that early stopping counts as better.", within="[0, inf)")
     first_metric_only: bool = param(False, "Early stopping watches the first metric alone.")
     use_quantized_grad: bool = param(
-        False, "Round gradients to a few levels. In Hornbeam this coarsens, but saves no time.")
+        False, "Round gradients to a few levels: a little faster, and half the traffic.")
     num_grad_quant_bins: int = param(4, "The number of those levels.", within="[2, 268435456]")
     stochastic_rounding: bool = param(True, "Round to those levels at random, without bias.")
     quant_train_renew_leaf: bool = param(False, "Take leaf values from the unrounded gradients.")

@@ -8,8 +8,9 @@ touches a transport, so any thread can advance it.
 from collections.abc import Generator
 from typing import Any, NamedTuple, TypeVar
 
-from hornbeam.comm.arrays import NO_BYTES, Array, assign, blank, bytes_of
+from hornbeam.comm.arrays import NO_BYTES, Array, assign, bytes_of
 from hornbeam.comm.ops import Op
+from hornbeam.comm.recycling import temporary
 from hornbeam.comm.schedules.steps import Combine, Schedule
 
 T = TypeVar("T")
@@ -33,7 +34,7 @@ def execute(
         work = work.reshape(1)
     scratch, scratch_bytes = work, NO_BYTES
     if schedule.scratch_length:
-        scratch = blank((schedule.scratch_length, *work.shape[1:]), work.dtype)
+        scratch = temporary((schedule.scratch_length, *work.shape[1:]), work.dtype)
         scratch_bytes = bytes_of(scratch)
     arrays, memory = [work, scratch], [bytes_of(work), scratch_bytes]
     if lent is not None:

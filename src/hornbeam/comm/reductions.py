@@ -28,6 +28,7 @@ from hornbeam.comm.arrays import (
 from hornbeam.comm.execution import Collective, Program, execute
 from hornbeam.comm.group import Group, whole_number
 from hornbeam.comm.ops import Op
+from hornbeam.comm.recycling import temporary
 from hornbeam.comm.schedules import catalogue
 from hornbeam.comm.schedules.lending import with_lent_input
 from hornbeam.comm.schedules.steps import WORK, Region, Schedule, block, even_offsets, offsets_of
@@ -122,7 +123,9 @@ def reduce_scatter(
     start, count = sum(counts[: group.rank]), counts[group.rank]
     if out is not None:
         check_out(out, (count, *array.shape[1:]), array.dtype)
-    work, lent = (blank(array.shape, array.dtype), array) if is_lent else (snapshot(array), None)
+    work, lent = temporary(array.shape, array.dtype), array if is_lent else None
+    if not is_lent:
+        assign(work, array)
 
     def program() -> Program[Array]:
         yield from execute(schedule, work, op, lent)
@@ -138,7 +141,7 @@ def _is_worth_lending(array: Array) -> bool:
 def own_block(work: Array, start: int, count: int, out: Array | None) -> Array:
     mine = work[start : start + count]
     # A view would keep every rank's block in memory.
-    return snapshot(mine) if out is None and count < len(work) else deliver(mine, out)
+    return snapshot(mine) if out is None else deliver(mine, out)
 
 
 def checked_counts(array: Array, counts: Sequence[int] | None, size: int) -> tuple[int, ...]:

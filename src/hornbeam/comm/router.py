@@ -18,6 +18,7 @@ import numpy as np
 
 from hornbeam.comm import frames
 from hornbeam.comm.arrays import NO_BYTES, Array, bytes_of, decode_layout
+from hornbeam.comm.recycling import temporary
 from hornbeam.comm.signature import disagreement
 from hornbeam.comm.tasks import CollectiveTask, Message, ReceiveTask, SendTask, Task
 from hornbeam.comm.transports.protocol import Callback, Transport
@@ -208,7 +209,7 @@ class Router:
                 if len(places[0]) != size:
                     raise CommError(f"rank {peer} sent {size} bytes where {len(places[0])} belong")
                 return places[0], partial(self._filled, call, peer)
-            payload = np.empty(size, np.uint8).data
+            payload = temporary((size,), np.dtype(np.uint8)).data
             return payload, partial(self._arrived_early, peer, (context, tag), note, payload)
         if kind == frames.MESSAGE:
             array = np.empty(*decode_layout(note, size))

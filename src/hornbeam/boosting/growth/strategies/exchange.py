@@ -59,21 +59,24 @@ class Exchange:
         return Held(self._backend.read_histograms(slots), places, nodes)
 
     def total(self, held: Held, division: Division) -> Array:
-        """This rank's block of the sums."""
-        return self._comm.reduce_scatter(self._pack(held, division), SUM, self._lengths.tolist())
+        """This rank's block of the sums, which the next call but one overwrites."""
+        words, counts, own = self._pack(held, division)
+        return self._comm.reduce_scatter(words, SUM, counts, out=own)
 
     def start_total(self, held: Held, division: Division) -> Request[Array]:
         """At most two may be in flight."""
-        words = self._pack(held, division)
-        return self._comm.ireduce_scatter(words, SUM, self._lengths.tolist(), copy=False)
+        words, counts, own = self._pack(held, division)
+        return self._comm.ireduce_scatter(words, SUM, counts, out=own, copy=False)
 
-    def _pack(self, held: Held, division: Division) -> Array:
+    def _pack(self, held: Held, division: Division) -> tuple[Array, list[int], Array]:
+        """The words, how many go to each rank, and this rank's block of them."""
         wires = self._wires
         wires.reverse()
         if len(wires[0]) < (room := 3 * len(held.nodes) * division.most_bins):
             wires[0] = np.empty(room, np.int64)
         wire.pack(*held, *division[:3], self._limit, wires[0], self._lengths)
-        return wires[0][: self._lengths.sum()]
+        counts, rank = self._lengths.tolist(), self._comm.rank
+        return wires[0][: sum(counts)], counts, wires[0][sum(counts[:rank]) :][: counts[rank]]
 
     def take(self, held: Held, division: Division, block: Array) -> None:
         """Give the backend the totals in `block`."""

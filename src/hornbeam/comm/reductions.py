@@ -123,9 +123,10 @@ def reduce_scatter(
     start, count = sum(counts[: group.rank]), counts[group.rank]
     if out is not None:
         check_out(out, (count, *array.shape[1:]), array.dtype)
-    work, lent = temporary(array.shape, array.dtype), array if is_lent else None
+    work = temporary(array.shape, array.dtype)
     if not is_lent:
         assign(work, array)
+    lent = array if is_lent else None
 
     def program() -> Program[Array]:
         yield from execute(schedule, work, op, lent)
@@ -140,7 +141,7 @@ def _is_worth_lending(array: Array) -> bool:
 
 def own_block(work: Array, start: int, count: int, out: Array | None) -> Array:
     mine = work[start : start + count]
-    # A view would keep every rank's block in memory.
+    # A view would keep all of `work`, which may be part of a larger recycled block.
     return snapshot(mine) if out is None else deliver(mine, out)
 
 

@@ -64,7 +64,7 @@ class Exchange:
         return self._comm.reduce_scatter(words, SUM, counts, out=own)
 
     def start_total(self, held: Held, division: Division) -> Request[Array]:
-        """At most two may be in flight."""
+        """As `total`. At most two may be in flight, or done and not yet taken."""
         words, counts, own = self._pack(held, division)
         return self._comm.ireduce_scatter(words, SUM, counts, out=own, copy=False)
 
@@ -76,7 +76,8 @@ class Exchange:
             wires[0] = np.empty(room, np.int64)
         wire.pack(*held, *division[:3], self._limit, wires[0], self._lengths)
         counts, rank = self._lengths.tolist(), self._comm.rank
-        return wires[0][: sum(counts)], counts, wires[0][sum(counts[:rank]) :][: counts[rank]]
+        words, start = wires[0][: sum(counts)], sum(counts[:rank])
+        return words, counts, words[start : start + counts[rank]]
 
     def take(self, held: Held, division: Division, block: Array) -> None:
         """Give the backend the totals in `block`."""

@@ -11,7 +11,7 @@ from hornbeam.boosting import trainer
 from hornbeam.boosting.growth import assemble
 from hornbeam.data import binned, find_bins
 from hornbeam.errors import DataError, ParameterError
-from hornbeam.model.scorer import Scorer
+from hornbeam.model.scoring.scorer import Scorer
 from hornbeam.model.tree import Tree
 
 X = np.random.default_rng(0).integers(0, 50, (4000, 2)).astype(float)

@@ -1,7 +1,7 @@
 import pytest
 
-from hornbeam.model.scorer import Scorer
-from hornbeam.model.sweep_plan import SweepPlan
+from hornbeam.model.scoring.scorer import Scorer
+from hornbeam.model.scoring.sweep_plan import SweepPlan
 
 
 @pytest.fixture(params=["walk", "sweep"])

@@ -9,7 +9,7 @@ import numpy as np
 from hornbeam.columns.features import as_features
 from hornbeam.columns.schema import Schema
 from hornbeam.model.forest import Forest
-from hornbeam.model.predict import predict
+from hornbeam.model.scoring.predict import predict
 from hornbeam.model.tree import ZERO_THRESHOLD, Tree
 
 EDGES = [0.0, -0.0, 1e-40, -1e-40, ZERO_THRESHOLD, -ZERO_THRESHOLD, 2e-35, np.inf, -np.inf, 1e300]

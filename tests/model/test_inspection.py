@@ -7,10 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from hornbeam.columns.schema import Feature, Schema
 from hornbeam.errors import ParameterError
-from hornbeam.model import inspection
-from hornbeam.model.description import describe
-from hornbeam.model.dump import dump_model, node_rows
-from hornbeam.model.text_format import from_text
+from hornbeam.model.file.text_format import from_text
+from hornbeam.model.reports import inspection
+from hornbeam.model.reports.description import describe
+from hornbeam.model.reports.dump import dump_model, node_rows
 from tests.model.forests import forest_of, lightgbm_model, predicted, random_tree, table
 
 NAMES = ["binary", "multiclass", "forest", "linear", "custom", "monotone", "no split"]

@@ -12,9 +12,9 @@ from hornbeam.columns.features import MemorySource, as_features
 from hornbeam.columns.schema import Feature, Schema
 from hornbeam.columns.source import Batch
 from hornbeam.errors import DataError, ParameterError
+from hornbeam.model.file.text_format import from_text
 from hornbeam.model.output import transform
-from hornbeam.model.predict import EarlyStop, add_raw_scores, predict, predict_array
-from hornbeam.model.text_format import from_text
+from hornbeam.model.scoring.predict import EarlyStop, add_raw_scores, predict, predict_array
 from hornbeam.model.tree import Tree
 from tests.model import reference
 from tests.model.forests import (

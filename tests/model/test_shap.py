@@ -4,7 +4,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hornbeam.errors import ParameterError
-from hornbeam.model.text_format import from_text
+from hornbeam.model.file.text_format import from_text
 from tests.model import reference
 from tests.model.forests import (
     MODELS,

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from hornbeam.columns.schema import Feature, Schema
 from hornbeam.errors import ModelFileError
-from hornbeam.model.dump import dump_model
-from hornbeam.model.text_format import from_text, load, save, to_text
+from hornbeam.model.file.text_format import from_text, load, save, to_text
+from hornbeam.model.reports.dump import dump_model
 from hornbeam.model.tree import Tree
 from tests.model.forests import (
     MODELS,

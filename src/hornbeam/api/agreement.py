@@ -13,7 +13,7 @@ from hornbeam.boosting.fingerprint import Fingerprint
 from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.errors import DataError, ParameterError
-from hornbeam.model import text_format
+from hornbeam.model.file import text_format
 from hornbeam.model.forest import Forest
 from hornbeam.params import Config
 

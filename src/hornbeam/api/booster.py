@@ -12,7 +12,7 @@ from hornbeam.api.evaluation import EvalResult
 from hornbeam.api.trained_model import TrainedModel
 from hornbeam.comm import Communicator, single
 from hornbeam.errors import ParameterError
-from hornbeam.model import text_format
+from hornbeam.model.file import text_format
 from hornbeam.model.forest import Forest
 from hornbeam.params import PARAMETERS, main_name
 from hornbeam.params.values import convert

@@ -26,10 +26,10 @@ from hornbeam.api.evaluation import EvalResult
 from hornbeam.boosting.fingerprint import Fingerprint
 from hornbeam.boosting.sampling import draws_rows
 from hornbeam.errors import CheckpointError
-from hornbeam.model import text_format
+from hornbeam.model.file import text_format
+from hornbeam.model.file.tree_text import write_tree
 from hornbeam.model.forest import Forest
 from hornbeam.model.tree import Tree
-from hornbeam.model.tree_text import write_tree
 from hornbeam.params import PARAMETERS
 from hornbeam.params.config import as_text
 from hornbeam.runtime import log

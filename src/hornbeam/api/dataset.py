@@ -14,7 +14,7 @@ from hornbeam.api.sources import is_path, join_raw, take_raw
 from hornbeam.columns.features import as_features, categorical_positions
 from hornbeam.columns.matching import suggestion
 from hornbeam.errors import ParameterError
-from hornbeam.model.pandas_categories import pandas_categorical
+from hornbeam.model.file.pandas_categories import pandas_categorical
 from hornbeam.params import main_name, parse_values
 from hornbeam.runtime.kernel import Array
 

@@ -13,7 +13,7 @@ from hornbeam.backends.devices import walker_for
 from hornbeam.columns.column import library_of
 from hornbeam.columns.source import FeatureSource
 from hornbeam.model.forest import Forest
-from hornbeam.model.predict import EarlyStop, predict
+from hornbeam.model.scoring.predict import EarlyStop, predict
 from hornbeam.params import Config, parse_values
 from hornbeam.runtime.pool import thread_count
 

@@ -12,7 +12,7 @@ from hornbeam.api.evaluation import EvalResult, functions_in
 from hornbeam.api.sources import is_path
 from hornbeam.api.stopping import early_stopping
 from hornbeam.errors import ParameterError
-from hornbeam.model import text_format
+from hornbeam.model.file import text_format
 from hornbeam.model.forest import Forest
 from hornbeam.params import PARAMETERS, main_name, parse_values, with_main_names
 from hornbeam.params.values import convert

@@ -11,12 +11,13 @@ from hornbeam.api.errors import StateError, writing
 from hornbeam.api.prediction import by_columns, predict_table
 from hornbeam.api.text import TextColumns
 from hornbeam.columns.schema import Schema
-from hornbeam.model import inspection, text_format
-from hornbeam.model.description import Description, describe
-from hornbeam.model.dump import dump_model, node_rows
+from hornbeam.model.file import text_format
+from hornbeam.model.file.pandas_categories import pandas_categorical
 from hornbeam.model.forest import Forest
-from hornbeam.model.pandas_categories import pandas_categorical
-from hornbeam.model.predict import predict_array
+from hornbeam.model.reports import inspection
+from hornbeam.model.reports.description import Description, describe
+from hornbeam.model.reports.dump import dump_model, node_rows
+from hornbeam.model.scoring.predict import predict_array
 from hornbeam.runtime.kernel import Array
 
 _THREADS_ONLY = frozenset({"num_threads"})

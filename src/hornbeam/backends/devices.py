@@ -15,7 +15,7 @@ from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import thread_count
 
 if TYPE_CHECKING:
-    from hornbeam.model.predict import Walker
+    from hornbeam.model.scoring.predict import Walker
 
 
 def surveyor_for(config: Config, rank: int) -> Surveyor | None:

@@ -15,7 +15,7 @@ from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.errors import ParameterError
 from hornbeam.model.forest import Forest
-from hornbeam.model.predict import add_raw_scores
+from hornbeam.model.scoring.predict import add_raw_scores
 from hornbeam.model.tree import LinearLeaves, Tree
 from hornbeam.params import Config
 from hornbeam.runtime.pool import thread_count

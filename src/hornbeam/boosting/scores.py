@@ -11,7 +11,7 @@ from hornbeam.columns.source import FeatureSource
 from hornbeam.data.bins import Bins
 from hornbeam.errors import DataError
 from hornbeam.model.forest import Forest
-from hornbeam.model.predict import add_raw_scores, predict
+from hornbeam.model.scoring.predict import add_raw_scores, predict
 from hornbeam.model.tree import (
     CATEGORICAL,
     DEFAULT_LEFT,

@@ -9,7 +9,7 @@ from hornbeam.backends.cuda.raw import device_runs, plan_staging
 from hornbeam.backends.cuda.sources import address, layout, struct
 from hornbeam.backends.cuda.transfer import download, upload
 from hornbeam.columns.source import FeatureSource
-from hornbeam.model.packed import PackedTrees
+from hornbeam.model.scoring.packed import PackedTrees
 from hornbeam.runtime.kernel import Array
 
 _RESULT_BYTES = 256 << 20

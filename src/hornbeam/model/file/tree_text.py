@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 
-from hornbeam.model.fields import INT32_MAX, Fields, spaced
-from hornbeam.model.packed import starts_of
+from hornbeam.model.file.fields import INT32_MAX, Fields, spaced
+from hornbeam.model.scoring.packed import starts_of
 from hornbeam.model.tree import CATEGORICAL, MISSING_MASK, LinearLeaves, Tree
 from hornbeam.runtime.kernel import Array
 

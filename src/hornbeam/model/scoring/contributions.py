@@ -9,8 +9,8 @@ import numpy as np
 
 from hornbeam.columns.source import FeatureSource
 from hornbeam.errors import ParameterError
-from hornbeam.model.row_blocks import is_sparse
-from hornbeam.model.scorer import Scorer
+from hornbeam.model.scoring.row_blocks import is_sparse
+from hornbeam.model.scoring.scorer import Scorer
 from hornbeam.runtime.kernel import Array
 
 _EFFORT = 20  # times that of finding the leaves

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from hornbeam.columns.schema import Schema
-from hornbeam.model.feature_infos import parse_feature_info
+from hornbeam.model.file.feature_infos import parse_feature_info
 
 
 def pandas_categorical(schema: Schema) -> list[list[Any]] | None:

@@ -6,12 +6,12 @@ from typing import Any
 
 from hornbeam.columns.schema import Feature, Schema, first_repeated
 from hornbeam.errors import ModelFileError
-from hornbeam.model.feature_infos import parse_feature_info
-from hornbeam.model.fields import Fields, damaged
+from hornbeam.model.file.feature_infos import parse_feature_info
+from hornbeam.model.file.fields import Fields, damaged
+from hornbeam.model.file.pandas_categories import tie_categories
+from hornbeam.model.file.tree_text import read_tree
 from hornbeam.model.forest import Forest
 from hornbeam.model.output import link_of
-from hornbeam.model.pandas_categories import tie_categories
-from hornbeam.model.tree_text import read_tree
 
 FORMAT_VERSION = 1
 _LIGHTGBM_VERSIONS = ("v2", "v3", "v4")

@@ -11,14 +11,14 @@ import numpy as np
 
 from hornbeam.columns.source import Batch, FeatureSource
 from hornbeam.errors import DataError
-from hornbeam.model.intrinsics import LANES
-from hornbeam.model.packed import PackedTrees
-from hornbeam.model.row_blocks import RowBlocks
-from hornbeam.model.shap import ShapPlan
-from hornbeam.model.sweep import sweep_trees
-from hornbeam.model.sweep_plan import MOST_STEPS, SweepPlan, table_bytes
+from hornbeam.model.scoring.intrinsics import LANES
+from hornbeam.model.scoring.packed import PackedTrees
+from hornbeam.model.scoring.row_blocks import RowBlocks
+from hornbeam.model.scoring.shap import ShapPlan
+from hornbeam.model.scoring.sweep import sweep_trees
+from hornbeam.model.scoring.sweep_plan import MOST_STEPS, SweepPlan, table_bytes
+from hornbeam.model.scoring.walk import add_linear_outputs, walk_trees
 from hornbeam.model.tree import Tree
-from hornbeam.model.walk import add_linear_outputs, walk_trees
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import run_ranges, thread_count
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from hornbeam.model.feature_infos import parse_feature_info
+from hornbeam.model.file.feature_infos import parse_feature_info
+from hornbeam.model.file.pandas_categories import pandas_categorical
 from hornbeam.model.forest import Forest
-from hornbeam.model.inspection import importance_of
-from hornbeam.model.pandas_categories import pandas_categorical
+from hornbeam.model.reports.inspection import importance_of
 from hornbeam.model.tree import CATEGORICAL, DEFAULT_LEFT, MISSING_MASK, MISSING_NAMES, Tree
 
 _LARGEST = 1e300  # stands for infinity, which JSON cannot spell

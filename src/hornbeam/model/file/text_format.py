@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 
 from hornbeam.errors import ModelFileError
-from hornbeam.model.fields import damaged
+from hornbeam.model.file.fields import damaged
+from hornbeam.model.file.pandas_categories import pandas_categorical
+from hornbeam.model.file.text_reader import FORMAT_VERSION, from_text
+from hornbeam.model.file.tree_text import write_tree
 from hornbeam.model.forest import Forest
-from hornbeam.model.inspection import importance_of
-from hornbeam.model.pandas_categories import pandas_categorical
-from hornbeam.model.text_reader import FORMAT_VERSION, from_text
+from hornbeam.model.reports.inspection import importance_of
 from hornbeam.model.tree import Tree
-from hornbeam.model.tree_text import write_tree
 from hornbeam.runtime.files import atomic_write
 
 __all__ = ["from_text", "load", "save", "to_text"]

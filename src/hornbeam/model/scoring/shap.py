@@ -16,7 +16,7 @@ edge replaces the factor of its `earlier` edge, the last one above it on the sam
 
 import numpy as np
 
-from hornbeam.model.packed import PackedTrees, goes_right, starts_of
+from hornbeam.model.scoring.packed import PackedTrees, goes_right, starts_of
 from hornbeam.runtime.kernel import Array, inline, kernel
 
 # A tree's edges are listed parent first, and siblings side by side. Edge 0 leads to the root.

@@ -6,8 +6,8 @@ and those that reach a leaf drop out of the list without a branch.
 
 import numpy as np
 
-from hornbeam.model.intrinsics import LANES, stack_array
-from hornbeam.model.packed import goes_right
+from hornbeam.model.scoring.intrinsics import LANES, stack_array
+from hornbeam.model.scoring.packed import goes_right
 from hornbeam.model.tree import ZERO_THRESHOLD
 from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hornbeam.errors import DataError
-from hornbeam.model.intrinsics import choose
+from hornbeam.model.scoring.intrinsics import choose
 from hornbeam.model.tree import (
     CATEGORICAL,
     DEFAULT_LEFT,

@@ -6,11 +6,11 @@ and never branches. `sweep_plan` explains the terms.
 
 import numpy as np
 
-from hornbeam.model.intrinsics import LANES, choose, stack_array, sweep_steps
-from hornbeam.model.packed import PackedTrees
-from hornbeam.model.sweep_plan import SweepPlan
+from hornbeam.model.scoring.intrinsics import LANES, choose, stack_array, sweep_steps
+from hornbeam.model.scoring.packed import PackedTrees
+from hornbeam.model.scoring.sweep_plan import SweepPlan
+from hornbeam.model.scoring.walk import descend
 from hornbeam.model.tree import ZERO_THRESHOLD
-from hornbeam.model.walk import descend
 from hornbeam.runtime.kernel import CHECKED, Array, Record, Scalar, inline, kernel
 
 _CACHE_LINE = 64

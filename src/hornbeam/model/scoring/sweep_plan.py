@@ -13,7 +13,7 @@ splits are swept. `exits` says which node each label stands for in the end.
 
 import numpy as np
 
-from hornbeam.model.packed import PackedTrees, starts_of
+from hornbeam.model.scoring.packed import PackedTrees, starts_of
 from hornbeam.model.tree import DEFAULT_LEFT, MISSING_MASK, MISSING_NONE, MISSING_ZERO
 from hornbeam.runtime.kernel import Array
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from hornbeam.columns.schema import Feature
 from hornbeam.model.forest import Forest
-from hornbeam.model.inspection import feature_importance
+from hornbeam.model.reports.inspection import feature_importance
 
 _FEATURES_SHOWN = 15
 _NAME_WIDTH = 40

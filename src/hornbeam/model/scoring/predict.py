@@ -12,13 +12,13 @@ import numpy as np
 
 from hornbeam.columns.source import FeatureSource
 from hornbeam.errors import DataError, ParameterError
-from hornbeam.model.contributions import contributions
 from hornbeam.model.forest import Forest
 from hornbeam.model.output import IDENTITY, apply_link, by_row, link_of
-from hornbeam.model.packed import PackedTrees
-from hornbeam.model.scorer import Scorer
+from hornbeam.model.scoring.contributions import contributions
+from hornbeam.model.scoring.packed import PackedTrees
+from hornbeam.model.scoring.scorer import Scorer
+from hornbeam.model.scoring.walk import walk_trees
 from hornbeam.model.tree import Tree
-from hornbeam.model.walk import walk_trees
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import run_ranges
 

@@ -1,0 +1,1 @@
+"""The model file: writing it, and reading ours and LightGBM's."""

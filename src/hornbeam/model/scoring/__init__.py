@@ -1,0 +1,1 @@
+"""Scoring rows with a forest: raw scores, leaves and SHAP values."""

@@ -8,6 +8,8 @@ from hornbeam.columns.features import as_features
 from hornbeam.comm import single
 from hornbeam.data.targets import make_targets
 from hornbeam.params import parse_params
+from tests.boosting.modes import MULTICLASS
+from tests.boosting.modes import label_for as label_for
 
 CATEGORICAL = [3, 4]
 
@@ -34,15 +36,9 @@ def mixed_table(rows, seed=0):
     return x, signal + random.normal(size=rows) / 2
 
 
-def label_for(objective, signal):
-    if objective == "multiclass":
-        return np.digitize(signal, [0, 2]).astype(float)
-    return (signal > 1).astype(float) if objective == "binary" else signal
-
-
 def fit(params, x, y, rounds=5, init_model=None, comm=None, **fields):
     params = {"verbosity": -1, **params}
-    if params.get("objective") == "multiclass":
+    if params.get("objective") in MULTICLASS:
         params["num_class"] = 3
     data = hb.Dataset(x, y, categorical_feature=CATEGORICAL, **fields)
     return hb.train(params, data, rounds, init_model=init_model, comm=comm)

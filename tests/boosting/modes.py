@@ -1,17 +1,40 @@
-"""Parameters that switch on each way of boosting and each restriction, for `mixed_table`."""
+"""The objectives and modes that the CPU, CUDA, distributed and digest tests all run.
+
+A mode is the parameters that switch on one way of boosting, or one restriction. They suit a table
+with the columns of `mixed_table`, and each takes effect within three rounds.
+"""
 
 from pathlib import Path
 
+import numpy as np
+
 FILES = Path(__file__).parent / "files"
 DIRECTIONS = [1, -1, 1, 0, 0, 1] + [0] * 6
+
+RANKING = ["lambdarank", "rank_xendcg"]
+PERCENTILE = ["regression_l1", "quantile", "mape"]
+MULTICLASS = ["multiclass", "multiclassova"]
+POSITIVE = ["poisson", "gamma", "tweedie"]
+CROSS_ENTROPY = ["cross_entropy", "cross_entropy_lambda"]
+OBJECTIVES = [
+    *["regression", "huber", "fair", *POSITIVE, *PERCENTILE],
+    *["binary", *MULTICLASS, *CROSS_ENTROPY, *RANKING],
+]
 
 MODES = {
     "plain": {},
     "bagging": {"bagging_fraction": 0.6, "bagging_freq": 3, "feature_fraction": 0.7},
     "balanced": {"pos_bagging_fraction": 0.5, "neg_bagging_fraction": 0.8, "bagging_freq": 1},
-    "goss": {"data_sample_strategy": "goss", "learning_rate": 0.3},
-    "dart": {"boosting": "dart", "drop_rate": 0.3, "skip_drop": 0.2},
-    "dart_uniform": {"boosting": "dart", "uniform_drop": True, "xgboost_dart_mode": True},
+    "goss": {"data_sample_strategy": "goss", "learning_rate": 0.5},
+    "unbalanced": {"is_unbalance": True},
+    "dart": {"boosting": "dart", "drop_rate": 0.6, "skip_drop": 0.1},
+    "dart_uniform": {
+        "boosting": "dart",
+        "drop_rate": 0.5,
+        "skip_drop": 0,
+        "uniform_drop": True,
+        "xgboost_dart_mode": True,
+    },
     "forest": {"boosting": "rf", "bagging_fraction": 0.6, "bagging_freq": 1},
     "by_node": {"feature_fraction_bynode": 0.5},
     "extra_trees": {"extra_trees": True},
@@ -28,7 +51,25 @@ MODES = {
         "cegb_penalty_feature_coupled": [5, 20, 5, 30] + [10] * 8,
         "cegb_penalty_feature_lazy": [0.01, 0.02, 0, 0.01] + [0] * 8,
     },
-    "quantized": {"use_quantized_grad": True, "quant_train_renew_leaf": True},
+    "quantized": {"use_quantized_grad": True},
+    "quantized_renewed": {"use_quantized_grad": True, "quant_train_renew_leaf": True},
+    "sampled_bins": {"bin_construct_sample_cnt": 500},
     "zero_as_missing": {"zero_as_missing": True},
     "no_missing": {"use_missing": False},
 }
+
+
+def objective_params(objective):
+    return {"objective": objective} | ({"num_class": 3} if objective in MULTICLASS else {})
+
+
+def label_for(objective, signal):
+    """Labels that the objective accepts, made by arithmetic that is the same on any machine."""
+    positive = np.where(signal > 0, 1 + signal / 2, 1 / (1 + np.abs(signal) / 2))
+    if objective in POSITIVE:
+        return positive
+    if objective in CROSS_ENTROPY:
+        return positive / (1 + positive)
+    if objective in MULTICLASS + RANKING:
+        return np.digitize(signal, [0, 2]).astype(float)
+    return (signal > 1).astype(float) if objective == "binary" else signal

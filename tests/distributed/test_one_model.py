@@ -12,6 +12,7 @@ import scipy.sparse
 
 import hornbeam as hb
 from hornbeam.launch import run_threads
+from tests.boosting.modes import MODES, OBJECTIVES, label_for
 from tests.comm.ranks import REPOSITORY
 from tests.distributed import solar_flare
 from tests.distributed.ranks import QUIET, assert_one_model, dataset, on_ranks, shares
@@ -23,44 +24,18 @@ RANDOM = np.random.default_rng(1)
 WEIGHT = RANDOM.choice([0, 0.5, 1, 7], ROWS, p=[0.05, 0.3, 0.5, 0.15])
 # The last row is a query of its own, and no share of the rows cuts one.
 QUERY = np.append(np.arange(ROWS - 1) // 15, ROWS)
-BINARY, GRADES = (SIGNAL > 1) * 1.0, np.digitize(SIGNAL, [0, 2]) * 1.0
-POSITIVE = np.exp(SIGNAL / 4)
+BINARY, GRADES = label_for("binary", SIGNAL), label_for("lambdarank", SIGNAL)
 SMALL = {"num_leaves": 12, "min_data_in_leaf": 5, "min_data_per_group": 10}
-
-LABELS = {
-    **dict.fromkeys(["regression", "regression_l1", "huber", "fair", "quantile", "mape"], SIGNAL),
-    **dict.fromkeys(["poisson", "gamma", "tweedie"], POSITIVE),
-    **dict.fromkeys(["cross_entropy", "cross_entropy_lambda"], POSITIVE / (1 + POSITIVE)),
-    **dict.fromkeys(["multiclass", "multiclassova", "lambdarank", "rank_xendcg"], GRADES),
-    "binary": BINARY,
-}
 BAGGED = {"bagging_fraction": 0.6, "bagging_freq": 1}
-MODES = {
-    "bagging": BAGGED | {"feature_fraction": 0.5},
-    "balanced": {"bagging_freq": 2, "pos_bagging_fraction": 0.5, "is_unbalance": True},
-    "goss": {"data_sample_strategy": "goss", "learning_rate": 0.5},
-    "dart": {"boosting": "dart", "drop_rate": 0.6, "skip_drop": 0},
-    "rf": BAGGED | {"boosting": "rf"},
-    "extra trees": {"extra_trees": True, "feature_fraction_bynode": 0.6},
-    "quantized": {"use_quantized_grad": True, "quant_train_renew_leaf": True},
-    "linear": {"linear_tree": True},
-    "monotone": {"monotone_constraints": [1, -1] + [0] * 10, "path_smooth": 3},
-    "interactions": {"interaction_constraints": [[0, 2], [1, 3, 5]]},
-    "costs": {
-        "cegb_penalty_feature_coupled": [2.0] * 12,
-        "cegb_penalty_feature_lazy": [0.002] * 12,
-    },
-    "sampled bins": {"bin_construct_sample_cnt": 200, "zero_as_missing": True},
-}
 
 
-@pytest.mark.parametrize("objective", LABELS)
+@pytest.mark.parametrize("objective", OBJECTIVES)
 def test_every_objective(objective):
     params = SMALL | {"objective": objective, "num_class": 3 if "multi" in objective else 1}
     fields = {"categorical_feature": CATEGORICAL}
     if "rank" in objective:
         fields |= {"query": QUERY, "position": np.arange(ROWS) % 15}
-    y = LABELS[objective]
+    y = label_for(objective, SIGNAL)
     assert_one_model(params, X, y, [shares(ROWS, size) for size in (1, 2)], 3, **fields)
     scores = np.random.default_rng(0).normal(size=(ROWS, params["num_class"])) / 4
     fields |= {"weight": WEIGHT, "init_score": scores}
@@ -164,7 +139,7 @@ def test_metrics_and_early_stopping_are_global(objective, metrics):
 
     def train(comm, rows, held_rows):
         history, fields = {}, {"query": QUERY, "weight": WEIGHT}
-        data = dataset(X, LABELS[objective], rows, **fields)
+        data = dataset(X, label_for(objective, SIGNAL), rows, **fields)
         valid = [data, dataset(held, labels, held_rows, **fields)]
         callbacks = [hb.record_evaluation(history)]
         booster = hb.train(params, data, 40, valid, callbacks=callbacks, comm=comm)

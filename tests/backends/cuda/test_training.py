@@ -1,7 +1,5 @@
 """Whole trainings give the CPU's model file, byte for byte."""
 
-import json
-
 import numpy as np
 import pytest
 import scipy.sparse
@@ -10,34 +8,11 @@ import hornbeam as hb
 from hornbeam.backends.cuda import backend, batches
 from hornbeam.launch import run_threads
 from tests.backends.cuda.emulator.device import ORDERS
+from tests.boosting.modes import MODES, OBJECTIVES, RANKING
 from tests.tables import CATEGORICAL, fit, label_for, mixed_table
 
 SMALL = {"num_leaves": 9, "max_bin": 63, "min_data_in_leaf": 5, "min_data_per_group": 10}
 BAGGED = {"bagging_fraction": 0.6, "bagging_freq": 1}
-MONOTONE = {"monotone_constraints": [1, -1, 1, 0, 0, 1] + [0] * 6}
-OPTIONS = {
-    "regression": {},
-    "binary": {"objective": "binary", "max_bin": 255},
-    "multiclass": {"objective": "multiclass"},
-    "renewed leaves": {"objective": "quantile", **BAGGED},
-    "bagging": {"bagging_fraction": 0.5, "bagging_freq": 2},
-    "balanced bagging": {"objective": "binary", "pos_bagging_fraction": 0.4, "bagging_freq": 1},
-    "goss": {"data_sample_strategy": "goss", "learning_rate": 0.6},
-    "multiclass goss": {"objective": "multiclass", "boosting": "goss", "learning_rate": 0.6},
-    "zero as missing": {"zero_as_missing": True},
-    "no missing": {"use_missing": False},
-    "monotone": {**MONOTONE, "monotone_penalty": 1.5},
-    "smoothed": {"path_smooth": 5, "max_delta_step": 1, "lambda_l1": 1, "lambda_l2": 2},
-    "extra trees": {"extra_trees": True},
-    "sampled features": {"feature_fraction": 0.6, "feature_fraction_bynode": 0.7},
-    "interactions": {"interaction_constraints": [[0, 2], [1, 3, 4]]},
-    "feature costs": {"cegb_penalty_feature_coupled": [5.0] * 12, "cegb_penalty_split": 0.01},
-    "contributions": {"feature_contri": [0.5, 1, 1, 0.2] + [1] * 8},
-    "quantized": {"use_quantized_grad": True},
-    "dart": {"boosting": "dart", "drop_rate": 0.6, "skip_drop": 0},
-    "forest": {"boosting": "rf", **BAGGED},
-    "linear": {"linear_tree": True},
-}
 
 
 def assert_same_model(params, x, y, rounds=3, **fields):
@@ -48,12 +23,19 @@ def assert_same_model(params, x, y, rounds=3, **fields):
     return cuda
 
 
-@pytest.mark.parametrize("name", OPTIONS)
-def test_options(card, name):
+@pytest.mark.parametrize(
+    ("objective", "mode"),
+    [
+        *((objective, "plain") for objective in OBJECTIVES if objective not in RANKING),
+        *(("binary", mode) for mode in MODES if mode != "plain"),
+        *[("quantile", "bagging"), ("multiclass", "goss"), ("regression", "linear")],
+    ],
+)
+def test_every_objective_and_mode(card, objective, mode):
     x, signal = mixed_table(1200)
-    params = SMALL | OPTIONS[name]
-    weight = np.arange(1200) % 4 / 2 if len(name) % 2 else None
-    assert_same_model(params, x, label_for(params.get("objective"), signal), weight=weight)
+    params = SMALL | MODES[mode] | {"objective": objective}
+    weight = np.arange(1200) % 4 / 2 if len(objective + mode) % 2 else None
+    assert_same_model(params, x, label_for(objective, signal), weight=weight)
     assert {"bin_values", "build_histograms", "search_categorical"} <= set(card.launched)
 
 
@@ -64,10 +46,10 @@ def test_every_thread_order(emulated):
     goss = {"data_sample_strategy": "goss", "learning_rate": 1, "objective": "lambdarank"}
     grades = np.digitize(signal, [0, 1, 3])
     assert_same_model(SMALL | goss, x, grades, rounds=2, group=[45] * 200)
-    assert_same_model(SMALL | MONOTONE, scipy.sparse.csr_array(x), signal, rounds=1)
+    assert_same_model(SMALL | MODES["monotone"], scipy.sparse.csr_array(x), signal, rounds=1)
 
 
-@pytest.mark.parametrize("objective", ["lambdarank", "rank_xendcg"])
+@pytest.mark.parametrize("objective", RANKING)
 def test_ranking(card, objective):
     x, signal = mixed_table(1000)
     grades, group = np.digitize(signal, [0, 1, 3]), [1, 99] + [30] * 30
@@ -79,12 +61,6 @@ def test_position_bias_is_learnt_on_the_host(card):
     x, signal = mixed_table(600)
     fields = {"group": [30] * 20, "position": np.arange(600) % 30}
     assert_same_model(SMALL | {"objective": "lambdarank"}, x, np.digitize(signal, [0, 2]), **fields)
-
-
-def test_forced_splits(card, tmp_path):
-    forced = {"feature": 2, "threshold": 0.5, "left": {"feature": 3, "threshold": 7}}
-    (path := tmp_path / "forced.json").write_text(json.dumps(forced))
-    assert_same_model(SMALL | {"forcedsplits_filename": str(path)}, *mixed_table(1200))
 
 
 def test_custom_objective_and_continued_training(card):

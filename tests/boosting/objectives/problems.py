@@ -6,13 +6,9 @@ import numpy as np
 
 from hornbeam.data.targets import make_targets
 from hornbeam.launch import run_threads
-
-RANKING = ["lambdarank", "rank_xendcg"]
-PERCENTILE = ["regression_l1", "quantile", "mape"]
-OBJECTIVES = [
-    *["regression", "huber", "fair", "poisson", "gamma", "tweedie", *PERCENTILE, "binary"],
-    *["multiclass", "multiclassova", "cross_entropy", "cross_entropy_lambda", *RANKING],
-]
+from tests.boosting.modes import OBJECTIVES as OBJECTIVES
+from tests.boosting.modes import PERCENTILE as PERCENTILE
+from tests.boosting.modes import RANKING as RANKING
 
 
 @dataclass

@@ -104,6 +104,26 @@ class BackendContract:
             make_backend, rows=40_000, sparse=True, max_bin=7, num_leaves=5
         ).check_against_reference()
 
+    def test_a_tree_grows_on_a_written_selection(self, make_backend):
+        case = Case(make_backend)
+        selected = case.eligible & (case.keys % 2 == 0)
+        case.backend.write_selection(selected)
+        assert np.array_equal(case.backend.read_selection(), selected)
+        case.check_against_reference()
+        case.backend.select_rows(None)
+        assert np.array_equal(case.backend.read_selection(), case.eligible)
+
+    def test_a_shared_tree_adds_a_value_to_every_output(self, make_backend):
+        case = Case(make_backend)
+        case.backend.write_gradients(case.grad[1:], case.hess[1:])
+        assert np.array_equal(case.backend.read_gradients()[0], case.grad[[1, 1]])
+        tree = case.grower.grow(0, 0).binned
+        values = np.stack([tree.leaf_values, 1 - tree.leaf_values])
+        leaves = case.backend.find_leaves(0, tree)
+        for known in (None, leaves):
+            case.backend.add_shared_tree(0, tree._replace(leaf_values=values), known)
+        assert np.array_equal(case.backend.read_scores(0), 2 * values[:, leaves])
+
     def test_a_small_histogram_pool_changes_nothing(self, make_backend):
         case = Case(make_backend, slots=4, num_leaves=24, max_bin=15)
         assert case.backend.histogram_slots == 4

@@ -136,6 +136,12 @@ class Backend(Protocol):
     def add_tree(self, which: int, output: int, tree: BinnedTree) -> None:
         """Add to each row's score the value of the leaf that it reaches."""
 
+    def add_shared_tree(self, which: int, tree: BinnedTree, leaves: Array | None = None) -> None:
+        """`add_tree` for every output, from `leaf_values` of shape (K, leaves).
+
+        `leaves` is what `find_leaves` gives, if the caller has it.
+        """
+
     def find_leaves(self, which: int, tree: BinnedTree) -> Array:
         """The leaf that each row reaches, as int32 on the host."""
 
@@ -144,7 +150,8 @@ class Backend(Protocol):
     def read_gradients(self) -> tuple[Array, Array]:
         """Gradients and hessians, under the same terms as `read_scores`."""
 
-    def write_gradients(self, grad: Array, hess: Array) -> None: ...
+    def write_gradients(self, grad: Array, hess: Array) -> None:
+        """Both are (outputs, rows). Fewer than K outputs replace the first of those just read."""
 
     def count_importance(self, high_digit: int) -> Array:
         """Eligible rows by digit of importance, as int64.
@@ -158,6 +165,9 @@ class Backend(Protocol):
 
     def read_selection(self) -> Array:
         """Whether each row is selected, as bool on the host."""
+
+    def write_selection(self, selected: Array) -> None:
+        """Select exactly these rows, which are all eligible."""
 
     def gradient_peaks(self, output: int) -> tuple[float, float]:
         """The greatest |gradient| and |hessian| of the selected rows: NaN if any is, 0 if none.

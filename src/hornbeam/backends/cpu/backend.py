@@ -73,9 +73,16 @@ class CpuBackend(RowGradients):
     def add_tree(self, which: int, output: int, tree: BinnedTree) -> None:
         self._route(which, tree, EVERY_ROW, self._scores[which][output])
 
+    def add_shared_tree(self, which: int, tree: BinnedTree, leaves: Array | None = None) -> None:
+        if leaves is None:
+            leaves = self.find_leaves(which, tree)
+        add = partial(scores.add_vectors, tree.leaf_values, leaves, self._scores[which])
+        run_ranges(add, len(leaves), self._threads, max(GRAIN // self._outputs, 1024))
+
     def find_leaves(self, which: int, tree: BinnedTree) -> Array:
+        self._crew.dismiss()
         leaves = np.zeros(self._scores[which].shape[1])
-        numbered = tree._replace(leaf_values=np.arange(len(tree.leaf_values), dtype=np.float64))
+        numbered = tree._replace(leaf_values=np.arange(len(tree.branches) + 1.0))
         self._route(which, numbered, EVERY_ROW, leaves)
         return leaves.astype(np.int32)
 

@@ -63,7 +63,7 @@ class RowGradients:
         return self._grad, self._hess
 
     def write_gradients(self, grad: Array, hess: Array) -> None:
-        self._grad[...], self._hess[...] = grad, hess
+        self._grad[: len(grad)], self._hess[: len(hess)] = grad, hess
         self._deferred = self._rounded = None
 
     def count_importance(self, high_digit: int) -> Array:
@@ -80,12 +80,16 @@ class RowGradients:
         return total
 
     def select_rows(self, draw: RowDraw | None) -> None:
-        self._selected, self._rounded = self._eligible, None
+        self._selected = self._eligible
         if draw is not None:
             self._selected = np.empty(self._num_rows, bool)
             if draw.importance >= 0:
                 self.read_gradients()
             run_ranges(partial(self._draw_range, draw), self._num_rows, self._threads, GRAIN)
+        self.write_selection(self._selected)
+
+    def write_selection(self, selected: Array) -> None:
+        self._selected, self._rounded = selected, None
         self._left_out, self._selected_mask = ~self._selected, mask_of(self.read_selection())
         self._num_selected = int(np.bitwise_count(self._selected_mask).sum())
 

@@ -61,6 +61,16 @@ def route_scratch(tree: BinnedTree) -> tuple[Array, Array, Array]:
 
 
 @kernel
+def add_vectors(values: Array, leaves: Array, scores: Array, start: int, stop: int) -> None:
+    """Add to each output's scores its own value of each row's leaf."""
+    own_leaves = leaves[start:stop]
+    for output in range(len(values)):
+        own_values, own_scores = values[output], scores[output, start:stop]
+        for i in range(len(own_leaves)):
+            own_scores[i] += own_values[np.uint32(own_leaves[i])]
+
+
+@kernel
 def list_tips(
     nodes: Array, leaf_nodes: Array, leaf_values: Array, tips: Array, values: Array
 ) -> int:

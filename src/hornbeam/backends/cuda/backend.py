@@ -70,6 +70,10 @@ class CudaBackend:
         with self._gpu:
             self._sets[which].add_tree(output, tree)
 
+    def add_shared_tree(self, which: int, tree: BinnedTree, leaves: Array | None = None) -> None:
+        for output, values in enumerate(tree.leaf_values):
+            self.add_tree(which, output, tree._replace(leaf_values=values))
+
     def find_leaves(self, which: int, tree: BinnedTree) -> Array:
         with self._gpu:
             return self._sets[which].find_leaves(tree)
@@ -102,6 +106,10 @@ class CudaBackend:
     def read_selection(self) -> Array:
         with self._gpu:
             return self._selection.read()
+
+    def write_selection(self, selected: Array) -> None:
+        with self._gpu:
+            self._selection.write(selected)
 
     def gradient_peaks(self, output: int) -> tuple[float, float]:
         with self._gpu:

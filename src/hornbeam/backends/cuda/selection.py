@@ -59,24 +59,33 @@ class Selection:
 
     def write_gradients(self, grad: Array, hess: Array) -> None:
         for name, values in (("gradients", grad), ("hessians", hess)):
-            whole = np.broadcast_to(np.asarray(values, float), (self._setup.outputs, self._rows))
+            whole = np.broadcast_to(np.asarray(values, float), (len(values), self._rows))
             upload(self._gpu, self._at[name], whole, self._setup.threads)
 
     def count_importance(self, high_digit: int) -> Array:
         return self._reduce("selection.count_importance", _DIGITS, int(high_digit))
 
     def select(self, draw: RowDraw | None) -> None:
-        at = self._at
         if draw is None and self._setup.eligible is None:
             self._all["selected"] = self.listed_at = 0
-            return
+        else:
+            self._draw(draw or _EVERY_ROW, self._at.get("eligible", 0))
+
+    def write(self, selected: Array) -> None:
+        upload(self._gpu, self._at["selected"], selected, self._setup.threads)
+        self._draw(_EVERY_ROW, self._at["selected"])
+
+    def _draw(self, draw: RowDraw, eligible_at: int) -> None:
+        at = self._at
+        self._all["eligible"] = eligible_at
         self._all["selected"], self.listed_at = at["selected"], at["selected_rows"]
         self._gpu.clear(at["totals"], 8)
         self._gpu.launch(
             *("selection.select_rows", blocks_for(self._rows, TILE), self._all),
-            struct("RowDraw", **(draw or _EVERY_ROW)._asdict()),
+            struct("RowDraw", **draw._asdict()),
             *(at["selected"], at["selected_rows"], at["totals"]),
         )
+        self._all["eligible"] = at.get("eligible", 0)
 
     def read(self) -> Array:
         selected = np.ones(self._rows, bool)

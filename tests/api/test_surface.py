@@ -42,7 +42,14 @@ def test_submodules_have_lightgbms_names(module):
     ours = importlib.import_module(f"hornbeam.{module}")
     assert getattr(hornbeam, module) is ours
     for name in getattr(lightgbm, module).__all__:
-        assert getattr(ours, name) is getattr(hornbeam, name, getattr(ours, name))
+        assert name in ours.__all__
+        here, theirs = getattr(ours, name), getattr(getattr(lightgbm, module), name)
+        if name in lightgbm.__all__:
+            assert here is getattr(hornbeam, name)
+        elif issubclass(theirs, BaseException):
+            assert issubclass(here, theirs.__base__)
+        else:
+            assert_same_arguments(here, theirs)
 
 
 def test_callback_env_and_results_have_lightgbms_shape():

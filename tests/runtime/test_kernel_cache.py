@@ -77,19 +77,64 @@ def test_processes_may_start_cold_together(folder):
     assert run(folder) == ("6", "")
 
 
-def test_a_truncated_file_is_compiled_again(folder):
+def zero_a_block(data):
+    start = data.index(b"\x7fELF") + 64 if b"\x7fELF" in data else 200
+    return data[:start] + bytes(512) + data[start + 512 :]
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:100], zero_a_block])
+def test_a_damaged_file_is_compiled_again_and_replaced(folder, damage):
     run(folder)
-    for path in (folder / "cache/kernels").iterdir():
-        path.write_bytes(path.read_bytes()[:100])
-    assert run(folder)[0] == "6"
+    (path,) = folder.glob("cache/kernels/*/pick-*")
+    path.write_bytes(damage(path.read_bytes()))
+    out, err = run(folder)
+    assert out == "6" and "Compiling" in err
+    assert run(folder) == ("6", "")
 
 
-def test_no_usable_folder_means_no_cache(folder):
-    assert run(folder, HORNBEAM_CACHE_DIR=str(folder / "caller.py"))[0] == "6"
+def test_a_comment_or_another_place_compiles_nothing(folder, tmp_path_factory):
+    run(folder)
+    moved = tmp_path_factory.mktemp("moved")
+    (moved / "callee.py").write_text("# A remark.\n" + CALLEE.format(factor=2, step=0))
+    (moved / "caller.py").write_text(CALLER)
+    assert run(moved, HORNBEAM_CACHE_DIR=str(folder / "cache")) == ("6", "")
+
+
+def test_a_folder_that_cannot_be_made_is_named(folder):
+    out, err = run(folder, HORNBEAM_CACHE_DIR=str(folder / "caller.py"))
+    assert out == "6" and "caller.py/kernels cannot be made" in err and "later runs" not in err
 
 
 def test_a_folder_that_others_can_write_is_not_used(folder):
     (folder / "cache/kernels").mkdir(parents=True)
     (folder / "cache/kernels").chmod(0o777)
-    assert run(folder)[0] == "6"
+    out, err = run(folder)
+    assert out == "6" and f"other users can write to {folder}" in err
     assert not list((folder / "cache/kernels").iterdir())
+
+
+FORK = """
+import os, signal, threading, time
+from hornbeam.runtime import kernel_cache
+from hornbeam.runtime.kernel import kernel
+loading, read = threading.Event(), kernel_cache._read
+def slowly(path):
+    loading.set()
+    time.sleep(0.3)
+    return read(path)
+kernel_cache._read = slowly
+@kernel
+def double(x):
+    return 2 * x
+threading.Thread(target=double, args=(1,)).start()
+loading.wait()
+if os.fork() == 0:
+    signal.alarm(60)
+    os._exit(int(double(3.5)))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+def test_a_child_forked_while_a_thread_loads_a_kernel_can_load_its_own(folder):
+    (folder / "caller.py").write_text(FORK)
+    assert run(folder)[0] == "7"

@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast, overload
 
+import llvmlite.binding
 import numba
 import numpy.typing as npt
 from numba._dispatcher import compute_fingerprint
@@ -33,6 +34,23 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
+
+
+def _lock_compiler() -> None:
+    global_compiler_lock.acquire()
+    llvmlite.binding.ffi.lib._lock.__enter__()
+
+
+def _unlock_compiler() -> None:
+    llvmlite.binding.ffi.lib._lock.__exit__()
+    global_compiler_lock.release()
+
+
+# A fork waits for other threads to leave the compiler, or the child would find it locked for good.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock_compiler, after_in_parent=_unlock_compiler, after_in_child=_unlock_compiler
+    )
 
 
 def _piece(function: _Function, forceinline: bool) -> _Function:
@@ -72,7 +90,7 @@ def kernel(function: Any = None, /, *, allocates: bool = False, fastmath: bool =
     def decorate(target: _Function) -> _Function:
         options = _OPTIONS | {"nogil": True, "_nrt": allocates, "fastmath": fastmath}
         dispatcher = numba.njit(target, **options)
-        dispatcher._cache = KernelCache(target, repr(options))
+        dispatcher._cache = KernelCache(dispatcher)
         dispatcher.compile = _without_collections(dispatcher.compile)
         return cast(_Function, dispatcher)
 

@@ -1,131 +1,119 @@
 """Compiled kernels on disk.
 
-Numba's own cache misses edits to a callee in another file and shares an unlocked index between
-writers. Here each compiled signature is one file, written atomically and named by a digest of
-everything that went into it, so a file is either right or absent.
+Numba's own cache misses edits to a callee in another file, shares an unlocked index between
+writers and runs whatever it reads. Here each compiled signature is one file, named by `kernel_key`,
+written atomically and checked against its own digest, so a file is either right or not used.
 """
 
-import contextlib
 import functools
 import hashlib
-import inspect
 import os
 import pickle
-import sys
-from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from types import CodeType, ModuleType
 from typing import Any
 
-import numba
-import numpy as np
 from numba.core import caching, compiler, serialize
 
 from hornbeam.runtime import log
 from hornbeam.runtime.files import atomic_write
+from hornbeam.runtime.kernel_key import kernel_key, note_source
+
+# Any user may read, so that a cache filled by root serves them all.
+_FOLDER_MODE = 0o755
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+@dataclass(frozen=True)
+class CacheFolder:
+    """Where the user's kernels are kept."""
+
+    path: Path | None  # None if they cannot even be read
+    problem: str = ""  # why no more can be stored, if so
 
 
 @functools.cache
-def cache_directory() -> Path | None:
-    """The user's private cache folder, or None where there cannot be one."""
+def cache_folder() -> CacheFolder:
     try:
-        base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        directory = Path(os.environ.get("HORNBEAM_CACHE_DIR") or base / "hornbeam") / "kernels"
-        directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = directory.stat()
-    except (OSError, RuntimeError):
-        return None
+        base = os.environ.get("HORNBEAM_CACHE_DIR") or (
+            Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hornbeam"
+        )
+    except RuntimeError:
+        return CacheFolder(None, "this user has no home folder")
+    path = Path(base).absolute() / "kernels"
+    try:
+        path.mkdir(mode=_FOLDER_MODE, parents=True, exist_ok=True)
+        status = path.stat()
+    except OSError as error:
+        return CacheFolder(None, f"{path} cannot be made ({error.strerror})")
     # The files hold machine code: nobody but the user (or root, in an image) may supply them.
-    if os.name == "posix" and (status.st_uid not in (0, os.getuid()) or status.st_mode & 0o022):
+    if os.name == "posix" and status.st_uid not in (0, os.getuid()):
+        return CacheFolder(None, f"{path} belongs to another user")
+    if os.name == "posix" and status.st_mode & 0o022:
+        return CacheFolder(None, f"other users can write to {path}")
+    if not os.access(path, os.W_OK):
+        return CacheFolder(path, f"{path} is read-only")
+    return CacheFolder(path)
+
+
+@functools.cache
+def _own_folder(processor: str, features: str) -> Path | None:
+    """The part of the cache for one kind of processor."""
+    path = cache_folder().path
+    return path and path / f"{processor}-{hashlib.sha256(features.encode()).hexdigest()[:8]}"
+
+
+def _digest(key: str, payload: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + payload).digest()
+
+
+def _read(path: Path) -> bytes | None:
+    """A stored kernel, or None if it is absent or damaged."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
         return None
-    return directory
+    digest, payload = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    return payload if digest == _digest(path.name, payload) else None
 
 
 @functools.cache
-def _file_digest(path: str) -> str:
-    return hashlib.sha256(Path(path).read_bytes()).hexdigest()
-
-
-def note_source(function: Callable[..., Any]) -> None:
-    """Digest a function's file as it is imported. By the first call, the file may be another."""
-    with contextlib.suppress(OSError):
-        _file_digest(function.__code__.co_filename)
-
-
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names(constant)
-
-
-def _ingredients(value: Any, names: list[str], seen: set[int]) -> Iterator[str]:
-    """Describe `value` and whatever compiling it would freeze into machine code."""
-    value = getattr(value, "py_func", None) or getattr(value, "_defn", None) or value
-    if isinstance(value, int | float | str | bytes | np.generic | np.dtype):
-        yield repr(value)
-    elif isinstance(value, np.ndarray):
-        yield hashlib.sha256(value.tobytes()).hexdigest()
-    elif isinstance(value, tuple):
-        for item in value:
-            yield from _ingredients(item, names, seen)
-    elif isinstance(value, ModuleType) and value.__name__.startswith("hornbeam."):
-        for name in names:
-            if name in vars(value) and not isinstance(vars(value)[name], ModuleType):
-                yield from _ingredients(vars(value)[name], names, seen)
-    elif inspect.isfunction(value) and id(value) not in seen:
-        seen.add(id(value))
-        if value.__module__.partition(".")[0] in ("numba", "numpy", "llvmlite"):
-            return
-        yield f"{value.__qualname__} {_file_digest(value.__code__.co_filename)}"
-        names = list(_names(value.__code__))
-        used = [value.__globals__[name] for name in names if name in value.__globals__]
-        for item in used + [cell.cell_contents for cell in value.__closure__ or ()]:
-            yield from _ingredients(item, names, seen)
-    elif inspect.isclass(value):
-        yield repr(getattr(value, "_fields", None) or getattr(value, "__members__", ""))
-
-
-@functools.cache
-def _announce_compilation() -> None:
-    log.notice("Compiling kernels for this machine; later runs load them from the cache.")
+def _announce_compilation(problem: str) -> None:
+    if problem:
+        log.notice(
+            f"Compiling kernels, and every run will, because {problem}. "
+            "Set HORNBEAM_CACHE_DIR to a folder of your own to keep them."
+        )
+    else:
+        log.notice("Compiling kernels for this machine; later runs load them from the cache.")
 
 
 class KernelCache(caching.NullCache):  # type: ignore[misc]
     """The cache of one kernel, in the shape that Numba's dispatcher expects."""
 
-    def __init__(self, function: Callable[..., Any], options: str) -> None:
-        self._function = function
-        self._options = options
-        note_source(function)
-
-    def _path(self, signature: Any, codegen: Any) -> Path | None:
-        directory = cache_directory()
-        if directory is None:
-            return None
-        parts = [
-            self._options,
-            repr((signature, codegen.magic_tuple(), numba.__version__, np.__version__)),
-            sys.version,
-            _file_digest(str(Path(__file__).with_name("kernel.py"))),
-            *(repr(getattr(argument, "fields", "")) for argument in signature),
-            *_ingredients(self._function, [], set()),
-        ]
-        digest = hashlib.sha256("\n".join(parts).encode()).hexdigest()[:32]
-        return directory / f"{self._function.__name__}-{digest}"
+    def __init__(self, dispatcher: Any) -> None:
+        self._dispatcher = dispatcher
+        note_source(dispatcher.py_func)
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         target_context.refresh()
-        path = self._path(sig, target_context.codegen())
-        if path is not None:
-            with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-                payload = pickle.loads(path.read_bytes())
-                return compiler.CompileResult._rebuild(target_context, *payload)
-        _announce_compilation()
+        folder = _own_folder(*target_context.codegen().magic_tuple()[1:])
+        payload = folder and _read(folder / kernel_key(self._dispatcher, tuple(sig)))
+        if payload:
+            return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
+        _announce_compilation(cache_folder().problem)
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        path = self._path(sig, data.codegen)
-        if path is not None and not data.library.has_dynamic_globals:
-            with contextlib.suppress(OSError), atomic_write(path) as file:
-                file.write(serialize.dumps(data._reduce()))
+        folder = _own_folder(*data.codegen.magic_tuple()[1:])
+        if folder is None or cache_folder().problem or data.library.has_dynamic_globals:
+            return
+        key = kernel_key(self._dispatcher, tuple(sig))
+        # The annotated source is large, and only a debugger reads it.
+        payload = serialize.dumps(data._replace(type_annotation=None)._reduce())
+        try:
+            folder.mkdir(mode=_FOLDER_MODE, parents=True, exist_ok=True)
+            with atomic_write(folder / key) as file:
+                file.write(_digest(key, payload) + payload)
+        except OSError as error:
+            _announce_compilation(f"{folder} cannot be written ({error.strerror})")

@@ -10,7 +10,7 @@ from typing import Any
 from numba import types
 from numba.core import codegen, compiler, registry
 
-from hornbeam.runtime.kernel_cache import note_source
+from hornbeam.runtime.kernel_key import note_source
 
 
 class _UnfinishedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]

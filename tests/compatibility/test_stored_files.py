@@ -62,6 +62,6 @@ def test_a_checkpoint_of_the_command_line_resumes(tmp_path, monkeypatch):
     arguments = *cases.COMMAND_MODELS["words.txt"], f"checkpoint_dir={tmp_path}"
     notices = []
     monkeypatch.setattr(log, "notice", notices.append)
-    cases.train_by_command(tmp_path / "model.txt", *arguments, rounds=5)
+    cases.train_by_command(tmp_path / "model.txt", *arguments, "verbosity=1", rounds=5)
     assert any(each.startswith("Resuming after round 3") for each in notices)
     assert_answers("hornbeam.checkpoint", cases.predict_by_command(tmp_path / "model.txt"))

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from hornbeam.columns.schema import Feature, Schema
-from hornbeam.errors import ModelFileError
+from hornbeam.errors import HornbeamWarning, ModelFileError
 from hornbeam.model.file.text_format import from_text, load, save, to_text
 from hornbeam.model.reports.dump import dump_model
 from hornbeam.model.tree import Tree
@@ -43,7 +43,7 @@ def test_the_kept_file_of_format_1():
     raw = np.array([-1 + 0.5 + 0.25, 0.5 + 0.125, 2 + 1, 0.5 + 1])
     assert_array_equal(predicted(forest, frame), raw)
     assert_allclose(predicted(forest, frame, "value"), 1 / (1 + np.exp(-raw)), rtol=1e-15)
-    assert to_text(forest) == TEXT
+    assert re.sub(r"checksum:.+\n\n", "", to_text(forest)) == TEXT
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -176,8 +176,9 @@ def test_the_importances_are_lightgbms(importance_type):
         lambda text: text.rstrip(),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_a_file_as_editors_save_it(retype, tmp_path):
-    for text in (TEXT, lightgbm_model("forest").model_to_string()):
+    for text in (TEXT, to_text(from_text(TEXT)), lightgbm_model("forest").model_to_string()):
         (tmp_path / "model.txt").write_bytes(retype(text).encode())
         assert to_text(load(tmp_path / "model.txt")) == to_text(from_text(text))
 
@@ -224,6 +225,19 @@ def test_damage_is_reported_with_its_line(old, new, problem):
         from_text(TEXT.replace(old, new, 1))
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("=0 3.5", "=0 3.6"), ("sigmoid:1", "sigmoid:2"), ("leaves: 3", "leaves: 4"), ("yes", "yet")],
+)
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.filterwarnings("error")
+def test_a_changed_digit_gives_a_warning(old, new, line_end):
+    edited = to_text(from_text(TEXT)).replace(old, new, 1).replace("\n", line_end)
+    with pytest.warns(HornbeamWarning, match="changed since it was saved"):
+        assert new in to_text(from_text(edited))
+    assert new in to_text(from_text(re.sub("checksum:.*", "", edited)))
+
+
 def test_a_cycle_that_the_root_does_not_reach():
     text = TEXT.replace("left_child=-1 -2", "left_child=-1 1").replace("=1 -3", "=-2 -3")
     with pytest.raises(ModelFileError, match="cycle apart from the root"):
@@ -267,7 +281,8 @@ def test_files_that_are_not_models(tmp_path):
 def test_a_failed_save_keeps_the_old_file(tmp_path):
     forest = load(KEPT)
     save(forest, tmp_path / "model.txt")
+    saved = to_text(forest)
     forest.extras["not JSON"] = object()
     with pytest.raises(TypeError):
         save(forest, tmp_path / "model.txt")
-    assert [path.read_text(encoding="utf-8") for path in tmp_path.iterdir()] == [TEXT]
+    assert [path.read_text(encoding="utf-8") for path in tmp_path.iterdir()] == [saved]

@@ -1,7 +1,7 @@
 """A block of `key=value` lines from a model file, whose errors give the line's number."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -10,11 +10,26 @@ from hornbeam.runtime.kernel import Array
 
 INT32_MAX = 2**31 - 1
 
+# Each line's number and text.
+Lines: TypeAlias = list[tuple[int, str]]
+
 
 def damaged(line: int, problem: str) -> ModelFileError:
     return ModelFileError(
         f"Line {line} of the model: {problem}. Use an intact copy, or save the model again."
     )
+
+
+def numbered_lines(content: bytes, first: int) -> Lines:
+    """The lines that are not blank, without outer spaces. `first` is the first one's number."""
+    try:
+        text = content.decode(errors="surrogatepass")
+    except UnicodeDecodeError as error:
+        raise damaged(
+            first + content.count(b"\n", 0, error.start), "it is not UTF-8 text"
+        ) from None
+    stripped = (line.strip(" \t") for line in text.split("\n"))
+    return [(number, line) for number, line in enumerate(stripped, first) if line]
 
 
 def spaced(values: Array) -> str:

@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from hornbeam.errors import ModelFileError
-from hornbeam.model.file.fields import damaged
+from hornbeam.model.file.checksum import with_checksum
 from hornbeam.model.file.pandas_categories import pandas_categorical
 from hornbeam.model.file.text_reader import FORMAT_VERSION, from_text
-from hornbeam.model.file.tree_text import write_tree
+from hornbeam.model.file.tree_blocks import write_trees
 from hornbeam.model.forest import Forest
 from hornbeam.model.reports.inspection import importance_of
 from hornbeam.model.tree import Tree
@@ -47,12 +47,7 @@ def load(path: str | os.PathLike[str]) -> Forest:
     except OSError as error:
         raise ModelFileError(f"Cannot read the model {path}: {error.strerror}.") from error
     try:
-        try:
-            return from_text(content.decode())
-        except UnicodeDecodeError as error:
-            raise damaged(
-                content.count(b"\n", 0, error.start) + 1, "it is not UTF-8 text"
-            ) from None
+        return from_text(content)
     except ModelFileError as error:
         raise ModelFileError(f"{path}: {error}") from None
 
@@ -62,10 +57,10 @@ def to_text(
     start_round: int = 0,
     num_rounds: int | None = None,
     importance_type: str = "split",
-    write: Callable[[Tree, int], str] = write_tree,
+    write: Callable[[Tree, int], str] | None = None,
 ) -> str:
     trees = forest.trees_of(start_round, num_rounds)
-    blocks = [write(tree, index) for index, tree in enumerate(trees)]
+    blocks = [write(tree, i) for i, tree in enumerate(trees)] if write else write_trees(trees)
     names = _plain_names(forest.schema.names)
     header = [
         "tree",
@@ -99,9 +94,9 @@ def to_text(
         own["parameters"] = unsafe
     if listed := [f"[{k}: {v}]" for k, v in forest.parameters.items() if k not in unsafe]:
         footer += ["", "parameters:", *listed, "", "end of parameters"]
-    footer += ["", f"hornbeam:{_json_line(own)}"]
-    footer += ["", f"pandas_categorical:{_json_line(pandas_categorical(forest.schema))}", ""]
-    return "\n".join(header) + "\n\n" + "".join(blocks) + "\n".join(footer)
+    footer += ["", f"hornbeam:{_json_line(own)}", "", ""]
+    last_line = f"pandas_categorical:{_json_line(pandas_categorical(forest.schema))}"
+    return with_checksum(["\n".join(header), "\n\n", *blocks, "\n".join(footer)], last_line)
 
 
 def _json_line(value: object) -> str:

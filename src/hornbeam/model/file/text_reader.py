@@ -6,10 +6,11 @@ from typing import Any
 
 from hornbeam.columns.schema import Feature, Schema, first_repeated
 from hornbeam.errors import ModelFileError
+from hornbeam.model.file.checksum import warn_if_changed
 from hornbeam.model.file.feature_infos import parse_feature_info
-from hornbeam.model.file.fields import Fields, damaged
+from hornbeam.model.file.fields import Fields, Lines, damaged
 from hornbeam.model.file.pandas_categories import tie_categories
-from hornbeam.model.file.tree_text import read_tree
+from hornbeam.model.file.sections import sections_of
 from hornbeam.model.forest import Forest
 from hornbeam.model.output import link_of
 
@@ -17,11 +18,9 @@ FORMAT_VERSION = 1
 _LIGHTGBM_VERSIONS = ("v2", "v3", "v4")
 _MOST_CLASSES = 1 << 20
 
-_Lines = list[tuple[int, str]]
 
-
-def from_text(text: str) -> Forest:
-    header_lines, tree_blocks, footer, last_line = _sections(text)
+def from_text(text: str | bytes) -> Forest:
+    content, header_lines, tree_blocks, footer, last_line = sections_of(text)
     header = Fields(header_lines, "the header", header_lines[0][0])
     forest = _read_header(header)
     num_features = header.integer("max_feature_idx", 0) + 1
@@ -39,9 +38,7 @@ def from_text(text: str) -> Forest:
         raise header.error("tree_sizes", f"does not list the {len(tree_blocks)} trees that follow")
     if len(tree_blocks) % forest.trees_per_round:
         raise header.error("num_class", f"does not divide the {len(tree_blocks)} trees that follow")
-    for index, block in enumerate(tree_blocks):
-        fields = Fields(block, f"tree {index}", block[0][0])
-        forest.trees.append(read_tree(fields, num_features))
+    forest.trees = tree_blocks.read(num_features)
 
     forest.parameters = _read_parameters(footer, last_line)
     categories = _json_after("pandas_categorical:", footer)
@@ -50,6 +47,7 @@ def from_text(text: str) -> Forest:
         if own is None or categories is None:
             raise damaged(last_line, "the file is cut short before its names and categories")
         _read_own_line(forest, *own, num_features)
+        warn_if_changed(content, footer)
         return forest
 
     if (twice := first_repeated(names)) is not None:
@@ -63,27 +61,6 @@ def from_text(text: str) -> Forest:
     loose = _category_lists(*categories) if categories else ()
     forest.schema = tie_categories(Schema(features, named, loose), forest.feature_infos)
     return forest
-
-
-def _sections(text: str) -> tuple[_Lines, list[_Lines], _Lines, int]:
-    """The header, each tree and the rest, without blank lines; and the last line's number."""
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    stripped = (line.strip(" \t") for line in text.split("\n"))
-    lines = [(number, line) for number, line in enumerate(stripped, 1) if line]
-    if not lines or lines[0][1] != "tree":
-        number, found = (lines[0][0], repr(lines[0][1][:40])) if lines else (1, "nothing")
-        raise ModelFileError(
-            f"Line {number} holds {found}, but a model starts with 'tree'. Use a file written by "
-            "save_model, in Hornbeam or LightGBM."
-        )
-    blocks: list[_Lines] = [[]]
-    for place, entry in enumerate(lines):
-        if entry[1] == "end of trees":
-            return blocks[0], blocks[1:], lines[place + 1 :], lines[-1][0]
-        if entry[1].startswith("Tree="):
-            blocks.append([])
-        blocks[-1].append(entry)
-    raise damaged(lines[-1][0], "the file is cut short before 'end of trees'")
 
 
 def _read_header(header: Fields) -> Forest:
@@ -113,7 +90,7 @@ def _read_header(header: Fields) -> Forest:
     )
 
 
-def _read_parameters(footer: _Lines, last_line: int) -> dict[str, str]:
+def _read_parameters(footer: Lines, last_line: int) -> dict[str, str]:
     lines = iter(footer)
     if not any(line == "parameters:" for _, line in lines):
         return {}
@@ -128,7 +105,7 @@ def _read_parameters(footer: _Lines, last_line: int) -> dict[str, str]:
     raise damaged(last_line, "the file is cut short before 'end of parameters'")
 
 
-def _json_after(prefix: str, footer: _Lines) -> tuple[int, Any] | None:
+def _json_after(prefix: str, footer: Lines) -> tuple[int, Any] | None:
     """The number and content of the line that starts with `prefix`."""
     for number, line in reversed(footer):
         if line.startswith(prefix):

@@ -72,7 +72,7 @@ def serial_share(x: Array, y: Array) -> None:
     with cProfile.Profile() as profile:
         for _ in range(10):
             booster.update()
-    shared = {("crew.py", "run"), ("pool.py", "run_tasks")}
+    shared = {("task_queue.py", "run"), ("pool.py", "run_tasks")}
     stats = pstats.Stats(profile)
     parallel = sum(
         cumulative

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse
 
 from hornbeam.backends.protocol import IMPORTANCE_SHIFT, Rounding, RowDraw, Setup, Stage
-from hornbeam.backends.records import FROM_ROWS, JOB
+from hornbeam.backends.records import EXPANSION, FROM_ROWS
 from hornbeam.boosting.growth.grower import Grower, most_splits
 from hornbeam.boosting.growth.replay import max_nodes
 from hornbeam.comm import single
@@ -133,11 +133,11 @@ class BackendContract:
         case = Case(make_backend, max_bin=15)
         grown = case.check_against_reference()
         some = scipy.sparse.csr_array(case.x[100:333])
-        which = case.backend.add_rows(binned(some, CATEGORICAL, reference=case.data))
-        case.backend.write_scores(which, np.ones((2, 233)))
-        case.backend.add_tree(which, 0, grown.binned)
+        row_set = case.backend.add_rows(binned(some, CATEGORICAL, reference=case.data))
+        case.backend.write_scores(row_set, np.ones((2, 233)))
+        case.backend.add_tree(row_set, 0, grown.binned)
         expected = [1 + case.backend.read_scores(0)[1, 100:333], np.ones(233)]
-        assert np.array_equal(case.backend.read_scores(which), expected)
+        assert np.array_equal(case.backend.read_scores(row_set), expected)
 
     def test_rows_are_drawn_by_key_and_class(self, make_backend):
         case = Case(make_backend)
@@ -189,7 +189,9 @@ class BackendContract:
         root = tables.nodes[0]
         root["grad"], root["hess"], root["count"] = totals
         root["slot"], root["source"], root["searched"] = 2, FROM_ROWS, 1
-        backend.run(np.array([(-1, 0, -1)], JOB), Stage.BUILD, None, range(case.data.num_features))
+        backend.run(
+            np.array([(-1, 0, -1)], EXPANSION), Stage.BUILD, None, range(case.data.num_features)
+        )
         expected = np.hstack(
             [
                 [np.bincount(case.data.column(f)[rows], lane, count).cumsum() for lane in lanes]
@@ -208,13 +210,13 @@ class BackendContract:
         free = case.grower.grow(0, 1).tree
         tables, count = case.grower.tables, case.data.num_features
         best, gain = free.split_feature[0], free.split_gain[0]
-        job, costs = np.array([(-1, 0, -1)], JOB), np.zeros((1, 2, count))
+        expansion, costs = np.array([(-1, 0, -1)], EXPANSION), np.zeros((1, 2, count))
         tables.nodes["slot"][0] = 1
         factors = [1 / tables.rules[unit][0] for unit in ("grad_unit", "hess_unit")]
         case.backend.start_tree(1, Rounding(*factors, False, stream(0, "test"), 2**29), tables)
 
         def search(costs, features):
-            case.backend.run(job, Stage.BUILD | Stage.SEARCH, costs, features)
+            case.backend.run(expansion, Stage.BUILD | Stage.SEARCH, costs, features)
             return tables.splits["feature"][0], tables.splits["gain"][0]
 
         assert search(costs + 1, range(count)) == (best, gain - 1)

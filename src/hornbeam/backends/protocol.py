@@ -108,12 +108,12 @@ class Rounding(NamedTuple):
 
 
 class Stage(enum.IntFlag):
-    """The steps of a batch of jobs. Distributed training exchanges histograms between them."""
+    """The steps of a batch. Distributed training exchanges histograms between them."""
 
     PARTITION = 1  # the parent gives up its rows, and cannot be built again
     BUILD = 2  # the histograms that come FROM_ROWS, over this rank's rows
     SUBTRACT = 4  # those that come FROM_SIBLING
-    SEARCH = 8  # write `splits` and `categories` for every node in the jobs, searched or not
+    SEARCH = 8  # write `splits` and `categories` for every node in the expansions, searched or not
     ALL = 15
 
 
@@ -121,28 +121,28 @@ class Backend(Protocol):
     """Sets of rows are numbered: 0 is the training set. Scores are float64 (K, rows), from zero."""
 
     histogram_slots: int  # at least 4
-    max_jobs: int  # in one batch
+    max_batch: int  # the most expansions in one batch
     # The share of the remaining leaves that is worth expanding on a guess, to save batches.
     speculation: float
 
     def add_rows(self, data: BinnedData) -> int:
         """Take on a validation set with the training set's bins, and return its number."""
 
-    def read_scores(self, which: int) -> Array:
+    def read_scores(self, row_set: int) -> Array:
         """On the host; not to be changed, and valid until the scores next change."""
 
-    def write_scores(self, which: int, scores: Array) -> None: ...
+    def write_scores(self, row_set: int, scores: Array) -> None: ...
 
-    def add_tree(self, which: int, output: int, tree: BinnedTree) -> None:
+    def add_tree(self, row_set: int, output: int, tree: BinnedTree) -> None:
         """Add to each row's score the value of the leaf that it reaches."""
 
-    def add_shared_tree(self, which: int, tree: BinnedTree, leaves: Array | None = None) -> None:
+    def add_shared_tree(self, row_set: int, tree: BinnedTree, leaves: Array | None = None) -> None:
         """`add_tree` for every output, from `leaf_values` of shape (K, leaves).
 
         `leaves` is what `find_leaves` gives, if the caller has it.
         """
 
-    def find_leaves(self, which: int, tree: BinnedTree) -> Array:
+    def find_leaves(self, row_set: int, tree: BinnedTree) -> Array:
         """The leaf that each row reaches, as int32 on the host."""
 
     def compute_gradients(self, loss: Loss, round: int) -> None: ...
@@ -181,11 +181,11 @@ class Backend(Protocol):
         `tables.rules` and `tables.features` are final, and stay so until `finish_tree`.
         """
 
-    def run(self, jobs: Array, stages: Stage, costs: Array | None, features: range) -> None:
-        """Take a batch of jobs through `stages`, subtracting and searching only `features`.
+    def run(self, expansions: Array, stages: Stage, costs: Array | None, features: range) -> None:
+        """Take a batch of expansions through `stages`, subtracting and searching only `features`.
 
-        `costs` is float64 (jobs, 2, all features): what to take off the gain of a split of the
-        left and the right node. An infinite cost forbids the feature.
+        `costs` is float64 (expansions, 2, all features): what to take off the gain of a split of
+        the left and the right node. An infinite cost forbids the feature.
         """
 
     def read_histograms(self, slots: Array) -> Array:

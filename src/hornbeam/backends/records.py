@@ -58,7 +58,7 @@ UNDECIDED = -1
 
 # Partition `parent` by its split into `left` and `right`, then find their splits.
 # With `parent` and `right` -1, only find a split for the existing node `left`.
-JOB = record(parent="i4", left="i4", right="i4")
+EXPANSION = record(parent="i4", left="i4", right="i4")
 
 FEATURE = record(
     offset="i8",  # of its first bin in a histogram

@@ -6,8 +6,8 @@ import scipy.sparse
 
 import hornbeam as hb
 from hornbeam.backends.cpu.bundles import bundle_features
-from hornbeam.backends.cpu.crew import Crew, post, take
 from hornbeam.backends.cpu.node_rows import NodeRows
+from hornbeam.backends.cpu.task_queue import TaskQueue, post, take
 from hornbeam.runtime.kernel import kernel
 from tests.boosting.modes import MODES
 from tests.boosting.reference import ReferenceTree
@@ -49,29 +49,29 @@ def test_several_blocks_of_columns_give_the_reference_tree():
         assert (booster.predict(x[leaf.rows]) == leaf.output).all()
 
 
-def test_a_helpers_failure_reaches_the_caller():
-    crew = Crew(2)
+def test_a_workers_failure_reaches_the_caller():
+    queue = TaskQueue(2)
 
     def work(thread, *_):
         if thread:
-            raise IndexError("from the helper")
-        while not crew.board.any():
+            raise IndexError("from the worker")
+        while not queue.control.any():
             pass
 
-    with pytest.raises(IndexError, match="from the helper"):
-        crew.run(work, 1)
+    with pytest.raises(IndexError, match="from the worker"):
+        queue.run(work, 1)
 
 
-def test_a_helper_of_an_earlier_shift_takes_no_task():
+def test_a_worker_of_an_earlier_generation_takes_no_task():
     @kernel
-    def post_and_take(board, shift):
-        post(board, 3)
-        return take(board, 1, shift)
+    def post_and_take(control, generation):
+        post(control, 3)
+        return take(control, 1, generation)
 
-    for shift, expected in ((0, -1), (1, 0)):
-        crew = Crew(2)
-        crew.dismiss()
-        assert post_and_take(crew.board, shift) == expected
+    for generation, expected in ((0, -1), (1, 0)):
+        queue = TaskQueue(2)
+        queue.release_workers()
+        assert post_and_take(queue.control, generation) == expected
 
 
 @pytest.mark.parametrize("levels", [4, 30])

@@ -11,7 +11,7 @@ from hornbeam.backends.cuda.batches import _LEAST_SHARE, _MOST_SHARE
 from hornbeam.backends.cuda.geometry import BUILD_THREADS, THREADS, TILE
 from hornbeam.backends.cuda.sources import layout
 from hornbeam.backends.protocol import Stage
-from hornbeam.backends.records import FROM_ROWS, FROM_SIBLING, JOB, NODE, SPLIT
+from hornbeam.backends.records import EXPANSION, FROM_ROWS, FROM_SIBLING, NODE, SPLIT
 from hornbeam.data.rows import MAX_ROWS
 from hornbeam.params import parse_params
 from hornbeam.runtime.hashing import stream, uniforms
@@ -88,7 +88,7 @@ near_boundaries = st.builds(
 def test_each_launch_is_exactly_what_its_tasks_claim(parents, at_once):
     count = len(parents)
     sizes, shares_left = np.array(parents).T
-    jobs = np.array([(3 * j, 3 * j + 1, 3 * j + 2) for j in range(count)], JOB)
+    expansions = np.array([(3 * j, 3 * j + 1, 3 * j + 2) for j in range(count)], EXPANSION)
     nodes, segments = np.zeros(3 * count, NODE), np.zeros(3 * count, SEGMENT)
     segments["size"][::3], segments["begin"][::3] = sizes, np.cumsum(sizes) - sizes
     # Counts are global, and so say nothing certain of this rank's rows.
@@ -96,7 +96,7 @@ def test_each_launch_is_exactly_what_its_tasks_claim(parents, at_once):
     nodes["source"][1::3], nodes["source"][2::3] = FROM_ROWS, FROM_SIBLING
     tasks = np.full(2 * count * layout("Task").itemsize, 0xA5, np.uint8).view(layout("Task"))
     tiles, shares, clears = plan_batch(
-        *(jobs, int(Stage.ALL), nodes, np.zeros(3 * count, SPLIT), segments, np.arange(3)),
+        *(expansions, int(Stage.ALL), nodes, np.zeros(3 * count, SPLIT), segments, np.arange(3)),
         *((at_once, _LEAST_SHARE, _MOST_SHARE), False, tasks, tasks["node"]),
     )
     assert tasks["size"][::2].tolist() == sizes.tolist()

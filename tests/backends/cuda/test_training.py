@@ -177,10 +177,10 @@ def test_two_ranks(card, monkeypatch, learner, cut):
 def test_a_batch_is_a_fixed_number_of_launches(card, monkeypatch):
     run, batch_sizes = backend.CudaBackend.run, []
 
-    def counted(self, jobs, *rest):
+    def counted(self, expansions, *rest):
         before = len(card.launched)
-        run(self, jobs, *rest)
-        batch_sizes.append(len(jobs))
+        run(self, expansions, *rest)
+        batch_sizes.append(len(expansions))
         assert len(card.launched) - before <= 6
 
     monkeypatch.setattr(backend.CudaBackend, "run", counted)

@@ -8,22 +8,22 @@ from hornbeam.backends.cpu import gradients, scores
 from hornbeam.backends.cpu.batch import Sums, work
 from hornbeam.backends.cpu.blocks import list_used_columns, pack_rows
 from hornbeam.backends.cpu.columns import Columns, by_column
-from hornbeam.backends.cpu.crew import Crew
 from hornbeam.backends.cpu.histogram import NARROW_LIMIT, SPARE_CELLS
 from hornbeam.backends.cpu.node_rows import NodeRows
 from hornbeam.backends.cpu.row_gradients import EVERY_ROW, GRAIN, RowGradients
 from hornbeam.backends.cpu.search import SearchScratch
+from hornbeam.backends.cpu.task_queue import TaskQueue
 from hornbeam.backends.cpu.tasks import allocate_plan, plan_tasks
 from hornbeam.backends.cpu.vectors import WORD
 from hornbeam.backends.protocol import Rounding, Setup, Stage
-from hornbeam.backends.records import JOB, BinnedTree, TreeTables, feature_table
+from hornbeam.backends.records import EXPANSION, BinnedTree, TreeTables, feature_table
 from hornbeam.data.binned import BinnedData
 from hornbeam.runtime.kernel import CHECKED, Array, pinned
 from hornbeam.runtime.pool import run_ranges
 
 # Past this, the least promising leaves give up their histograms and are summed again if needed.
 _HISTOGRAM_BYTES = 2 << 30
-_MAX_JOBS = 64
+_MAX_BATCH = 64
 
 
 class CpuBackend(RowGradients):
@@ -44,7 +44,7 @@ class CpuBackend(RowGradients):
         self.histogram_slots = max(
             4, min(setup.max_histograms, _HISTOGRAM_BYTES // (24 * bins.total))
         )
-        self.max_jobs = min(_MAX_JOBS, self.histogram_slots // 2)
+        self.max_batch = min(_MAX_BATCH, self.histogram_slots // 2)
         self._rows = NodeRows.allocate(count, setup.max_nodes, threads)
         self._sums = Sums(
             self._fixed,
@@ -54,9 +54,9 @@ class CpuBackend(RowGradients):
         )
         self._narrow_cells = np.zeros((threads, cells + SPARE_CELLS), np.int64)
         self._scratch = SearchScratch.allocate(threads, int(bins.counts.max()))
-        jobs = np.zeros(self.max_jobs, JOB)
-        self._plan = allocate_plan(jobs, len(self._packed.blocks), bins.num_features, threads)
-        self._crew = Crew(threads)
+        expansions = np.zeros(self.max_batch, EXPANSION)
+        self._plan = allocate_plan(expansions, len(self._packed.blocks), bins.num_features, threads)
+        self._queue = TaskQueue(threads)
         self._bound: tuple[TreeTables, Array | None] | None = None
 
     def add_rows(self, data: BinnedData) -> int:
@@ -64,33 +64,33 @@ class CpuBackend(RowGradients):
         self._scores.append(np.zeros((self._outputs, data.num_rows)))
         return len(self._scores) - 1
 
-    def read_scores(self, which: int) -> Array:
-        return self._scores[which]
+    def read_scores(self, row_set: int) -> Array:
+        return self._scores[row_set]
 
-    def write_scores(self, which: int, scores: Array) -> None:
-        self._scores[which][...] = scores
+    def write_scores(self, row_set: int, scores: Array) -> None:
+        self._scores[row_set][...] = scores
 
-    def add_tree(self, which: int, output: int, tree: BinnedTree) -> None:
-        self._route(which, tree, EVERY_ROW, self._scores[which][output])
+    def add_tree(self, row_set: int, output: int, tree: BinnedTree) -> None:
+        self._route(row_set, tree, EVERY_ROW, self._scores[row_set][output])
 
-    def add_shared_tree(self, which: int, tree: BinnedTree, leaves: Array | None = None) -> None:
+    def add_shared_tree(self, row_set: int, tree: BinnedTree, leaves: Array | None = None) -> None:
         if leaves is None:
-            leaves = self.find_leaves(which, tree)
-        add = partial(scores.add_vectors, tree.leaf_values, leaves, self._scores[which])
+            leaves = self.find_leaves(row_set, tree)
+        add = partial(scores.add_vectors, tree.leaf_values, leaves, self._scores[row_set])
         run_ranges(add, len(leaves), self._threads, max(GRAIN // self._outputs, 1024))
 
-    def find_leaves(self, which: int, tree: BinnedTree) -> Array:
-        self._crew.dismiss()
-        leaves = np.zeros(self._scores[which].shape[1])
+    def find_leaves(self, row_set: int, tree: BinnedTree) -> Array:
+        self._queue.release_workers()
+        leaves = np.zeros(self._scores[row_set].shape[1])
         numbered = tree._replace(leaf_values=np.arange(len(tree.branches) + 1.0))
-        self._route(which, numbered, EVERY_ROW, leaves)
+        self._route(row_set, numbered, EVERY_ROW, leaves)
         return leaves.astype(np.int32)
 
-    def _route(self, which: int, tree: BinnedTree, wanted: Array, out: Array) -> None:
+    def _route(self, row_set: int, tree: BinnedTree, wanted: Array, out: Array) -> None:
         if len(tree.branches) == 0:
             np.add(out, tree.leaf_values[0], out=out, where=wanted if len(wanted) else True)
             return
-        columns = self._columns[which]
+        columns = self._columns[row_set]
 
         def route_range(start: int, stop: int) -> None:
             own = wanted[start:stop]
@@ -112,21 +112,21 @@ class CpuBackend(RowGradients):
 
     def _bind(self, tables: TreeTables, narrow: Array | None) -> None:
         """Fix the arguments that are the same in every batch."""
-        self._crew.dismiss()
+        self._queue.release_workers()
         self._tables, self._bound = tables, (tables, narrow)
         state = self._plan, tables, self._rows, self._columns[0], self._packed, self._sums
-        fixed = self._crew.board, *state, self._scratch, narrow
+        fixed = self._queue.control, *state, self._scratch, narrow
         self._work = partial(pinned(work, *fixed, 0, 0, 0), *fixed)
         sizes = len(self._packed.blocks), self._threads
         known = self._plan, tables.nodes, tables.splits, self._rows, *sizes
-        self._plan_tasks = partial(pinned(plan_tasks, *known, self._plan.jobs), *known)
+        self._plan_tasks = partial(pinned(plan_tasks, *known, self._plan.expansions), *known)
 
-    def run(self, jobs: Array, stages: Stage, costs: Array | None, features: range) -> None:
+    def run(self, expansions: Array, stages: Stage, costs: Array | None, features: range) -> None:
         plan = self._plan
         plan.settings[:] = stages, costs is not None, features.start, features.stop
         if costs is not None:
-            plan.costs[: len(jobs)] = costs
-        self._crew.run(self._work, self._plan_tasks(np.ascontiguousarray(jobs, JOB)))
+            plan.costs[: len(expansions)] = costs
+        self._queue.run(self._work, self._plan_tasks(np.ascontiguousarray(expansions, EXPANSION)))
         if CHECKED:
             cells = self._sums.cells[:, : -2 * SPARE_CELLS]
             assert not cells.any(), "a thread's cells were not left zero"
@@ -143,12 +143,12 @@ class CpuBackend(RowGradients):
         self._sums.histograms[slots, :, first_bin : first_bin + histograms.shape[2]] = histograms
 
     def finish_tree(self, output: int, tree: BinnedTree, leaf_nodes: Array) -> None:
-        # Waiting helpers would keep the pool from the gradients, and from other boosters.
-        self._crew.dismiss()
+        # Waiting workers would keep the pool from the gradients, and from other boosters.
+        self._queue.release_workers()
         nodes, out = self._tables.nodes, self._scores[0][output]
-        tips, values = np.empty(len(nodes), np.int32), np.empty(len(nodes))
-        count = scores.list_tips(nodes, leaf_nodes, tree.leaf_values, tips, values)
-        add = partial(scores.add_to_nodes, tips[:count], values, self._rows)
+        unexpanded, values = np.empty(len(nodes), np.int32), np.empty(len(nodes))
+        count = scores.list_unexpanded(nodes, leaf_nodes, tree.leaf_values, unexpanded, values)
+        add = partial(scores.add_to_nodes, unexpanded[:count], values, self._rows)
         run_ranges(
             lambda start, stop: add(start, stop, np.empty(count, np.int64), out),
             self._rows.mask_words,

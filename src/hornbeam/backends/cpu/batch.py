@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hornbeam.backends.cpu import crew
+from hornbeam.backends.cpu import task_queue
 from hornbeam.backends.cpu.blocks import Blocks
 from hornbeam.backends.cpu.columns import Columns
 from hornbeam.backends.cpu.histogram import subtract, sum_dense, sum_sparse, unpack
@@ -50,8 +50,12 @@ def _sum(
     narrow: Array | None,
     thread: int,
 ) -> None:
-    job, block, cells = plan.jobs[task.job], packed.blocks[task.block], sums.cells[thread]
-    node = job.right if task.side else job.left
+    expansion, block, cells = (
+        plan.expansions[task.expansion],
+        packed.blocks[task.block],
+        sums.cells[thread],
+    )
+    node = expansion.right if task.side else expansion.left
     at, stop = piece_of(rows.segments[node], task.piece, task.pieces)
     histogram = sums.histograms[tables.nodes[node].slot]
     while True:
@@ -63,11 +67,11 @@ def _sum(
             sum_dense(some, sums.gradients, packed, block, cells, None)
         else:
             sum_dense(some, sums.gradients, packed, block, cells, narrow[thread])
-        lock(plan.locks[task.job], task.block)
-        first = not plan.begun[task.job, task.block, task.side]
-        plan.begun[task.job, task.block, task.side] = True
+        lock(plan.locks[task.expansion], task.block)
+        first = not plan.begun[task.expansion, task.block, task.side]
+        plan.begun[task.expansion, task.block, task.side] = True
         unpack(cells, total, packed, block, tables.features, histogram, first)
-        unlock(plan.locks[task.job], task.block)
+        unlock(plan.locks[task.expansion], task.block)
         if at == stop:
             return
 
@@ -82,12 +86,18 @@ def _finish(
     scratch: SearchScratch,
     thread: int,
 ) -> None:
-    job, block, settings = plan.jobs[task.job], packed.blocks[task.block], plan.settings
+    expansion, block, settings = (
+        plan.expansions[task.expansion],
+        packed.blocks[task.block],
+        plan.settings,
+    )
     members, features = packed.members[block.first_member : block.stop_member], tables.features
     wanted = settings[FIRST_FEATURE], settings[STOP_FEATURE]
     first, last = (task.side, task.side) if task.kind == FINISH else (0, 1)
-    for side in range(first, min(last, job.right >= 0) + 1):
-        number, sibling = (job.right, job.left) if side else (job.left, job.right)
+    for side in range(first, min(last, expansion.right >= 0) + 1):
+        number, sibling = (
+            (expansion.right, expansion.left) if side else (expansion.left, expansion.right)
+        )
         node = tables.nodes[number]
         if not node.searched:
             continue
@@ -97,7 +107,7 @@ def _finish(
                 histogram, sums.histograms[tables.nodes[sibling].slot], members, wanted, features
             )
         if settings[STAGES] & _SEARCH:
-            costs = plan.costs[task.job, side, : len(features) * settings[HAS_COSTS]]
+            costs = plan.costs[task.expansion, side, : len(features) * settings[HAS_COSTS]]
             search_block(
                 histogram, members, wanted, costs, number, tables, sums.split_locks, scratch, thread
             )
@@ -105,7 +115,7 @@ def _finish(
 
 @kernel
 def work(
-    board: Array,
+    control: Array,
     plan: Plan,
     tables: TreeTables,
     rows: NodeRows,
@@ -115,33 +125,36 @@ def work(
     scratch: SearchScratch,
     narrow: Array | None,
     thread: int,
-    shift: int,
+    generation: int,
     count: int,
 ) -> None:
     """Post `count` tasks, if any, and carry out tasks for as long as this thread is wanted."""
     if count:
-        crew.post(board, count)
+        task_queue.post(control, count)
     while True:
-        number = crew.take(board, thread, shift)
+        number = task_queue.take(control, thread, generation)
         if number < 0:
             return
         number = nearest_piece(plan, number, thread, len(sums.cells))
         task = plan.tasks[number]
-        job, counters = plan.jobs[task.job], plan.counters[task.job]
+        expansion, counters = plan.expansions[task.expansion], plan.counters[task.expansion]
         if task.kind == DIVIDE:
-            rule = rule_of(tables.splits[job.parent], tables.features)
-            parent, categories = rows.segments[job.parent], tables.categories[job.parent]
+            rule = rule_of(tables.splits[expansion.parent], tables.features)
+            parent, categories = (
+                rows.segments[expansion.parent],
+                tables.categories[expansion.parent],
+            )
             divide_piece(task, rows, parent, columns, rule, categories, thread)
             task.divided = number
             atomic_add(counters, DIVIDING, -1)
         if task.kind == MOVE or (task.kind == DIVIDE and task.pieces == 1):
-            if not crew.wait_for_zero(counters, DIVIDING, board):
+            if not task_queue.wait_for_zero(counters, DIVIDING, control):
                 return
-            move_piece(task, job, plan.tasks[task.divided :], rows, thread)
+            move_piece(task, expansion, plan.tasks[task.divided :], rows, thread)
             atomic_add(counters, MOVING, -1)
         elif task.kind != DIVIDE:
             waited_for = SUMMING + task.block if task.kind == FINISH else MOVING
-            if not crew.wait_for_zero(counters, waited_for, board):
+            if not task_queue.wait_for_zero(counters, waited_for, control):
                 return
             finishes = task.kind == FINISH
             if not finishes:
@@ -150,4 +163,4 @@ def work(
                 finishes = was_last and task.kind == SUM_AND_FINISH
             if finishes:
                 _finish(task, plan, tables, packed, sums, scratch, thread)
-        crew.finish(board)
+        task_queue.finish(control)

@@ -132,9 +132,11 @@ def _describe(
 
 
 @subkernel
-def move_piece(task: Record, job: Record, divided: Array, rows: NodeRows, thread: int) -> None:
+def move_piece(
+    task: Record, expansion: Record, divided: Array, rows: NodeRows, thread: int
+) -> None:
     """Give the children this piece's rows, given the DIVIDE tasks of all the pieces."""
-    parent, left_at, lefts, rights_before = rows.segments[job.parent], 0, 0, 0
+    parent, left_at, lefts, rights_before = rows.segments[expansion.parent], 0, 0, 0
     for piece in range(task.pieces):
         lefts += divided[piece].lefts
         left_at += divided[piece].lefts if piece < task.piece else 0
@@ -157,6 +159,6 @@ def move_piece(task: Record, job: Record, divided: Array, rows: NodeRows, thread
                 rows.numbers[np.uint64(place + i)] = some[i]
             place += len(some)
         if task.piece == 0:
-            child = rows.segments[job.right if side else job.left]
+            child = rows.segments[expansion.right if side else expansion.left]
             mask = masks[side] if stays_mask else LISTED
             _describe(child, starts[side], counts[side], mask, parent, rows.words)

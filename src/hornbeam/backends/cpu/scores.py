@@ -71,50 +71,56 @@ def add_vectors(values: Array, leaves: Array, scores: Array, start: int, stop: i
 
 
 @kernel
-def list_tips(
-    nodes: Array, leaf_nodes: Array, leaf_values: Array, tips: Array, values: Array
+def list_unexpanded(
+    nodes: Array, leaf_nodes: Array, leaf_values: Array, unexpanded: Array, values: Array
 ) -> int:
     """List the unexpanded nodes at or below each leaf with that leaf's value; return how many.
 
-    A leaf that was expanded on a wrong guess has its rows in several ascending runs, one per tip.
+    A leaf that was expanded on a wrong guess has its rows in several such nodes.
     """
     size = len(leaf_nodes)
     for leaf in range(size):
-        tips[leaf], values[leaf] = leaf_nodes[leaf], leaf_values[leaf]
+        unexpanded[leaf], values[leaf] = leaf_nodes[leaf], leaf_values[leaf]
     i = 0
     while i < size:
-        left = nodes[tips[i]].left
+        left = nodes[unexpanded[i]].left
         if left < 0:
             i += 1
         else:
-            tips[i], tips[size], values[size] = left, left + 1, values[i]
+            unexpanded[i], unexpanded[size], values[size] = left, left + 1, values[i]
             size += 1
     return size
 
 
 @kernel
 def add_to_nodes(
-    tips: Array, values: Array, rows: NodeRows, start: int, stop: int, places: Array, scores: Array
+    unexpanded: Array,
+    values: Array,
+    rows: NodeRows,
+    start: int,
+    stop: int,
+    places: Array,
+    scores: Array,
 ) -> None:
-    """Add each tip's value to the scores of those of its rows that lie in the words start:stop.
+    """Add each node's value to the scores of those of its rows that lie in the words start:stop.
 
-    `places` is scratch, an int64 for each tip.
+    `places` is scratch, an int64 for each node.
     """
-    for i in range(len(tips)):
-        tip = rows.segments[tips[i]]
-        end = tip.stop if tip.mask == LISTED else tip.start
-        places[i] = first_not_below(rows.numbers, tip.start, end, WORD * start)
+    for i in range(len(unexpanded)):
+        segment = rows.segments[unexpanded[i]]
+        end = segment.stop if segment.mask == LISTED else segment.start
+        places[i] = first_not_below(rows.numbers, segment.start, end, WORD * start)
     for first in range(start, stop, _SCORED_WORDS):
         last = min(first + _SCORED_WORDS, stop)
         for row in range(WORD * first, WORD * last, _SCORES_IN_LINE):
             prefetch(scores, row)
-        for i in range(len(tips)):
-            tip, value, at = rows.segments[tips[i]], values[i], np.uint64(places[i])
-            if tip.mask != LISTED:
-                low, high = max(first, tip.first_word), min(last, tip.stop_word)
-                add_to_mask(rows.words[tip.mask :], low, high, value, scores)
+        for i in range(len(unexpanded)):
+            segment, value, at = rows.segments[unexpanded[i]], values[i], np.uint64(places[i])
+            if segment.mask != LISTED:
+                low, high = max(first, segment.first_word), min(last, segment.stop_word)
+                add_to_mask(rows.words[segment.mask :], low, high, value, scores)
                 continue
-            end, limit = np.uint64(tip.stop), WORD * last
+            end, limit = np.uint64(segment.stop), WORD * last
             while at < end and rows.numbers[at] < limit:
                 scores[rows.numbers[at]] += value
                 at += np.uint64(1)

@@ -1,4 +1,4 @@
-"""A batch of jobs cut into tasks for the threads.
+"""A batch of expansions cut into tasks for the threads.
 
 Tasks are taken in order. Each waits until one counter is zero and lowers another when it is done,
 so a node's histogram is begun as soon as that node's own rows are in place.
@@ -14,22 +14,22 @@ from hornbeam.backends.records import FROM_ROWS, record
 from hornbeam.runtime.intrinsics import atomic_replace
 from hornbeam.runtime.kernel import Array, Record, inline, kernel
 
-# Whoever does the last SUM_AND_FINISH of a job's block goes on to FINISH both its nodes.
+# Whoever does the last SUM_AND_FINISH of an expansion's block goes on to FINISH both its nodes.
 DIVIDE, MOVE, SUM, SUM_AND_FINISH, FINISH = range(5)
 _PARTITION, _BUILD, _SEARCH = int(Stage.PARTITION), int(Stage.BUILD), int(Stage.SEARCH)
 
 TASK = record(
     kind="i4",
-    job="i4",
-    side="i4",  # SUM and FINISH: 0 for the job's left node, 1 for its right
+    expansion="i4",
+    side="i4",  # SUM and FINISH: 0 for the expansion's left node, 1 for its right
     block="i4",
     piece="i4",  # this task takes piece number `piece` of the node's rows cut into `pieces`
     pieces="i4",
     lefts="i8",  # DIVIDE leaves here how many rows of its piece go each way
     rights="i8",
-    divided="i8",  # MOVE: the number of the job's first DIVIDE task
+    divided="i8",  # MOVE: the number of the expansion's first DIVIDE task
 )
-# Per job, the DIVIDE and the MOVE tasks still to finish, and then the SUM tasks for each block.
+# Per expansion, the DIVIDE and the MOVE tasks still to finish, then the SUM tasks for each block.
 DIVIDING, MOVING, SUMMING = 0, 1, 2
 
 # A few tasks for each thread even out their unequal lengths.
@@ -39,12 +39,14 @@ _MIN_SUM_ROWS = 3072
 
 
 class Plan(NamedTuple):
-    jobs: Array
+    expansions: Array
     tasks: Array
     claimed: Array  # int64 per task
-    counters: Array  # int64 (jobs, SUMMING + blocks)
-    locks: Array  # int64 (jobs, blocks): held while a thread adds to the job's histograms
-    begun: Array  # bool (jobs, blocks, 2): whether any thread has added to that histogram yet
+    counters: Array  # int64 (expansions, SUMMING + blocks)
+    locks: (
+        Array  # int64 (expansions, blocks): held while a thread adds to the expansion's histograms
+    )
+    begun: Array  # bool (expansions, blocks, 2): whether any thread has added to that histogram yet
     costs: Array  # see `Backend.run`; read only if `settings[HAS_COSTS]`
     settings: Array
 
@@ -52,13 +54,13 @@ class Plan(NamedTuple):
 STAGES, HAS_COSTS, FIRST_FEATURE, STOP_FEATURE = range(4)
 
 
-def allocate_plan(jobs: Array, blocks: int, features: int, threads: int) -> Plan:
-    """Room for the largest batch that `jobs` can hold."""
-    count = len(jobs)
+def allocate_plan(expansions: Array, blocks: int, features: int, threads: int) -> Plan:
+    """Room for the largest batch that `expansions` can hold."""
+    count = len(expansions)
     extra = _TASKS_PER_THREAD * threads
     tasks = 2 * (count + extra) + blocks * (4 * count + extra)
     return Plan(
-        jobs,
+        expansions,
         np.zeros(tasks, TASK),
         np.zeros(tasks, np.int64),
         np.zeros((count, SUMMING + blocks), np.int64),
@@ -76,10 +78,12 @@ def _pieces(rows: float, total: float, wanted: int, min_rows: int) -> int:
 
 
 @inline
-def _append(plan: Plan, size: int, kind: int, job: int, side: int, block: int, pieces: int) -> int:
+def _append(
+    plan: Plan, size: int, kind: int, expansion: int, side: int, block: int, pieces: int
+) -> int:
     for piece in range(pieces):
         task = plan.tasks[size + piece]
-        task.kind, task.job, task.side, task.block = kind, job, side, block
+        task.kind, task.expansion, task.side, task.block = kind, expansion, side, block
         task.piece, task.pieces, plan.claimed[size + piece] = piece, pieces, 0
     return size + pieces
 
@@ -90,46 +94,58 @@ def _length(segments: Array, node: int) -> int:
 
 
 @inline
-def _rows_to_divide(job: Record, rows: NodeRows) -> int:
+def _rows_to_divide(expansion: Record, rows: NodeRows) -> int:
     """Any mask takes about as long to divide as the longest list."""
-    return min(_length(rows.segments, job.parent), rows.least_masked) if job.parent >= 0 else 0
+    return (
+        min(_length(rows.segments, expansion.parent), rows.least_masked)
+        if expansion.parent >= 0
+        else 0
+    )
 
 
 @inline
-def _rows_to_sum(job: Record, side: int, nodes: Array, segments: Array) -> float:
+def _rows_to_sum(expansion: Record, side: int, nodes: Array, segments: Array) -> float:
     """About how many of a node's rows are this rank's, or -1 if it is not summed from rows."""
-    number = job.right if side else job.left
+    number = expansion.right if side else expansion.left
     if number < 0 or nodes[number].source != FROM_ROWS:
         return -1.0
-    known = max(job.parent, 0) if job.right >= 0 else number
+    known = max(expansion.parent, 0) if expansion.right >= 0 else number
     return _length(segments, known) * (nodes[number].count / max(nodes[known].count, 1))  # type: ignore[no-any-return]
 
 
 @kernel
 def plan_tasks(
-    plan: Plan, nodes: Array, splits: Array, rows: NodeRows, blocks: int, threads: int, jobs: Array
+    plan: Plan,
+    nodes: Array,
+    splits: Array,
+    rows: NodeRows,
+    blocks: int,
+    threads: int,
+    expansions: Array,
 ) -> int:
     """Fill `plan` for the stages in its settings, clear old splits, and count the tasks."""
     stages, segments = plan.settings[STAGES], rows.segments
     wanted = _TASKS_PER_THREAD * threads if threads > 1 else 1
     to_divide = to_sum = 0.0
-    for j in range(len(jobs)):
-        plan.jobs[j] = jobs[j]
+    for j in range(len(expansions)):
+        plan.expansions[j] = expansions[j]
         plan.counters[j, DIVIDING] = plan.counters[j, MOVING] = 0
-        to_divide += _rows_to_divide(jobs[j], rows)
+        to_divide += _rows_to_divide(expansions[j], rows)
         for side in range(2):
-            child = jobs[j].right if side else jobs[j].left
+            child = expansions[j].right if side else expansions[j].left
             if stages & _SEARCH and child >= 0:
                 splits[child].feature, splits[child].gain = -1, 0.0
-            to_sum += max(0.0, _rows_to_sum(jobs[j], side, nodes, segments))
+            to_sum += max(0.0, _rows_to_sum(expansions[j], side, nodes, segments))
 
     size = 0
-    for j in range(len(jobs)):
-        if stages & _PARTITION and jobs[j].parent >= 0:
-            pieces = _pieces(_rows_to_divide(jobs[j], rows), to_divide, wanted, _MIN_DIVIDE_ROWS)
+    for j in range(len(expansions)):
+        if stages & _PARTITION and expansions[j].parent >= 0:
+            pieces = _pieces(
+                _rows_to_divide(expansions[j], rows), to_divide, wanted, _MIN_DIVIDE_ROWS
+            )
             plan.counters[j, DIVIDING] = plan.counters[j, MOVING] = pieces
             size = _append(plan, size, DIVIDE, j, 0, 0, pieces)
-    # A job of one piece puts its rows back itself, while they are in its cache.
+    # An expansion of one piece puts its rows back itself, while they are in its cache.
     for number in range(size):
         task = plan.tasks[number]
         if task.pieces > 1:
@@ -140,12 +156,12 @@ def plan_tasks(
     if stages == _PARTITION:
         return size
     # With too few blocks to go round, each node's search is a task of its own.
-    together = len(jobs) * blocks >= wanted // 2 and stages & _BUILD != 0
-    for j in range(len(jobs)):
+    together = len(expansions) * blocks >= wanted // 2 and stages & _BUILD != 0
+    for j in range(len(expansions)):
         for block in range(blocks):
             first = size
             for side in range(2 if stages & _BUILD else 0):
-                count = _rows_to_sum(jobs[j], side, nodes, segments)
+                count = _rows_to_sum(expansions[j], side, nodes, segments)
                 if count >= 0:
                     pieces = _pieces(count, to_sum, -(-wanted // blocks), _MIN_SUM_ROWS)
                     size = _append(
@@ -153,7 +169,7 @@ def plan_tasks(
                     )
                     plan.begun[j, block, side] = False
             plan.counters[j, SUMMING + block] = size - first
-    for j in range(len(jobs)):
+    for j in range(len(expansions)):
         for block in range(blocks):
             for side in range(0 if together and plan.counters[j, SUMMING + block] else 2):
                 size = _append(plan, size, FINISH, j, side, block, 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hornbeam.backends.cuda.batches import Batches, most_jobs
+from hornbeam.backends.cuda.batches import Batches, largest_batch
 from hornbeam.backends.cuda.gpu import Gpu
 from hornbeam.backends.cuda.losses import DeviceLoss
 from hornbeam.backends.cuda.memory import Buffer, allocate, buffer, spare_bytes
@@ -49,7 +49,7 @@ class CudaBackend:
             self._loss = DeviceLoss(gpu, setup, buffers)
             self._batches = Batches(gpu, setup, rows, self._packing, buffers)
         self.histogram_slots: int = buffers["histograms"].shape[0]
-        self.max_jobs = min(most_jobs(setup), self.histogram_slots // 2)
+        self.max_batch = min(largest_batch(setup), self.histogram_slots // 2)
 
     def add_rows(self, data: BinnedData) -> int:
         plan = ScoredRows.plan(data, self._setup.outputs, _tree_bytes(self._setup))
@@ -58,25 +58,25 @@ class CudaBackend:
             self._sets.append(ScoredRows(gpu, data, buffers, self._setup.threads))
         return len(self._sets) - 1
 
-    def read_scores(self, which: int) -> Array:
+    def read_scores(self, row_set: int) -> Array:
         with self._gpu:
-            return self._sets[which].read()
+            return self._sets[row_set].read()
 
-    def write_scores(self, which: int, scores: Array) -> None:
+    def write_scores(self, row_set: int, scores: Array) -> None:
         with self._gpu:
-            self._sets[which].write(scores)
+            self._sets[row_set].write(scores)
 
-    def add_tree(self, which: int, output: int, tree: BinnedTree) -> None:
+    def add_tree(self, row_set: int, output: int, tree: BinnedTree) -> None:
         with self._gpu:
-            self._sets[which].add_tree(output, tree)
+            self._sets[row_set].add_tree(output, tree)
 
-    def add_shared_tree(self, which: int, tree: BinnedTree, leaves: Array | None = None) -> None:
+    def add_shared_tree(self, row_set: int, tree: BinnedTree, leaves: Array | None = None) -> None:
         for output, values in enumerate(tree.leaf_values):
-            self.add_tree(which, output, tree._replace(leaf_values=values))
+            self.add_tree(row_set, output, tree._replace(leaf_values=values))
 
-    def find_leaves(self, which: int, tree: BinnedTree) -> Array:
+    def find_leaves(self, row_set: int, tree: BinnedTree) -> Array:
         with self._gpu:
-            return self._sets[which].find_leaves(tree)
+            return self._sets[row_set].find_leaves(tree)
 
     def compute_gradients(self, loss: Loss, round: int) -> None:
         with self._gpu:
@@ -122,9 +122,9 @@ class CudaBackend:
         self._batches.set_root(self._selection.listed_at, int(sums[2]))
         return sums
 
-    def run(self, jobs: Array, stages: Stage, costs: Array | None, features: range) -> None:
+    def run(self, expansions: Array, stages: Stage, costs: Array | None, features: range) -> None:
         with self._gpu:
-            self._batches.run(jobs, int(stages), costs, features)
+            self._batches.run(expansions, int(stages), costs, features)
 
     def read_histograms(self, slots: Array) -> Array:
         with self._gpu:

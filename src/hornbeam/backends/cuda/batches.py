@@ -25,7 +25,7 @@ from hornbeam.backends.protocol import Setup, Stage
 from hornbeam.backends.records import FEATURE, SPLIT, TreeTables, category_words
 from hornbeam.runtime.kernel import Array
 
-_MOST_JOBS = 512
+_MAX_BATCH = 512
 # Bounds the candidates and costs of a very wide table, and the histograms on their way to the host.
 _SCRATCH_BYTES = 256 << 20
 # Fewer rows than this cost a block less than moving its sums to the device's memory does.
@@ -38,24 +38,26 @@ _CLEARED_PER_BLOCK = 16 * THREADS
 _SUBTRACT, _SEARCH = int(Stage.SUBTRACT), int(Stage.SEARCH)
 
 
-def most_jobs(setup: Setup) -> int:
-    per_job = 2 * setup.data.num_features * (SPLIT.itemsize + 8)
-    return max(1, min(_MOST_JOBS, _SCRATCH_BYTES // per_job, setup.max_nodes))
+def largest_batch(setup: Setup) -> int:
+    per_expansion = 2 * setup.data.num_features * (SPLIT.itemsize + 8)
+    return max(1, min(_MAX_BATCH, _SCRATCH_BYTES // per_expansion, setup.max_nodes))
 
 
 class Batches:
     @staticmethod
     def plan(setup: Setup) -> dict[str, Buffer]:
-        data, jobs = setup.data, most_jobs(setup)
-        exchanged = min(setup.max_histograms, _SCRATCH_BYTES // (24 * data.bins.total), 2 * jobs)
+        data, expansions = setup.data, largest_batch(setup)
+        exchanged = min(
+            setup.max_histograms, _SCRATCH_BYTES // (24 * data.bins.total), 2 * expansions
+        )
         return {
             "row_lists": buffer("u4", 2, data.num_rows),
-            "tasks": buffer(layout("Task"), jobs, 2),
+            "tasks": buffer(layout("Task"), expansions, 2),
             "features": buffer(FEATURE, data.num_features),
             "active": buffer("i4", data.num_features),
-            "candidates": buffer(SPLIT, jobs, 2, data.num_features),
-            "costs": buffer("f8", jobs, 2, data.num_features),
-            "split_categories": buffer("u4", jobs, category_words(data.bins)),
+            "candidates": buffer(SPLIT, expansions, 2, data.num_features),
+            "costs": buffer("f8", expansions, 2, data.num_features),
+            "split_categories": buffer("u4", expansions, category_words(data.bins)),
             "exchanged_slots": buffer("i4", max(exchanged, 1)),
             "exchanged_histograms": buffer("i8", max(exchanged, 1), 3, data.bins.total),
         }
@@ -73,7 +75,7 @@ class Batches:
         self._all_bins, self._num_features = setup.data.bins.total, setup.data.num_features
         self._exchanged = buffers["exchanged_slots"].size
         self._pool = pool_layout(setup.data)
-        tasks, self._words = 2 * most_jobs(setup), category_words(setup.data.bins)
+        tasks, self._words = 2 * largest_batch(setup), category_words(setup.data.bins)
         self._tasks = gpu.pinned(tasks, layout("Task"))
         self._tasks_at, self._task_nodes = address(self._tasks), self._tasks["node"]
         outcomes = gpu.pinned(tasks, layout("Outcome"))
@@ -118,13 +120,15 @@ class Batches:
         self._lists[ROOT_LIST] = listed_at
         self._segments[0] = ROOT_LIST, 0, count
 
-    def run(self, jobs: Array, stages: int, costs: Array | None, features: range) -> None:
-        gpu, tables, packing, count = self._gpu, self._tables, self._packing, 2 * len(jobs)
+    def run(self, expansions: Array, stages: int, costs: Array | None, features: range) -> None:
+        gpu, tables, packing, count = self._gpu, self._tables, self._packing, 2 * len(expansions)
         if count > len(self._tasks):
-            raise ValueError(f"A batch has at most {len(self._tasks) // 2} jobs; got {len(jobs)}.")
+            raise ValueError(
+                f"A batch has at most {len(self._tasks) // 2} expansions; got {len(expansions)}."
+            )
         at_once = gpu.processors * _BLOCKS_PER_PROCESSOR / max(packing.groups, 1)
         tiles, shares, clears = plan_batch(
-            *(jobs, stages, tables.nodes, tables.splits, self._segments, self._lists),
+            *(expansions, stages, tables.nodes, tables.splits, self._segments, self._lists),
             *(
                 (at_once, _LEAST_SHARE, _MOST_SHARE),
                 packing.scatters,
@@ -134,16 +138,16 @@ class Batches:
         )
         gpu.copy(self._at["tasks"], self._tasks_at, count * self._tasks.itemsize)
         if tiles and self._words:
-            parents = tables.categories[jobs["parent"], : self._words]
+            parents = tables.categories[expansions["parent"], : self._words]
             upload(gpu, self._at["split_categories"], parents)
         gpu.launch("partition.partition_rows", tiles, self._batch, count)
         if shares:
             self._build(count, shares, clears)
         self._find_splits(count, stages, costs, features)
         gpu.wait()
-        record_outcomes(jobs, stages, *self._outcomes, tables.splits, self._segments)
+        record_outcomes(expansions, stages, *self._outcomes, tables.splits, self._segments)
         if self._words and stages & _SEARCH:
-            nodes = np.column_stack([jobs["left"], jobs["right"]]).reshape(-1)
+            nodes = np.column_stack([expansions["left"], expansions["right"]]).reshape(-1)
             tables.categories[nodes[nodes >= 0], : self._words] = self._chosen[:count][nodes >= 0]
 
     def _build(self, count: int, shares: int, clears: int) -> None:

@@ -99,8 +99,8 @@ class FeatureCosts(Restriction):
         unpaid[path] = 0
         costs += unpaid + self._per_row * tables.nodes["count"][node]
 
-    def revisits(self, tables: TreeTables, jobs: Array) -> list[int]:
-        parent, first_child, _ = jobs[0].tolist()
+    def revisits(self, tables: TreeTables, expansions: Array) -> list[int]:
+        parent, first_child, _ = expansions[0].tolist()
         feature = tables.splits["feature"][parent]
         if parent < 0 or self._used_now[feature] or not self._coupled[feature]:
             return []

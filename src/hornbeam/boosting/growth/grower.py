@@ -3,7 +3,7 @@
 import numpy as np
 
 from hornbeam.backends.protocol import Backend
-from hornbeam.backends.records import JOB, NODE, SPLIT, TreeTables, category_words
+from hornbeam.backends.records import EXPANSION, NODE, SPLIT, TreeTables, category_words
 from hornbeam.boosting.growth.assemble import Assembler, GrownTree
 from hornbeam.boosting.growth.fixed_point import choose_rounding
 from hornbeam.boosting.growth.replay import (
@@ -65,12 +65,12 @@ class Grower:
         self._assembler = Assembler(data.bins, data.has_missing)
 
         # Every rank must form the same batches, whatever its device.
-        limits = np.array([backend.histogram_slots, backend.max_jobs, backend.speculation])
-        slots, max_jobs, speculation = comm.allreduce(limits, MIN).tolist()
+        limits = np.array([backend.histogram_slots, backend.max_batch, backend.speculation])
+        slots, max_batch, speculation = comm.allreduce(limits, MIN).tolist()
         if comm.size > 1:
             speculation = max(speculation, _SPECULATION_OVER_RANKS)
         if any(restriction.one_at_a_time for restriction in restrictions):
-            max_jobs = 1
+            max_batch = 1
         progress = np.zeros(1, PROGRESS)
         progress["max_splits"], progress["speculation"] = max_splits, speculation
         progress["max_depth"] = config.max_depth if config.max_depth > 0 else max_splits
@@ -81,7 +81,7 @@ class Grower:
             np.empty(capacity, np.int32),
             np.empty(capacity, np.int32),
             np.empty(int(slots), np.int32),
-            np.empty(int(min(max_jobs, slots // 2)), JOB),
+            np.empty(int(min(max_batch, slots // 2)), EXPANSION),
             monotone_factors(config.monotone_penalty),
             data.has_missing | data.bins.zero_as_missing,
         )
@@ -93,11 +93,11 @@ class Grower:
         tables, replay, progress = self.tables, self._replay, self._progress
         self._start(round, output)
         while count := self._next_batch(tables, replay):
-            jobs = replay.jobs[:count]
+            expansions = replay.expansions[:count]
             if self._restrictions:
-                self._run_restricted(jobs)
+                self._run_restricted(expansions)
             else:
-                self._strategy.run(tables, jobs, None)
+                self._strategy.run(tables, expansions, None)
         order = replay.order[: progress["num_splits"]]
         if len(order) == 0:
             return None
@@ -132,19 +132,19 @@ class Grower:
         self._progress["num_nodes"] = 0
         self._progress["guess_floor"] = _GUESS_MARGIN * self._least_gains.get(output, 0.0)
 
-    def _run_restricted(self, jobs: Array) -> None:
-        self._strategy.run(self.tables, jobs, self._costs(jobs))
+    def _run_restricted(self, expansions: Array) -> None:
+        self._strategy.run(self.tables, expansions, self._costs(expansions))
         for restriction in self._restrictions:
-            revisits = restriction.revisits(self.tables, jobs)
+            revisits = restriction.revisits(self.tables, expansions)
             for node in revisits:
                 prepare_revisit(self.tables, self._replay, node)
-                self._run_restricted(np.array([(-1, node, -1)], JOB))
+                self._run_restricted(np.array([(-1, node, -1)], EXPANSION))
             if revisits:
                 rank_again(self.tables, self._replay)
 
-    def _costs(self, jobs: Array) -> Array:
-        costs = np.zeros((len(jobs), 2, len(self.tables.features)))
-        for pair, (_, *children) in zip(costs, jobs.tolist(), strict=True):
+    def _costs(self, expansions: Array) -> Array:
+        costs = np.zeros((len(expansions), 2, len(self.tables.features)))
+        for pair, (_, *children) in zip(costs, expansions.tolist(), strict=True):
             for own, node in zip(pair, children, strict=True):
                 if node >= 0 and self.tables.nodes["searched"][node]:
                     for restriction in self._restrictions:

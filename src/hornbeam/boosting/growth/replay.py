@@ -22,7 +22,7 @@ PROGRESS = record(
     guess_floor="f8",  # a node that gains less is not expanded on a guess
     num_nodes="i8",
     num_splits="i8",
-    num_jobs="i8",
+    batch_size="i8",
     num_candidates="i8",
     num_free="i8",
     next_eviction="i8",
@@ -35,7 +35,7 @@ class Replay(NamedTuple):
     candidates: Array  # int32: a heap of the tree's leaves that have a split
     guesses: Array  # a scratch heap
     free_slots: Array  # int32: a stack of unused histogram slots
-    jobs: Array  # JOB: the current batch
+    expansions: Array  # EXPANSION: the current batch
     monotone_factors: Array  # by depth
     has_missing: Array  # per feature
 
@@ -120,9 +120,9 @@ def _take_slot(nodes: Array, splits: Array, settled: int, replay: Replay) -> int
 
 @inline
 def _assign_histograms(
-    job: Record, nodes: Array, splits: Array, settled: int, replay: Replay
+    expansion: Record, nodes: Array, splits: Array, settled: int, replay: Replay
 ) -> None:
-    parent, small, large = nodes[job.parent], nodes[job.left], nodes[job.right]
+    parent, small, large = nodes[expansion.parent], nodes[expansion.left], nodes[expansion.right]
     if small.count > large.count:
         small, large = large, small
     if parent.slot >= 0 and large.searched:
@@ -158,7 +158,7 @@ def _choose_parents(nodes: Array, splits: Array, replay: Replay) -> int:
     remaining, size = progress.max_splits - progress.num_splits, progress.num_candidates
     for i in range(size):
         heap[i] = replay.candidates[i]
-    room = max(1, min(len(replay.jobs), 2 * progress.max_splits - progress.num_nodes // 2))
+    room = max(1, min(len(replay.expansions), 2 * progress.max_splits - progress.num_nodes // 2))
     count = 0
     for _ in range(min(remaining, max(1, int(remaining * progress.speculation)))):
         if (
@@ -170,7 +170,7 @@ def _choose_parents(nodes: Array, splits: Array, replay: Replay) -> int:
         best = heap[0]
         size = _pop(heap, size, nodes, splits)
         if nodes[best].left < 0:
-            replay.jobs[count].parent = best
+            replay.expansions[count].parent = best
             count += 1
         else:
             for child in range(nodes[best].left, nodes[best].left + 2):
@@ -180,11 +180,16 @@ def _choose_parents(nodes: Array, splits: Array, replay: Replay) -> int:
 
 @kernel
 def next_batch(tables: TreeTables, replay: Replay) -> int:
-    """Fill `replay.jobs` and return how many there are: 0 when the tree is whole.
+    """Fill `replay.expansions` and return how many there are: 0 when the tree is whole.
 
     With no nodes yet, the batch is the search of the root, which has its sums and key.
     """
-    progress, nodes, splits, jobs = replay.progress[0], tables.nodes, tables.splits, replay.jobs
+    progress, nodes, splits, expansions = (
+        replay.progress[0],
+        tables.nodes,
+        tables.splits,
+        replay.expansions,
+    )
     if progress.num_nodes == 0:
         complete_root(tables, progress.max_depth, replay.monotone_factors)
         progress.num_nodes, progress.num_splits, progress.num_candidates = 1, 0, 0
@@ -192,27 +197,32 @@ def next_batch(tables: TreeTables, replay: Replay) -> int:
         for i in range(progress.num_free):
             replay.free_slots[i] = progress.num_free - i
         nodes[0].source, nodes[0].slot = FROM_ROWS, 0
-        jobs[0].parent, jobs[0].left, jobs[0].right = -1, 0, -1
-        progress.num_jobs = nodes[0].searched
-        return progress.num_jobs  # type: ignore[no-any-return]
+        expansions[0].parent, expansions[0].left, expansions[0].right = -1, 0, -1
+        progress.batch_size = nodes[0].searched
+        return progress.batch_size  # type: ignore[no-any-return]
 
     settled = progress.num_nodes
-    for node in range(max(settled - 2 * progress.num_jobs, 0), settled):
+    for node in range(max(settled - 2 * progress.batch_size, 0), settled):
         if splits[node].feature < 0:
             _release_slot(nodes[node], replay)
     _advance(nodes, splits, replay)
-    progress.num_jobs = _choose_parents(nodes, splits, replay)
+    progress.batch_size = _choose_parents(nodes, splits, replay)
     # The children of the tree's last split will never be split themselves.
     max_depth = progress.max_depth if progress.num_splits + 1 < progress.max_splits else 0
-    for job in jobs[: progress.num_jobs]:
-        job.left, job.right = progress.num_nodes, progress.num_nodes + 1
+    for expansion in expansions[: progress.batch_size]:
+        expansion.left, expansion.right = progress.num_nodes, progress.num_nodes + 1
         progress.num_nodes += 2
         add_children(
-            tables, job.parent, job.left, max_depth, replay.monotone_factors, replay.has_missing
+            tables,
+            expansion.parent,
+            expansion.left,
+            max_depth,
+            replay.monotone_factors,
+            replay.has_missing,
         )
-    for job in jobs[: progress.num_jobs]:
-        _assign_histograms(job, nodes, splits, settled, replay)
-    return progress.num_jobs  # type: ignore[no-any-return]
+    for expansion in expansions[: progress.batch_size]:
+        _assign_histograms(expansion, nodes, splits, settled, replay)
+    return progress.batch_size  # type: ignore[no-any-return]
 
 
 @kernel

@@ -26,8 +26,8 @@ class Restriction:
     def restrict(self, tables: TreeTables, node: int, costs: Array) -> None:
         """Raise the `costs` of the features for a node that is about to be searched."""
 
-    def revisits(self, tables: TreeTables, jobs: Array) -> list[int]:
-        """The nodes to search again, now that these jobs are done."""
+    def revisits(self, tables: TreeTables, expansions: Array) -> list[int]:
+        """The nodes to search again, now that these expansions are done."""
         return []
 
 
@@ -114,8 +114,8 @@ class ForcedSplits(Restriction):
             costs[:] = np.inf
             costs[wanted["feature"]] = 0
 
-    def revisits(self, tables: TreeTables, jobs: Array) -> list[int]:
-        nodes = [node for _, *children in jobs.tolist() for node in children]
+    def revisits(self, tables: TreeTables, expansions: Array) -> list[int]:
+        nodes = [node for _, *children in expansions.tolist() for node in children]
         failed = [n for n in nodes if self._wanted.get(n) and tables.splits["feature"][n] < 0]
         for node in failed:
             self._wanted[node] = {}

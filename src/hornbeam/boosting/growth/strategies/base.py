@@ -23,15 +23,15 @@ class Strategy:
         """The tables as this rank's backend is to see them."""
         return tables
 
-    def run(self, tables: TreeTables, jobs: Array, costs: Array | None) -> None:
-        """Carry out the jobs, and leave the same splits in the tables of every rank."""
-        self._backend.run(jobs, Stage.ALL, costs, range(len(tables.features)))
+    def run(self, tables: TreeTables, expansions: Array, costs: Array | None) -> None:
+        """Carry out the expansions, and leave the same splits in the tables of every rank."""
+        self._backend.run(expansions, Stage.ALL, costs, range(len(tables.features)))
 
 
-def nodes_of(jobs: Array) -> Array:
-    """The left and right node of each job in turn, or the one node of a job that has no parent."""
-    nodes = np.empty(2 * len(jobs), np.int64)
-    nodes[::2], nodes[1::2] = jobs["left"], jobs["right"]
+def nodes_of(expansions: Array) -> Array:
+    """The left and right node of each expansion in turn; only the left if it has no parent."""
+    nodes = np.empty(2 * len(expansions), np.int64)
+    nodes[::2], nodes[1::2] = expansions["left"], expansions["right"]
     return nodes[nodes >= 0]
 
 

@@ -20,6 +20,6 @@ class FeatureParallel(Strategy):
         features["active"][: self._own.start] = features["active"][self._own.stop :] = 0
         return tables._replace(features=features)
 
-    def run(self, tables: TreeTables, jobs: Array, costs: Array | None) -> None:
-        self._backend.run(jobs, Stage.ALL, costs, self._own)
-        agree_on_splits(tables, nodes_of(jobs), self._comm)
+    def run(self, tables: TreeTables, expansions: Array, costs: Array | None) -> None:
+        self._backend.run(expansions, Stage.ALL, costs, self._own)
+        agree_on_splits(tables, nodes_of(expansions), self._comm)

@@ -32,7 +32,7 @@ def divide(features: Array, chosen: Array, comm: Communicator) -> Division:
     return Division(features, chosen, bounds, own, own_bins, int(bins.sum(axis=1).max()))
 
 
-class Held(NamedTuple):
+class NodeHistograms(NamedTuple):
     """Node `nodes[n]` has its histogram in `histograms[places[n]]`, on the host."""
 
     histograms: Array
@@ -51,49 +51,49 @@ class Exchange:
         self._wires = [np.empty(0, np.int64), np.empty(0, np.int64)]
         self._lengths = np.empty(comm.size, np.int64)
 
-    def hold(self, nodes: Array) -> Held:
+    def collect(self, nodes: Array) -> NodeHistograms:
         slots = np.ascontiguousarray(nodes["slot"])
         if self._pool is not None:
-            return Held(self._pool, slots, nodes)
+            return NodeHistograms(self._pool, slots, nodes)
         places = np.arange(len(slots), dtype=slots.dtype)
-        return Held(self._backend.read_histograms(slots), places, nodes)
+        return NodeHistograms(self._backend.read_histograms(slots), places, nodes)
 
-    def total(self, held: Held, division: Division) -> Array:
+    def total(self, local: NodeHistograms, division: Division) -> Array:
         """This rank's block of the sums, which the next call but one overwrites."""
-        words, counts, own = self._pack(held, division)
+        words, counts, own = self._pack(local, division)
         return self._comm.reduce_scatter(words, SUM, counts, out=own)
 
-    def start_total(self, held: Held, division: Division) -> Request[Array]:
+    def start_total(self, local: NodeHistograms, division: Division) -> Request[Array]:
         """As `total`. At most two may be in flight, or done and not yet taken."""
-        words, counts, own = self._pack(held, division)
+        words, counts, own = self._pack(local, division)
         return self._comm.ireduce_scatter(words, SUM, counts, out=own, copy=False)
 
-    def _pack(self, held: Held, division: Division) -> tuple[Array, list[int], Array]:
+    def _pack(self, local: NodeHistograms, division: Division) -> tuple[Array, list[int], Array]:
         """The words, how many go to each rank, and this rank's block of them."""
         wires = self._wires
         wires.reverse()
-        if len(wires[0]) < (room := 3 * len(held.nodes) * division.most_bins):
+        if len(wires[0]) < (room := 3 * len(local.nodes) * division.most_bins):
             wires[0] = np.empty(room, np.int64)
-        wire.pack(*held, *division[:3], self._limit, wires[0], self._lengths)
+        wire.pack(*local, *division[:3], self._limit, wires[0], self._lengths)
         counts, rank = self._lengths.tolist(), self._comm.rank
         words, start = wires[0][: sum(counts)], sum(counts[:rank])
         return words, counts, words[start : start + counts[rank]]
 
-    def take(self, held: Held, division: Division, block: Array) -> None:
+    def take(self, local: NodeHistograms, division: Division, block: Array) -> None:
         """Give the backend the totals in `block`."""
         own = division.own
-        wire.unpack(*held, *division[:2], own.start, own.stop, self._limit, block)
+        wire.unpack(*local, *division[:2], own.start, own.stop, self._limit, block)
         if CHECKED:
-            counts = held.histograms[held.places, 2, division.own_bins]
+            counts = local.histograms[local.places, 2, division.own_bins]
             sizes = division.features["num_bins"][own.start : own.stop]
             sent = np.repeat(division.chosen[:, own.start : own.stop], sizes, axis=1)
-            fits = (counts >= 0) & (counts <= held.nodes["count"][:, None])
+            fits = (counts >= 0) & (counts <= local.nodes["count"][:, None])
             assert (fits | ~sent).all(), "a bin has more rows than its node"
         if self._pool is None:
-            self.write(held, division, held.histograms[:, :, division.own_bins])
+            self.write(local, division, local.histograms[:, :, division.own_bins])
 
-    def write(self, held: Held, division: Division, own_part: Array) -> None:
+    def write(self, local: NodeHistograms, division: Division, own_part: Array) -> None:
         """Replace this rank's features in the backend's histograms."""
         if own_part.size:
-            slots, first_bin = np.ascontiguousarray(held.nodes["slot"]), division.own_bins.start
+            slots, first_bin = np.ascontiguousarray(local.nodes["slot"]), division.own_bins.start
             self._backend.write_histograms(slots, first_bin, np.ascontiguousarray(own_part))

@@ -10,7 +10,7 @@ import numpy as np
 from hornbeam.backends.protocol import Backend, Stage
 from hornbeam.backends.records import TreeTables
 from hornbeam.boosting.growth.strategies.base import Strategy, agree_on_splits, nodes_of
-from hornbeam.boosting.growth.strategies.exchange import Exchange, Held, divide
+from hornbeam.boosting.growth.strategies.exchange import Exchange, NodeHistograms, divide
 from hornbeam.comm import SUM, Communicator
 from hornbeam.params import Config
 from hornbeam.runtime.kernel import Array, Record, inline, kernel
@@ -58,17 +58,17 @@ def _best_local_gain(histogram: Array, feature: Record, min_count: float, l2: fl
 
 @kernel
 def _rate_features(
-    held: Held, tables: TreeTables, allowed: Array, gains: Array, shares: Array
+    local: NodeHistograms, tables: TreeTables, allowed: Array, gains: Array, shares: Array
 ) -> None:
     """Each feature's gain on this rank's rows, and the share of each node's rows that is here."""
     rules = tables.rules[0]
-    for n in range(len(held.nodes)):
-        histogram = held.histograms[held.places[n]]
+    for n in range(len(local.nodes)):
+        histogram = local.histograms[local.places[n]]
         for index in range(len(tables.features)):
             if allowed[n, index]:
                 feature = tables.features[index]
                 shares[n] = (
-                    histogram[2, feature.offset + feature.num_bins - 1] / held.nodes[n].count
+                    histogram[2, feature.offset + feature.num_bins - 1] / local.nodes[n].count
                 )
                 min_count, l2 = max(1.0, rules.min_count * shares[n]), rules.l2 / rules.hess_unit
                 gains[n, index] = feature.factor * _best_local_gain(
@@ -88,33 +88,33 @@ class VotingParallel(Strategy):
         super().__init__(config, backend, comm)
         self._exchange = Exchange(config, backend, comm)
 
-    def run(self, tables: TreeTables, jobs: Array, costs: Array | None) -> None:
+    def run(self, tables: TreeTables, expansions: Array, costs: Array | None) -> None:
         backend, exchange, width = self._backend, self._exchange, len(tables.features)
-        backend.run(jobs, Stage.ALL & ~Stage.SEARCH, None, range(width))
-        pairs = np.column_stack([jobs["left"], jobs["right"]])
+        backend.run(expansions, Stage.ALL & ~Stage.SEARCH, None, range(width))
+        pairs = np.column_stack([expansions["left"], expansions["right"]])
         searched = (pairs >= 0) & (tables.nodes["searched"][pairs] != 0)
         if not searched.any():
-            backend.run(jobs, Stage.SEARCH, None, range(0))
+            backend.run(expansions, Stage.SEARCH, None, range(0))
             return
-        costs = np.zeros((len(jobs), 2, width)) if costs is None else costs.copy()
+        costs = np.zeros((len(expansions), 2, width)) if costs is None else costs.copy()
         allowed = (costs[searched] < np.inf) & (tables.features["active"] != 0)
-        held = exchange.hold(tables.nodes[pairs[searched]])
-        elected = self._elect(held, tables, allowed)
+        local = exchange.collect(tables.nodes[pairs[searched]])
+        elected = self._elect(local, tables, allowed)
         costs[searched] = np.where(elected, costs[searched], np.inf)
 
         division = divide(tables.features, elected, self._comm)
-        local = held.histograms[held.places, :, division.own_bins]
-        exchange.take(held, division, exchange.total(held, division))
-        backend.run(jobs, Stage.SEARCH, costs, division.own)
+        own_sums = local.histograms[local.places, :, division.own_bins]
+        exchange.take(local, division, exchange.total(local, division))
+        backend.run(expansions, Stage.SEARCH, costs, division.own)
         # The children will be subtracted from this rank's own sums.
-        exchange.write(held, division, local)
-        agree_on_splits(tables, nodes_of(jobs), self._comm)
+        exchange.write(local, division, own_sums)
+        agree_on_splits(tables, nodes_of(expansions), self._comm)
 
-    def _elect(self, held: Held, tables: TreeTables, allowed: Array) -> Array:
+    def _elect(self, local: NodeHistograms, tables: TreeTables, allowed: Array) -> Array:
         """A proposal counts by its gain beside the rank's best, and by the rank's share of rows."""
         top_k = self._config.top_k
         gains, shares = np.zeros(allowed.shape), np.zeros(len(allowed))
-        _rate_features(held, tables, allowed, gains, shares)
+        _rate_features(local, tables, allowed, gains, shares)
         best = gains.max(axis=1, keepdims=True)
         proposed = _highest(gains, top_k) & (gains > 0)
         strength = np.divide(gains, best, out=np.zeros_like(gains), where=proposed)

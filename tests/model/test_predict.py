@@ -13,9 +13,9 @@ from hornbeam.columns.schema import Feature, Schema
 from hornbeam.columns.source import Batch
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.model.file.text_format import from_text
-from hornbeam.model.output import transform
 from hornbeam.model.scoring.predict import EarlyStop, add_raw_scores, predict, predict_array
 from hornbeam.model.tree import Tree
+from hornbeam.tasks.links import link_of
 from tests.model import reference
 from tests.model.forests import (
     MODELS,
@@ -241,8 +241,8 @@ def test_mistakes_are_named():
 
 def test_extreme_scores_do_not_overflow():
     raw = np.array([-1e4, 0.0, 1e4])
-    assert transform("binary sigmoid:1", raw).tolist() == [0, 0.5, 1]
-    assert transform("cross_entropy_lambda", raw).tolist() == [0, np.log(2), 1e4]
-    assert transform("multiclass num_class:3", raw[None]).tolist() == [[0, 0, 1]]
-    assert transform("regression sqrt", raw).tolist() == [-1e8, 0, 1e8]
+    assert link_of("binary sigmoid:1")(raw).tolist() == [0, 0.5, 1]
+    assert link_of("cross_entropy_lambda")(raw).tolist() == [0, np.log(2), 1e4]
+    assert link_of("multiclass num_class:3")(raw[None]).tolist() == [[0, 0, 1]]
+    assert link_of("regression sqrt")(raw).tolist() == [-1e8, 0, 1e8]
     assert raw.tolist() == [-1e4, 0, 1e4]

@@ -18,9 +18,9 @@ from hornbeam.boosting.training_set import TrainingSet
 from hornbeam.comm import Communicator
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.model.forest import Forest
-from hornbeam.model.output import transform
 from hornbeam.params import parse_params, parse_values
 from hornbeam.params.names import NO_METRIC
+from hornbeam.tasks.links import link_of
 
 _FIXED = (*BINNING, "num_class", "boosting", "metric", "linear_tree", "device_type", "tree_learner")
 
@@ -167,7 +167,7 @@ class Learner:
         dataset, custom = self.datasets[which], []
         if dataset.num_data():
             raw = by_row(self.trainer.raw_scores(which))
-            custom = custom_scores(feval, transform(self.forest.objective, raw), dataset)
+            custom = custom_scores(feval, link_of(self.forest.objective)(raw), dataset)
         if self.comm.size > 1:
             custom = self._mean_over_ranks(custom, dataset.num_data())
         return scores + custom

@@ -8,6 +8,7 @@ from hornbeam.params.inputs import Binning, Columns
 from hornbeam.params.learning import Boosting, Constraints, Sampling, Trees
 from hornbeam.params.losses import Metrics, Objectives
 from hornbeam.params.running import Accepted, CommandLine, Prediction, Refused, Running
+from hornbeam.tasks.catalogue import SPECS, ObjectiveSpec
 
 # In the order of the reference page.
 GROUPS = (
@@ -24,6 +25,10 @@ class Config(
     Running, Prediction, CommandLine, Accepted, Refused,
 ):  # fmt: skip
     """Made by `parse_params`. The constructor itself checks and derives nothing."""
+
+    @property
+    def spec(self) -> ObjectiveSpec:
+        return SPECS[self.objective]
 
     def model_parameters(self) -> dict[str, str]:
         """The model file's parameter block, which is the same on any hardware."""

@@ -1,26 +1,9 @@
 """The names of objectives and metrics, with their synonyms."""
 
 from hornbeam.params.declaration import spellings
+from hornbeam.tasks.catalogue import SPECS, Kind
 
-OBJECTIVES = spellings(
-    "regression regression_l2 l2 mean_squared_error mse l2_root root_mean_squared_error rmse",
-    "regression_l1 l1 mean_absolute_error mae",
-    "huber",
-    "fair",
-    "poisson",
-    "quantile",
-    "mape mean_absolute_percentage_error",
-    "gamma",
-    "tweedie",
-    "binary",
-    "multiclass softmax",
-    "multiclassova multiclass_ova ova ovr",
-    "cross_entropy xentropy",
-    "cross_entropy_lambda xentlambda",
-    "lambdarank",
-    "rank_xendcg xendcg xe_ndcg xe_ndcg_mart xendcg_mart",
-    "custom none null na",
-)
+OBJECTIVES = spellings(*(f"{spec.name} {spec.synonyms}" for spec in SPECS.values()))
 
 NO_METRIC = "none"
 
@@ -53,6 +36,6 @@ METRICS = spellings(
     f"{NO_METRIC} null na custom",
 )
 
-MULTICLASS_OBJECTIVES = frozenset({"multiclass", "multiclassova"})
+MULTICLASS_OBJECTIVES = frozenset(name for name in SPECS if SPECS[name].kind is Kind.MULTICLASS)
 MULTICLASS_METRICS = frozenset({"multi_logloss", "multi_error", "auc_mu"})
-RANKING_OBJECTIVES = frozenset({"lambdarank", "rank_xendcg"})
+RANKING_OBJECTIVES = frozenset(name for name in SPECS if SPECS[name].kind is Kind.RANKING)

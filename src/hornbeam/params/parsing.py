@@ -5,9 +5,10 @@ from typing import Any
 
 from hornbeam.errors import ParameterError
 from hornbeam.params.config import PARAMETERS, Config
-from hornbeam.params.names import METRICS, MULTICLASS_METRICS, MULTICLASS_OBJECTIVES, NO_METRIC
+from hornbeam.params.names import MULTICLASS_METRICS, MULTICLASS_OBJECTIVES, NO_METRIC
 from hornbeam.params.values import convert, suggestion
 from hornbeam.runtime import log
+from hornbeam.tasks.catalogue import SPECS
 
 _MAIN_NAMES = {
     spelling: name
@@ -75,7 +76,7 @@ def derive_config(values: Mapping[str, Any]) -> Config:
     values = dict(values)
     if values.get("boosting") == "goss":
         values.update(boosting="gbdt", data_sample_strategy="goss")
-    metrics = values.get("metric") or (METRICS[values.get("objective", Config.objective)],)
+    metrics = values.get("metric") or (SPECS[values.get("objective", Config.objective)].metric,)
     values["metric"] = tuple(name for name in metrics if name != NO_METRIC)
     values["eval_at"] = tuple(sorted(values.get("eval_at") or Config.eval_at))
     values["label_gain"] = values.get("label_gain") or Config.label_gain

@@ -9,9 +9,9 @@ import pyarrow as pa
 import scipy.sparse
 
 from hornbeam.api.booster import Booster
-from hornbeam.model import output
 from hornbeam.runtime.kernel import Array
 from hornbeam.spark.features import Features
+from hornbeam.tasks.links import link_of
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Scoring:
         if booster._forest.average_output:  # a random forest's raw scores are sums
             rounds = booster.current_iteration()
             raw /= min(booster.best_iteration, rounds) if booster.best_iteration > 0 else rounds
-        value = output.transform(booster._forest.objective, raw)
+        value = link_of(booster._forest.objective)(raw)
         found = {"prediction_col": value}
         if self.classes is not None:
             if raw.ndim == 1:

@@ -6,7 +6,6 @@ import numpy as np
 
 from hornbeam.boosting.metrics import losses
 from hornbeam.boosting.metrics.base import Metric
-from hornbeam.boosting.metrics.links import link_for
 from hornbeam.boosting.objectives.labels import require_classes
 from hornbeam.boosting.objectives.softmax import BLOCK, exponentiate
 from hornbeam.boosting.statistics.sums import sum_terms, total_weight
@@ -14,6 +13,8 @@ from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.params import Config
 from hornbeam.runtime.kernel import Array, kernel
+from hornbeam.tasks.catalogue import LinkFunction
+from hornbeam.tasks.links import Link
 
 
 @kernel
@@ -67,10 +68,10 @@ class _ClassMetric(Metric):
 class MultiLogLoss(_ClassMetric):
     def __init__(self, name: str, config: Config, targets: Targets, comm: Communicator) -> None:
         super().__init__(name, config, targets, comm)
-        self._link = None if config.objective == "multiclass" else link_for(config)
+        self._link = Link.of(config.spec, config.reg_sqrt, config.sigmoid)
 
     def _losses(self, scores: Array, start: int, stop: int) -> Array:
-        if self._link is None:
+        if self._link.function is LinkFunction.SOFTMAX:
             values = np.empty(stop - start)
             powers, totals = np.empty((len(scores), BLOCK)), np.empty((2, BLOCK))
             _softmax_of_class(scores, self._classes, start, powers, totals, values)

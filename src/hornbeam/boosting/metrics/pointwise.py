@@ -6,13 +6,14 @@ import numpy as np
 
 from hornbeam.boosting.metrics import losses
 from hornbeam.boosting.metrics.base import Metric
-from hornbeam.boosting.metrics.links import link_for, softplus_of
 from hornbeam.boosting.objectives.labels import require_labels, require_probabilities
 from hornbeam.boosting.statistics.sums import Total, exact_mean, sum_terms, total_weight
 from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.params import Config
 from hornbeam.runtime.kernel import Array
+from hornbeam.tasks.catalogue import LinkFunction
+from hornbeam.tasks.links import Link
 
 # Each metric's loss, and the parameter that is the loss's constant.
 LOSSES: dict[str, tuple[losses.Loss, str | None]] = {
@@ -44,7 +45,7 @@ class MeanLoss(Metric):
         loss, parameter = LOSSES[name]
         self._replace_with_losses = losses.loss_kernel(loss)
         self._constant = float(getattr(config, parameter)) if parameter else 0.0
-        self._link = link_for(config)
+        self._link = Link.of(config.spec, config.reg_sqrt, config.sigmoid)
         self._total_weight = total_weight(self.weight, len(self.label), comm)
 
     def evaluate(self, raw_scores: Array, threads: int) -> list[float]:
@@ -105,7 +106,7 @@ class ExposureCrossEntropy(MeanLoss):
             self.weight = (self.weight > 0).astype(np.float64)
         self._total_weight = total_weight(self.weight, len(self.label), comm)
         if config.objective == "custom":
-            self._link = softplus_of
+            self._link = Link(LinkFunction.SOFTPLUS)
 
     def _predict(self, scores: Array, rows: slice) -> Array:
         hazard = self._link(scores[rows])

@@ -1,6 +1,5 @@
 """What the trainer needs from an objective, and the part that all pointwise losses share."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -30,12 +29,11 @@ class Objective(ABC):
     trees_per_round = 1
     renews_leaves = False
     pointwise = False
-    # The most that one tree may move a raw score, unless the user sets max_delta_step.
-    largest_step = math.inf
 
     def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
         self.name: str = config.objective
         self.model_text = self.name
+        self.largest_step = config.spec.largest_step
         self.label = targets.label
         self.weight = targets.weight
         self.constants: Constants = ()

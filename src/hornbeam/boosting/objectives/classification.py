@@ -14,10 +14,6 @@ from hornbeam.runtime.kernel import Array, kernel
 from hornbeam.runtime.pool import run_ranges
 from hornbeam.runtime.portable_math import expm1, log_of
 
-# Rows that are confidently wrong have a gradient but almost no hessian, so their leaf's Newton step
-# can be thousands, and training diverges. This much changes the odds 3,000-fold.
-_LARGEST_LOG_ODDS_STEP = 8.0
-
 
 def _log_odds(probabilities: list[float]) -> Array:
     p = np.clip(probabilities, EPSILON, 1 - EPSILON)
@@ -34,7 +30,7 @@ class Logistic(Pointwise):
         super().__init__(config, targets, comm)
         self.formula = losses.logistic
         self._sigmoid = float(config.sigmoid)
-        self.largest_step = _LARGEST_LOG_ODDS_STEP / self._sigmoid
+        self.largest_step /= self._sigmoid
         self._positives = [1]
         if self.name == "multiclassova":
             self.trees_per_round = config.num_class
@@ -63,8 +59,6 @@ class Logistic(Pointwise):
 
 
 class Softmax(Pointwise):
-    largest_step = _LARGEST_LOG_ODDS_STEP
-
     def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
         super().__init__(config, targets, comm)
         self.formula = losses.softmax
@@ -91,8 +85,6 @@ class Softmax(Pointwise):
 
 
 class CrossEntropy(Pointwise):
-    largest_step = _LARGEST_LOG_ODDS_STEP
-
     def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
         super().__init__(config, targets, comm)
         self.formula = losses.cross_entropy

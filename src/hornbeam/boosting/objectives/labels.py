@@ -10,6 +10,7 @@ from hornbeam.data.targets import Targets, first_fault
 from hornbeam.errors import DataError
 from hornbeam.params import Config
 from hornbeam.runtime.kernel import Array
+from hornbeam.tasks.catalogue import LabelRule
 
 
 def raise_together(fault: str | None, comm: Communicator) -> None:
@@ -48,23 +49,23 @@ def require_probabilities(label: Array, user: str, comm: Communicator) -> None:
 def check_targets(config: Config, targets: Targets, comm: Communicator) -> None:
     """What the objective asks of any rows, for training or for validation."""
     label, user = targets.label, f"objective {config.objective}"
-    match config.objective:
-        case "binary":
+    match config.spec.labels:
+        case LabelRule.ZERO_OR_ONE:
             requirement = (
                 f"{user} needs labels 0 and 1. Recode them, or use objective multiclass for "
                 "more classes and cross_entropy for probabilities."
             )
             require_labels(label, (label == 0) | (label == 1), requirement, comm)
-        case "multiclass" | "multiclassova":
+        case LabelRule.CLASS_NUMBER:
             require_classes(label, config.num_class, user, comm)
-        case "cross_entropy" | "cross_entropy_lambda":
+        case LabelRule.PROBABILITY:
             require_probabilities(label, user, comm)
-        case "poisson" | "gamma" | "tweedie":
+        case LabelRule.NON_NEGATIVE:
             requirement = f"{user} cannot fit negative labels. Use objective regression for them."
             require_labels(label, label >= 0, requirement, comm)
-        case "lambdarank":
+        case LabelRule.GAIN_INDEX:
             require_grades(label, len(config.label_gain), user, comm)
-        case "rank_xendcg":
+        case LabelRule.GRADE:
             requirement = f"{user} needs whole numbers from 0 to 255. Recode the labels as grades."
             require_labels(label, _is_index(label, 256), requirement, comm)
     raise_together(_init_score_fault(targets, config.num_class), comm)

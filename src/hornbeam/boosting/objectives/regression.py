@@ -28,12 +28,6 @@ _FORMULAS = {
 }
 
 
-def fits_square_root(config: Config) -> bool:
-    """Whether the trees fit the label's signed square root, and predictions are squared."""
-    takers = ("regression", "regression_l1", "fair", "quantile", "mape")
-    return config.reg_sqrt and config.objective in takers
-
-
 def _constants(config: Config) -> Constants:
     match config.objective:
         case "huber" | "quantile":
@@ -52,7 +46,7 @@ class Regression(Pointwise):
         super().__init__(config, targets, comm)
         self.formula = _FORMULAS[self.name]
         self.constants = _constants(config)
-        if fits_square_root(config):
+        if config.reg_sqrt and config.spec.takes_sqrt:
             self.label = np.copysign(np.sqrt(np.abs(self.label)), self.label)
             self.model_text += " sqrt"
         elif config.reg_sqrt:

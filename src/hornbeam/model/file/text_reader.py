@@ -12,7 +12,7 @@ from hornbeam.model.file.fields import Fields, Lines, damaged
 from hornbeam.model.file.pandas_categories import tie_categories
 from hornbeam.model.file.sections import sections_of
 from hornbeam.model.forest import Forest
-from hornbeam.model.output import link_of
+from hornbeam.tasks.links import link_of
 
 FORMAT_VERSION = 1
 _LIGHTGBM_VERSIONS = ("v2", "v3", "v4")

@@ -13,7 +13,6 @@ import numpy as np
 from hornbeam.columns.source import FeatureSource
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.model.forest import Forest
-from hornbeam.model.output import IDENTITY, apply_link, by_row, link_of
 from hornbeam.model.scoring.contributions import contributions
 from hornbeam.model.scoring.packed import PackedTrees
 from hornbeam.model.scoring.scorer import Scorer
@@ -21,6 +20,7 @@ from hornbeam.model.scoring.walk import walk_trees
 from hornbeam.model.tree import Tree
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import run_ranges
+from hornbeam.tasks.links import by_row, link_of, spec_of
 
 # How a device finds the raw scores (outputs, rows) or, given True, the leaves (rows, trees).
 Walker = Callable[[PackedTrees, int, FeatureSource, bool], Array]
@@ -89,7 +89,7 @@ def predict(
     scorer = _scorer(forest, start_round, num_rounds)
     if kind == "contrib":
         return contributions(scorer, forest.trees_per_round, source, threads)
-    if forest.objective.partition(" ")[0] not in _MAY_STOP_EARLY:
+    if spec_of(forest.objective).name not in _MAY_STOP_EARLY:
         early_stop = None
     if walker is not None and early_stop is None and scorer.packed.linear is None:
         found = walker(scorer.packed, forest.trees_per_round, source, kind == "leaf")
@@ -153,9 +153,7 @@ def _scorer(forest: Forest, start_round: int, num_rounds: int | None) -> Scorer:
 def _finish(forest: Forest, scorer: Scorer, scores: Array, start: int, stop: int) -> None:
     if forest.average_output and scorer.packed.trees:
         scores[:, start:stop] /= len(scorer.packed.trees) // forest.trees_per_round
-    link, slope = link_of(forest.objective)
-    if link != IDENTITY:
-        apply_link(scores, start, stop, link, slope)
+    link_of(forest.objective).apply(scores, start, stop)
 
 
 def _leaves(scorer: Scorer, source: FeatureSource, threads: int) -> Array:

@@ -1,0 +1,1 @@
+"""What a model predicts: the catalogue of objectives, their links, and a model's task."""

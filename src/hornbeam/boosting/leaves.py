@@ -76,6 +76,21 @@ def revise_leaves(
     tree = replace(tree, leaf_value=np.where(np.isnan(values), tree.leaf_value, values))
     if not config.linear_tree:
         return enforce_monotone(tree, config.monotone_constraints)
+    return with_linear_leaves(tree, round, reached, in_bag, gradients, config, scores, comm)
+
+
+def with_linear_leaves(
+    tree: Tree,
+    round: int,
+    reached: Array,
+    in_bag: Array,
+    gradients: tuple[Array, Array],
+    config: Config,
+    scores: Scores,
+    comm: Communicator,
+) -> Tree:
+    """`reached` is the leaf of each training row."""
+    threads = thread_count(config.num_threads)
     # As in LightGBM, the first round's leaves are constant.
     terms = path_terms(tree) if round else [[] for _ in range(tree.num_leaves)]
     source, weight = scores.source(0), scores.parts[0].targets.weight

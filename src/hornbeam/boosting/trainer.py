@@ -24,6 +24,7 @@ from hornbeam.boosting.metrics import Metric, make_metrics
 from hornbeam.boosting.modes import MODES
 from hornbeam.boosting.objectives import make_objective
 from hornbeam.boosting.scores import Scores
+from hornbeam.boosting.shared.grower import SharedGrower
 from hornbeam.boosting.training_set import TrainingSet
 from hornbeam.comm import SUM, Communicator
 from hornbeam.errors import DataError, ParameterError
@@ -73,6 +74,11 @@ class Trainer:
         self._grower = Grower(
             config, self._data, backend, self._team, max_splits, self._restrictions()
         )
+        self._shared: SharedGrower | None = None
+        if config.tree_output == "shared" and forest.trees_per_round > 1:
+            self._shared = SharedGrower(
+                self._grower, self._scores, self._mode, self._objective, comm
+            )
 
     def _backend_for(self, config: Config, max_splits: int) -> Backend:
         """The backend in use if it still serves, else a new one."""
@@ -172,9 +178,12 @@ class Trainer:
         else:
             self._mode.compute_gradients(self._objective, round)
         self._sampler.select(round)
-        trees = [self._next_tree(round, output) for output in range(forest.trees_per_round)]
+        if self._shared is None:
+            trees = [self._next_tree(round, output) for output in range(forest.trees_per_round)]
+        else:
+            trees = self._shared.next_trees(round)
         unsplit = [tree.num_leaves == 1 for tree in trees]
-        finished = all(unsplit) and not sampling.is_random(self._config)
+        finished = all(unsplit) and not self._rounds_differ()
         # An output that cannot be split would otherwise stay at zero for good.
         if begins and not from_average and any(unsplit):
             start = self._start_scores(unsplit)
@@ -195,6 +204,11 @@ class Trainer:
                 f"min_data_in_leaf (now {self._config.min_data_in_leaf}) and min_data_in_bin."
             )
         return finished
+
+    def _rounds_differ(self) -> bool:
+        """Whether a round that found no split may be followed by one that does."""
+        enough_rows = self._total_rows >= 2 * self._config.min_data_in_leaf
+        return sampling.is_random(self._config) or (self._shared is not None and enough_rows)
 
     def _start_scores(self, outputs: bool | list[bool]) -> Array | None:
         """Begin these outputs from the objective's best constant, which their first trees hold."""

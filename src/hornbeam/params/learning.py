@@ -57,6 +57,9 @@ class Trees:
     num_leaves: int = param(
         31, "Most leaves in a tree.", "num_leaf max_leaves max_leaf max_leaf_nodes",
         within="[2, 131072]")
+    tree_output: str = param(
+        "separate", "With several outputs: a tree for each, or one tree a round with a vector in "
+        "each leaf.", choices=spellings("separate", "shared"))
     max_depth: int = param(-1, "Most splits between the root and a leaf. 0 or less: no limit.")
     min_data_in_leaf: int = param(
         20, "Fewest rows in a leaf, counted exactly.",

@@ -38,7 +38,7 @@ class Objectives:
     lambdarank_position_bias_regularization: float = param(
         0.0, "Ranking with positions: L2 penalty on the learnt position biases.",
         within="[0, inf)")
-    objective_seed: int = param(5, "Seed for `rank_xendcg`.")
+    objective_seed: int = param(5, "Seed for `rank_xendcg` and for shared trees.")
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)

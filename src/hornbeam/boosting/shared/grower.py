@@ -1,0 +1,98 @@
+"""A round of shared trees, from the gradients to the scores."""
+
+import math
+
+import numpy as np
+
+from hornbeam.boosting.growth.assemble import GrownTree
+from hornbeam.boosting.growth.grower import Grower
+from hornbeam.boosting.leaves import with_linear_leaves
+from hornbeam.boosting.modes import Boosting
+from hornbeam.boosting.monotone import enforce_monotone
+from hornbeam.boosting.objectives import Objective
+from hornbeam.boosting.scores import Scores
+from hornbeam.boosting.shared.projection import choose_direction, project
+from hornbeam.boosting.shared.sums import sums_by_leaf
+from hornbeam.boosting.shared.values import trees_from_sums
+from hornbeam.comm import Communicator
+from hornbeam.model.tree import Tree
+from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.pool import thread_count
+
+# The splits were not chosen for any one output, which may have almost no curvature in a leaf. So a
+# Newton step is kept to this share of the objective's largest step, before it is shrunk.
+_SHARE_OF_LARGEST_STEP = 0.5
+
+
+class SharedGrower:
+    """Grows one structure on a projection of the gradients, and fills it for every output.
+
+    The result is a `Tree` for each output. They hold the very same arrays of splits.
+    """
+
+    def __init__(
+        self,
+        grower: Grower,
+        scores: Scores,
+        mode: Boosting,
+        objective: Objective | None,
+        comm: Communicator,
+    ) -> None:
+        self._grower, self._scores, self._mode = grower, scores, mode
+        self._objective, self._comm = objective, comm
+
+    def next_trees(self, round: int) -> list[Tree]:
+        """Grow the round's trees and add them to every set's scores."""
+        scores, backend, config = self._scores, self._scores.backend, self._mode.config
+        grad, hess = backend.read_gradients()
+        grown = self._grow(grad, hess, round)
+        if grown is None:
+            leaf = Tree.constant(0.0, int(self._grower.tables.nodes["count"][0]))
+            return self._add_singly([leaf] * len(grad))
+        scores.remember(grown.tree, grown.binned)
+        reached, in_bag = backend.find_leaves(0, grown.binned), backend.read_selection()
+        trees = self._fill(grown.tree, np.where(in_bag, reached, np.int32(-1)), grad, hess, round)
+        if config.linear_tree:
+            rows = round, reached, in_bag
+            return self._add_singly(
+                [
+                    with_linear_leaves(
+                        tree, *rows, (own_grad, own_hess), config, scores, self._comm
+                    )
+                    for tree, own_grad, own_hess in zip(trees, grad, hess, strict=True)
+                ]
+            )
+        trees = [self._mode.settle(tree, output) for output, tree in enumerate(trees)]
+        binned = grown.binned._replace(leaf_values=np.array([tree.leaf_value for tree in trees]))
+        for part in range(len(scores.parts)):
+            backend.add_shared_tree(part, binned, None if part else reached)
+        return trees
+
+    def _grow(self, grad: Array, hess: Array, round: int) -> GrownTree | None:
+        """The projection takes the place of the first output's gradients while the tree grows."""
+        backend, config = self._scores.backend, self._mode.config
+        direction = choose_direction(config, len(grad), round)
+        first = grad[:1].copy(), hess[:1].copy()
+        backend.write_gradients(*project(grad, hess, direction, thread_count(config.num_threads)))
+        grown = self._grower.grow(round, 0)
+        backend.write_gradients(*first)
+        return grown
+
+    def _fill(
+        self, structure: Tree, leaves: Array, grad: Array, hess: Array, round: int
+    ) -> list[Tree]:
+        config, objective = self._mode.config, self._objective
+        threads = thread_count(config.num_threads)
+        sums = sums_by_leaf(grad, hess, leaves, structure.num_leaves, round, self._comm, threads)
+        limit = math.inf if objective is None else objective.largest_step
+        limit *= min(_SHARE_OF_LARGEST_STEP, 1 / config.learning_rate)
+        if config.max_delta_step > 0:
+            limit = config.max_delta_step
+        trees = trees_from_sums(structure, sums, limit, config)
+        return [enforce_monotone(tree, config.monotone_constraints) for tree in trees]
+
+    def _add_singly(self, trees: list[Tree]) -> list[Tree]:
+        trees = [self._mode.settle(tree, output) for output, tree in enumerate(trees)]
+        for output, tree in enumerate(trees):
+            self._scores.add_everywhere(output, tree)
+        return trees

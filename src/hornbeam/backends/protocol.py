@@ -10,13 +10,14 @@ One round:  compute_gradients, select_rows, then for each of the K outputs
 import enum
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
 from hornbeam.backends.records import BinnedTree, TreeTables
 from hornbeam.data.binned import BinnedData
 from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.kernel_call import KernelCall
 
 # A fixed-point gradient or hessian is at most 2^29 in size.
 FIXED_POINT_BITS = 29
@@ -199,3 +200,18 @@ class Backend(Protocol):
 
     def finish_tree(self, output: int, tree: BinnedTree, leaf_nodes: Array) -> None:
         """`add_tree` on the training set, where leaf i is the node `leaf_nodes[i]` just grown."""
+
+
+@runtime_checkable
+class CompiledBackend(Protocol):
+    """A backend whose batches a kernel can run, so that a tree grows without Python."""
+
+    # As `Backend.speculation`, where a batch costs no call from Python.
+    compiled_speculation: float
+
+    def lend_run(self, borrower: Callable[[KernelCall], int]) -> int:
+        """Return `borrower(run)`, between `start_tree` and `finish_tree`.
+
+        `invoke(run, (expansions, costs))` is `Backend.run` with all stages and all features, and
+        `costs` of length 0 for None. If it returns False, the borrower must return at once.
+        """

@@ -11,12 +11,7 @@ from hornbeam.boosting.fingerprint import Fingerprint, fingerprint
 from hornbeam.boosting.growth.feature_costs import FeatureCosts, has_costs
 from hornbeam.boosting.growth.grower import Grower, most_splits
 from hornbeam.boosting.growth.replay import max_nodes, useful_histograms
-from hornbeam.boosting.growth.restrictions import (
-    ForcedSplits,
-    Interactions,
-    NodeSampling,
-    Restriction,
-)
+from hornbeam.boosting.growth.restrictions import ForcedSplits, Restriction
 from hornbeam.boosting.growth.strategies import holders_of_rows
 from hornbeam.boosting.header import record_settings, start_forest
 from hornbeam.boosting.leaves import bound_steps, revise_leaves, revises_leaves
@@ -110,10 +105,6 @@ class Trainer:
     def _restrictions(self) -> list[Restriction]:
         config, data = self._config, self._data
         restrictions: list[Restriction] = []
-        if config.interaction_constraints:
-            restrictions.append(Interactions(config, data))
-        if config.feature_fraction_bynode < 1:
-            restrictions.append(NodeSampling(config))
         if has_costs(config):
             restrictions.append(FeatureCosts(config, data, self.forest, self._scores, self._comm))
         if config.forcedsplits_filename:

@@ -52,14 +52,15 @@ def test_several_blocks_of_columns_give_the_reference_tree():
 def test_a_workers_failure_reaches_the_caller():
     queue = TaskQueue(2)
 
-    def work(thread, *_):
-        if thread:
-            raise IndexError("from the worker")
+    def fail(*_):
+        raise IndexError("from the worker")
+
+    def wait():
         while not queue.control.any():
             pass
 
     with pytest.raises(IndexError, match="from the worker"):
-        queue.run(work, 1)
+        queue.run(wait, fail)
 
 
 def test_a_worker_of_an_earlier_generation_takes_no_task():

@@ -1,29 +1,32 @@
 """The Backend protocol on the CPU: this file holds the memory, and the others the kernels."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from hornbeam.backends.cpu import gradients, scores
+from hornbeam.backends.cpu import scores
 from hornbeam.backends.cpu.batch import Sums, work
 from hornbeam.backends.cpu.blocks import list_used_columns, pack_rows
 from hornbeam.backends.cpu.columns import Columns, by_column
 from hornbeam.backends.cpu.histogram import NARROW_LIMIT, SPARE_CELLS
 from hornbeam.backends.cpu.node_rows import NodeRows
-from hornbeam.backends.cpu.row_gradients import EVERY_ROW, GRAIN, RowGradients
+from hornbeam.backends.cpu.row_gradients import EVERY_WORD, GRAIN, RowGradients
 from hornbeam.backends.cpu.search import SearchScratch
 from hornbeam.backends.cpu.task_queue import TaskQueue
-from hornbeam.backends.cpu.tasks import allocate_plan, plan_tasks
+from hornbeam.backends.cpu.tasks import HAS_COSTS, allocate_plan
 from hornbeam.backends.cpu.vectors import WORD
 from hornbeam.backends.protocol import Rounding, Setup, Stage
 from hornbeam.backends.records import EXPANSION, BinnedTree, TreeTables, feature_table
 from hornbeam.data.binned import BinnedData
 from hornbeam.runtime.kernel import CHECKED, Array, pinned
+from hornbeam.runtime.kernel_call import KernelCall, bind
 from hornbeam.runtime.pool import run_ranges
 
 # Past this, the least promising leaves give up their histograms and are summed again if needed.
 _HISTOGRAM_BYTES = 2 << 30
 _MAX_BATCH = 64
+_NO_COSTS = np.empty((0, 2, 0))
 
 
 class CpuBackend(RowGradients):
@@ -33,6 +36,8 @@ class CpuBackend(RowGradients):
         data, threads = setup.data, setup.threads
         rows, bins, count = data.rows.on_host(), data.bins, data.num_rows
         self._threads, self._outputs = threads, setup.outputs
+        # Guesses give the other threads something to do. One thread has no use for them.
+        self.compiled_speculation = self.speculation if threads > 1 else 0.0
         self._features = feature_table(bins)
         self._columns: list[Columns] = []
         self._scores: list[Array] = []
@@ -71,7 +76,7 @@ class CpuBackend(RowGradients):
         self._scores[row_set][...] = scores
 
     def add_tree(self, row_set: int, output: int, tree: BinnedTree) -> None:
-        self._route(row_set, tree, EVERY_ROW, self._scores[row_set][output])
+        self._route(row_set, tree, EVERY_WORD, self._scores[row_set][output])
 
     def add_shared_tree(self, row_set: int, tree: BinnedTree, leaves: Array | None = None) -> None:
         if leaves is None:
@@ -83,23 +88,17 @@ class CpuBackend(RowGradients):
         self._queue.release_workers()
         leaves = np.zeros(self._scores[row_set].shape[1])
         numbered = tree._replace(leaf_values=np.arange(len(tree.branches) + 1.0))
-        self._route(row_set, numbered, EVERY_ROW, leaves)
+        self._route(row_set, numbered, EVERY_WORD, leaves)
         return leaves.astype(np.int32)
 
-    def _route(self, row_set: int, tree: BinnedTree, wanted: Array, out: Array) -> None:
-        if len(tree.branches) == 0:
-            np.add(out, tree.leaf_values[0], out=out, where=wanted if len(wanted) else True)
-            return
-        columns = self._columns[row_set]
-
-        def route_range(start: int, stop: int) -> None:
-            own = wanted[start:stop]
-            rows = np.empty(np.count_nonzero(own) if len(own) else stop - start, np.uint32)
-            gradients.list_rows(own, start, rows)
-            scratch = scores.route_scratch(tree)
-            scores.route(rows, tree, self._features, columns, *scratch, out)
-
-        run_ranges(route_range, len(out), self._threads, GRAIN // 4)
+    def _route(self, row_set: int, tree: BinnedTree, mask: Array, out: Array) -> None:
+        route = partial(scores.route, tree, self._features, self._columns[row_set], mask, out)
+        run_ranges(
+            lambda start, stop: route(start, stop, *scores.route_scratch(tree, stop - start)),
+            -(-len(out) // WORD),
+            self._threads,
+            GRAIN // 4 // WORD,
+        )
 
     def start_tree(self, output: int, rounding: Rounding, tables: TreeTables) -> Array:
         totals = self._round_selected(output, rounding)
@@ -116,20 +115,27 @@ class CpuBackend(RowGradients):
         self._tables, self._bound = tables, (tables, narrow)
         state = self._plan, tables, self._rows, self._columns[0], self._packed, self._sums
         fixed = self._queue.control, *state, self._scratch, narrow
-        self._work = partial(pinned(work, *fixed, 0, 0, 0), *fixed)
-        sizes = len(self._packed.blocks), self._threads
-        known = self._plan, tables.nodes, tables.splits, self._rows, *sizes
-        self._plan_tasks = partial(pinned(plan_tasks, *known, self._plan.expansions), *known)
+        no_batch = self._plan.expansions[:0], _NO_COSTS
+        self._work = partial(pinned(work, *fixed, 0, 0, *no_batch), *fixed)
+        self._worker = lambda thread, generation, own=self._work: own(thread, generation, *no_batch)
+        self._compiled_run = bind(work, (*fixed, 0, 0), no_batch)
 
     def run(self, expansions: Array, stages: Stage, costs: Array | None, features: range) -> None:
-        plan = self._plan
-        plan.settings[:] = stages, costs is not None, features.start, features.stop
-        if costs is not None:
-            plan.costs[: len(expansions)] = costs
-        self._queue.run(self._work, self._plan_tasks(np.ascontiguousarray(expansions, EXPANSION)))
+        batch = np.ascontiguousarray(expansions, EXPANSION)
+        costs = _NO_COSTS if costs is None else np.ascontiguousarray(costs, np.float64)
+        self._with_workers(partial(self._work, 0, 0, batch, costs), stages, features)
+
+    def lend_run(self, borrower: Callable[[KernelCall], int]) -> int:
+        caller = partial(borrower, self._compiled_run)
+        return self._with_workers(caller, Stage.ALL, range(len(self._features)))
+
+    def _with_workers(self, caller: Callable[[], int], stages: Stage, features: range) -> int:
+        self._plan.settings[:HAS_COSTS] = stages, features.start, features.stop
+        result = self._queue.run(caller, self._worker)
         if CHECKED:
             cells = self._sums.cells[:, : -2 * SPARE_CELLS]
             assert not cells.any(), "a thread's cells were not left zero"
+        return result
 
     @property
     def histogram_pool(self) -> Array:
@@ -146,11 +152,9 @@ class CpuBackend(RowGradients):
         # Waiting workers would keep the pool from the gradients, and from other boosters.
         self._queue.release_workers()
         nodes, out = self._tables.nodes, self._scores[0][output]
-        unexpanded, values = np.empty(len(nodes), np.int32), np.empty(len(nodes))
-        count = scores.list_unexpanded(nodes, leaf_nodes, tree.leaf_values, unexpanded, values)
-        add = partial(scores.add_to_nodes, unexpanded[:count], values, self._rows)
+        add = partial(scores.add_to_leaves, nodes, leaf_nodes, tree.leaf_values, self._rows, out)
         run_ranges(
-            lambda start, stop: add(start, stop, np.empty(count, np.int64), out),
+            lambda start, stop: add(start, stop, np.empty(len(nodes), scores.LEAF_PART)),
             self._rows.mask_words,
             self._threads,
             GRAIN // WORD,

@@ -23,6 +23,7 @@ from hornbeam.backends.cpu.tasks import (
     SUMMING,
     Plan,
     nearest_piece,
+    plan_tasks,
 )
 from hornbeam.backends.protocol import Stage
 from hornbeam.backends.records import FROM_SIBLING, TreeTables
@@ -50,11 +51,8 @@ def _sum(
     narrow: Array | None,
     thread: int,
 ) -> None:
-    expansion, block, cells = (
-        plan.expansions[task.expansion],
-        packed.blocks[task.block],
-        sums.cells[thread],
-    )
+    expansion, block = plan.expansions[task.expansion], packed.blocks[task.block]
+    cells = sums.cells[thread]
     node = expansion.right if task.side else expansion.left
     at, stop = piece_of(rows.segments[node], task.piece, task.pieces)
     histogram = sums.histograms[tables.nodes[node].slot]
@@ -86,18 +84,13 @@ def _finish(
     scratch: SearchScratch,
     thread: int,
 ) -> None:
-    expansion, block, settings = (
-        plan.expansions[task.expansion],
-        packed.blocks[task.block],
-        plan.settings,
-    )
+    expansion, block = plan.expansions[task.expansion], packed.blocks[task.block]
+    settings, children = plan.settings, (expansion.left, expansion.right)
     members, features = packed.members[block.first_member : block.stop_member], tables.features
     wanted = settings[FIRST_FEATURE], settings[STOP_FEATURE]
     first, last = (task.side, task.side) if task.kind == FINISH else (0, 1)
-    for side in range(first, min(last, expansion.right >= 0) + 1):
-        number, sibling = (
-            (expansion.right, expansion.left) if side else (expansion.left, expansion.right)
-        )
+    for side in range(first, last + 1 if expansion.right >= 0 else 1):
+        number, sibling = children[side], children[1 - side]
         node = tables.nodes[number]
         if not node.searched:
             continue
@@ -126,36 +119,39 @@ def work(
     narrow: Array | None,
     thread: int,
     generation: int,
-    count: int,
-) -> None:
-    """Post `count` tasks, if any, and carry out tasks for as long as this thread is wanted."""
-    if count:
-        task_queue.post(control, count)
+    expansions: Array,
+    costs: Array,
+) -> bool:
+    """Carry out tasks for as long as this thread is wanted. Return False if another has failed.
+
+    Thread 0 first posts those of `expansions`, and needs no `generation`. `costs` may be empty.
+    """
+    if thread == 0:
+        count = plan_tasks(plan, tables, rows, len(sums.cells), expansions, costs)
+        generation = task_queue.post(control, count)
     while True:
         number = task_queue.take(control, thread, generation)
         if number < 0:
-            return
+            return not task_queue.has_failed(control)
         number = nearest_piece(plan, number, thread, len(sums.cells))
         task = plan.tasks[number]
         expansion, counters = plan.expansions[task.expansion], plan.counters[task.expansion]
         if task.kind == DIVIDE:
             rule = rule_of(tables.splits[expansion.parent], tables.features)
-            parent, categories = (
-                rows.segments[expansion.parent],
-                tables.categories[expansion.parent],
-            )
+            parent = rows.segments[expansion.parent]
+            categories = tables.categories[expansion.parent]
             divide_piece(task, rows, parent, columns, rule, categories, thread)
             task.divided = number
             atomic_add(counters, DIVIDING, -1)
         if task.kind == MOVE or (task.kind == DIVIDE and task.pieces == 1):
             if not task_queue.wait_for_zero(counters, DIVIDING, control):
-                return
+                return False
             move_piece(task, expansion, plan.tasks[task.divided :], rows, thread)
             atomic_add(counters, MOVING, -1)
         elif task.kind != DIVIDE:
             waited_for = SUMMING + task.block if task.kind == FINISH else MOVING
             if not task_queue.wait_for_zero(counters, waited_for, control):
-                return
+                return False
             finishes = task.kind == FINISH
             if not finishes:
                 _sum(task, plan, tables, rows, packed, sums, narrow, thread)

@@ -110,21 +110,6 @@ def rounding_kernel(loop: GradientLoop) -> Callable[..., tuple[int, int, int, in
     return round_gradients
 
 
-@kernel
-def list_rows(selected: Array, first_row: int, out: Array) -> None:
-    """Write the numbers of the selected rows, which `out` has exactly the room for."""
-    if len(selected) == 0:
-        for i in range(len(out)):
-            out[i] = first_row + i
-        return
-    size = np.uint64(0)
-    for i in range(len(selected)):
-        if size == np.uint64(len(out)):
-            break
-        out[size] = first_row + i
-        size += np.uint64(selected[i])
-
-
 @inline
 def _importance(grad: Array, hess: Array, row: int) -> int:
     total = 0.0

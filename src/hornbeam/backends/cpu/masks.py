@@ -31,8 +31,9 @@ _ZERO, _ONE, _WORD = np.uint64(0), np.uint64(1), np.uint64(WORD)
 
 
 def mask_of(selected: Array) -> Array:
-    packed = np.packbits(selected, bitorder="little")
-    return np.pad(packed, (0, -len(packed) % 8)).view(np.uint64)
+    mask = np.zeros(-(-len(selected) // WORD), np.uint64)
+    mask.view(np.uint8)[: -(-len(selected) // 8)] = np.packbits(selected, bitorder="little")
+    return mask
 
 
 @inline

@@ -21,7 +21,7 @@ from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.memory import aligned_empty
 from hornbeam.runtime.pool import run_ranges
 
-EVERY_ROW = np.empty(0, bool)
+EVERY_ROW, EVERY_WORD = np.empty(0, bool), np.empty(0, np.uint64)
 # A pass over fewer rows than this is over before another thread has woken.
 GRAIN = 1 << 16
 _TILE_ROWS = 512
@@ -46,6 +46,7 @@ class RowGradients:
         self._last_roundings = [_NO_ROUNDING] * len(scores)
         # For which output and rounding `_fixed` was filled, and its sums.
         self._rounded: tuple[int, Rounding, list[int]] | None = None
+        self._every_mask = mask_of(np.ones(self._num_rows, bool))
         self.select_rows(None)
 
     def compute_gradients(self, loss: Loss, round: int) -> None:
@@ -90,8 +91,12 @@ class RowGradients:
 
     def write_selection(self, selected: Array) -> None:
         self._selected, self._rounded = selected, None
-        self._left_out, self._selected_mask = ~self._selected, mask_of(self.read_selection())
-        self._num_selected = int(np.bitwise_count(self._selected_mask).sum())
+        self._selected_mask, self._left_out = self._every_mask, EVERY_WORD
+        self._num_selected = self._num_rows
+        if len(selected):
+            self._selected_mask = mask_of(selected)
+            self._left_out = self._every_mask ^ self._selected_mask
+            self._num_selected = int(np.count_nonzero(selected))
 
     def _draw_range(self, draw: RowDraw, start: int, stop: int) -> None:
         own, eligible, selected = slice(start, stop), self._eligible, self._selected

@@ -6,11 +6,14 @@ import numpy as np
 
 from hornbeam.backends.cpu.histogram import TWO_VALUED
 from hornbeam.backends.cpu.search_categorical import bin_sums, search_categorical
-from hornbeam.backends.cpu.search_numeric import search_numeric
+from hornbeam.backends.cpu.search_numeric import MARGIN, bound_scale, search_numeric
 from hornbeam.backends.gain import children_gain
 from hornbeam.backends.records import SPLIT, TreeTables
 from hornbeam.runtime.intrinsics import lock, unlock
 from hornbeam.runtime.kernel import Array, Record, inline, subkernel
+
+# A smaller factor could take a gain below the normal floats, where rounding is coarse.
+_LEAST_FACTOR = 1e-30
 
 
 class SearchScratch(NamedTuple):
@@ -59,6 +62,15 @@ def _net_gain(children: float, feature: Record, node: Record) -> float:
     return gain * node.monotone_factor if feature.monotone else gain
 
 
+@inline
+def _least_useful(best: float, cost: float, feature: Record, node: Record) -> float:
+    """A little less than the children must gain for a split to reach the `best` net gain."""
+    factor = feature.factor * node.monotone_factor if feature.monotone else feature.factor
+    above_floor = (best + cost) / factor if factor > _LEAST_FACTOR else 0.0
+    least: float = node.gain_floor + above_floor - MARGIN * (abs(node.gain_floor) + above_floor)
+    return least
+
+
 @subkernel
 def search_block(
     histogram: Array,
@@ -74,6 +86,7 @@ def search_block(
     """Search node `number` on the `wanted` range of features among `members`."""
     rules, node, split = tables.rules[0], tables.nodes[number], tables.splits[number]
     floats, lists, found = scratch.floats[thread], scratch.lists[thread], scratch.found[thread, 0]
+    scale = bound_scale(rules)
     for member in members:
         index = member.feature
         feature = tables.features[np.uint64(index)]
@@ -94,7 +107,8 @@ def search_block(
                 histogram, index, feature, node, rules, floats, lists, found
             )
         else:
-            children = search_numeric(histogram, index, feature, node, rules, floats, found)
+            least = _least_useful(split.gain, cost, feature, node)
+            children = search_numeric(histogram, index, feature, node, rules, scale, least, found)
         found.gain, found.feature = _net_gain(children, feature, node) - cost, index
         # The gain on record only rises, so reading it without the lock lets no winner slip.
         if children > node.gain_floor and found.gain > 0 and found.gain >= split.gain:

@@ -1,17 +1,53 @@
 """The best threshold of a numeric feature, from its cumulative histogram.
 
 Ties go to the lowest threshold, and then to sending missing values right.
+
+Most thresholds fall far short of the node's best split so far. No constraint or L1 penalty can
+raise a gain above `grad² / (hess + l2)` summed over the two children, and that bound is compared
+with the best without dividing. Only thresholds that pass have their gains worked out.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.backends.gain import NOT_ALLOWED, children_gain, draw_below, free_gain
+from hornbeam.backends.cpu.simd import EXACT_BELOW, WIDTH, flag_bits, greatest, load_integers
+from hornbeam.backends.gain import (
+    NOT_ALLOWED,
+    children_gain,
+    draw_below,
+    free_gain,
+    gain_at,
+    leaf_output,
+)
+from hornbeam.backends.protocol import FIXED_POINT_BITS
 from hornbeam.backends.records import UNDECIDED
-from hornbeam.runtime.intrinsics import float_bits
-from hornbeam.runtime.kernel import Array, Record, inline, subkernel
+from hornbeam.runtime.intrinsics import lowest_bit
+from hornbeam.runtime.kernel import Array, Record, Scalar, inline
 
-# With fewer thresholds than this, setting up the vector loop costs more than it saves.
-_VECTOR_THRESHOLDS = 8
+# Far more than rounding can take from a bound or add to a gain, as a share of either.
+MARGIN = 2.0**-30
+# Where the units and the penalty lie within this factor of 1, no gain or bound underflows.
+_SAFE_SCALE = 1e60
+# The sums of a larger node may not be exact as floats. Its search takes little of its time.
+_VECTOR_ROWS = EXACT_BELOW >> FIXED_POINT_BITS
+_ALL_LANES = 2**WIDTH - 1
+
+
+class BoundScale(NamedTuple):
+    """The bound is taken in the units of the histogram."""
+
+    l2: float
+    per_gain: float  # turns a gain into such units, less the MARGIN; NaN lets every threshold pass
+
+
+@inline
+def bound_scale(rules: Record) -> BoundScale:
+    grad_unit, hess_unit = rules.grad_unit, rules.hess_unit
+    safe = min(grad_unit, hess_unit) > 1 / _SAFE_SCALE
+    safe &= max(max(grad_unit, hess_unit), rules.l2) < _SAFE_SCALE
+    per_gain = (1 - MARGIN) * hess_unit / (grad_unit * grad_unit)
+    return BoundScale(rules.l2 / hess_unit, per_gain if safe else np.nan)
 
 
 @inline
@@ -21,54 +57,87 @@ def _sums_at(histogram: Array, place: int, extra: tuple[int, int, int]) -> tuple
 
 
 @inline
-def _best_free(
+def _children_gains(
+    grad: Scalar, hess: Scalar, count: Scalar, monotone: int, node: Record, rules: Record
+) -> tuple[Scalar, Scalar]:
+    """`children_gain` for vectors: the gains, and which of them are allowed."""
+    left_grad, right_grad = grad * rules.grad_unit, (node.grad - grad) * rules.grad_unit
+    left_hess, right_hess = hess * rules.hess_unit, (node.hess - hess) * rules.hess_unit
+    allowed = min(count, node.count - count) >= rules.min_count
+    allowed = allowed & (min(left_hess, right_hess) >= rules.min_hessian)
+    l1, l2 = rules.l1, rules.l2
+    if not rules.constrained:
+        gains = free_gain(left_grad, left_hess, l1, l2) + free_gain(right_grad, right_hess, l1, l2)
+        return gains, allowed
+    left = leaf_output(left_grad, left_hess, count, l2, node, rules)
+    right = leaf_output(right_grad, right_hess, node.count - count, l2, node, rules)
+    gains = gain_at(left, left_grad, left_hess, l1, l2)
+    gains = gains + gain_at(right, right_grad, right_hess, l1, l2)
+    return gains, allowed & (left * monotone <= right * monotone)
+
+
+@inline
+def _best_of_many(
     histogram: Array,
-    first: int,
-    count: int,
+    feature: Record,
+    thresholds: int,
     extra: tuple[int, int, int],
     node: Record,
     rules: Record,
-    gains: Array,
+    scale: BoundScale,
+    wanted: float,
 ) -> tuple[float, int]:
-    """`children_gain` at `count` thresholds when nothing is constrained, written to vectorise."""
-    grad_unit, hess_unit, l1, l2 = rules.grad_unit, rules.hess_unit, rules.l1, rules.l2
-    total_grad, total_hess, min_hessian = node.grad, node.hess, rules.min_hessian
-    fewest, most = rules.min_count, node.count - rules.min_count
-    # Floats that are not negative sort as their bits do, and integer maxima vectorise.
-    best_bits = np.int64(0)
-    for i in range(count):
-        grad, hess, rows = _sums_at(histogram, first + i, extra)
-        left_hess, right_hess = hess * hess_unit, (total_hess - hess) * hess_unit
-        gain = free_gain(grad * grad_unit, left_hess, l1, l2)
-        gain += free_gain((total_grad - grad) * grad_unit, right_hess, l1, l2)
-        allowed = (rows >= fewest) & (rows <= most)
-        allowed &= (left_hess >= min_hessian) & (right_hess >= min_hessian)
-        gains[i] = gain if allowed else 0.0
-        best_bits = max(best_bits, float_bits(gains[i]))
-    if best_bits <= float_bits(node.gain_floor):
-        return NOT_ALLOWED, 0
-    best = count
-    for i in range(count):
-        best = min(best, i if float_bits(gains[i]) == best_bits else count)
-    return gains[best], best
+    """The best of at least WIDTH thresholds, if it gains `wanted`; else any that gains less."""
+    grads, hesses, counts = histogram[0], histogram[1], histogram[2]
+    start, last = feature.offset, feature.offset + thresholds - WIDTH
+    # In a small node most thresholds leave too few rows on one side.
+    fewest, most = rules.min_count - extra[2], node.count - rules.min_count - extra[2]
+    while start < last and counts[np.uint64(start + WIDTH - 1)] < fewest:
+        start += WIDTH
+    while start < last and counts[np.uint64(last)] > most:
+        last -= WIDTH
+    last = max(last, feature.offset)
+
+    total_grad, total_hess = np.float64(node.grad), np.float64(node.hess)
+    best, threshold, bar = NOT_ALLOWED, 0, wanted * scale.per_gain
+    for first in range(start, last + WIDTH, WIDTH):
+        at = min(first, last)
+        grad, hess = load_integers(grads, at, extra[0]), load_integers(hesses, at, extra[1])
+        right_grad, left_weight = total_grad - grad, hess + scale.l2
+        right_weight = (total_hess - hess) + scale.l2
+        shortfall = bar * right_weight - right_grad * right_grad
+        if flag_bits(grad * grad * right_weight <= shortfall * left_weight) == _ALL_LANES:
+            continue
+        count = load_integers(counts, at, extra[2])
+        gains, allowed = _children_gains(grad, hess, count, feature.monotone, node, rules)
+        better = allowed & (gains > best)
+        if flag_bits(better):
+            best = greatest(gains, better)
+            lane = np.int64(lowest_bit(flag_bits(better & (gains >= best))))
+            threshold, bar = at - feature.offset + lane, max(wanted, best) * scale.per_gain
+    return best, threshold
 
 
-@subkernel
+@inline
 def search_numeric(
     histogram: Array,
     index: int,
     feature: Record,
     node: Record,
     rules: Record,
-    gains: Array,
+    scale: BoundScale,
+    wanted: float,
     found: Record,
 ) -> float:
-    """Return the best gain of the children, and describe that split in `found`."""
+    """Return the best gain of the children, and describe that split in `found`.
+
+    If it is below `wanted`, a worse split or none may be returned.
+    """
     last = feature.num_bins - 2
     known = _sums_at(histogram, feature.offset + last, (0, 0, 0))
     missing = node.grad - known[0], node.hess - known[1], node.count - known[2]
     # The last threshold parts the missing values from all others.
-    start, stop = 0, last + (missing[2] > 0)
+    start, stop = 0, last + (1 if missing[2] > 0 else 0)
     if node.only_bin >= 0:
         start, stop = node.only_bin, min(stop, node.only_bin + 1)
     elif rules.extra_trees and stop > 0:
@@ -76,11 +145,13 @@ def search_numeric(
         stop = start + 1
 
     best = NOT_ALLOWED
-    for missing_left in range(1 + (missing[2] > 0)):
+    for missing_left in range(2 if missing[2] > 0 else 1):
         extra = missing[0] * missing_left, missing[1] * missing_left, missing[2] * missing_left
         gain, threshold = NOT_ALLOWED, 0
-        if stop - start >= _VECTOR_THRESHOLDS and not rules.constrained:
-            gain, threshold = _best_free(histogram, feature.offset, stop, extra, node, rules, gains)
+        if stop - start >= WIDTH and node.count < _VECTOR_ROWS:
+            gain, threshold = _best_of_many(
+                histogram, feature, stop, extra, node, rules, scale, max(wanted, best)
+            )
         else:
             for i in range(start, stop):
                 left = _sums_at(histogram, feature.offset + i, extra)

@@ -7,6 +7,7 @@ that were taken, and a worker that finds nothing to do soon goes back to the poo
 
 from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -28,8 +29,9 @@ _GENERATION_BITS = 32
 _SPINS_PER_YIELD = 32
 _IDLE_SPINS = 2048 * _SPINS_PER_YIELD
 
-# Takes the thread's number, the generation, and how many tasks to post.
-Work = Callable[[int, int, int], None]
+# Takes the thread's number and the generation.
+Worker = Callable[[int, int], object]
+_Result = TypeVar("_Result")
 
 
 @inline
@@ -40,11 +42,16 @@ def _pause(spins: int) -> None:
 
 
 @inline
+def has_failed(control: Array) -> bool:
+    return bool(atomic_load(control, _FAILED))
+
+
+@inline
 def wait_for_zero(counters: Array, index: int, control: Array) -> bool:
     """Return False instead if another thread has failed, as the wait might then never end."""
     spins = 0
     while atomic_load(counters, index) != 0:
-        if atomic_load(control, _FAILED):
+        if has_failed(control):
             return False
         spins += 1
         _pause(spins)
@@ -52,9 +59,10 @@ def wait_for_zero(counters: Array, index: int, control: Array) -> bool:
 
 
 @inline
-def post(control: Array, count: int) -> None:
+def post(control: Array, count: int) -> int:
+    """Post `count` tasks, and return their generation."""
     control[_POSTED] = control[_UNFINISHED] = count
-    atomic_add(control, _HEAD, count)
+    return atomic_add(control, _HEAD, count) >> _GENERATION_BITS  # type: ignore[no-any-return]
 
 
 @inline
@@ -88,26 +96,29 @@ class TaskQueue:
         self._idle = list(range(1, threads))
         self._error: BaseException | None = None
 
-    def run(self, work: Work, count: int) -> None:
-        """Post `count` tasks and see them done. `work` is the same until `release_workers`."""
+    def run(self, caller: Callable[[], _Result], worker: Worker) -> _Result:
+        """Call `caller`, which posts tasks. `worker` is the same until `release_workers`."""
+        if self._error is not None:
+            raise self._error
         if self._idle:
             pool.reserve(self._threads - 1)
             for _ in range(len(self._idle)):
-                pool.offer(partial(self._serve, work, self._idle.pop(), self._generation))
+                pool.offer(partial(self._serve, worker, self._idle.pop(), self._generation))
         try:
-            work(0, self._generation, count)
+            result = caller()
         except Exception as error:
             self._fail(error)
         if self._error is not None:
             raise self._error
+        return result
 
     def release_workers(self) -> None:
         self._generation = (self._generation + 1) % 2**30
         self.control[_HEAD] = self._generation << _GENERATION_BITS
 
-    def _serve(self, work: Work, thread: int, generation: int) -> None:
+    def _serve(self, worker: Worker, thread: int, generation: int) -> None:
         try:
-            work(thread, generation, 0)
+            worker(thread, generation)
         except Exception as error:
             self._fail(error)
         self._idle.append(thread)

@@ -10,9 +10,9 @@ import numpy as np
 
 from hornbeam.backends.cpu.node_rows import NodeRows
 from hornbeam.backends.protocol import Stage
-from hornbeam.backends.records import FROM_ROWS, record
+from hornbeam.backends.records import FROM_ROWS, TreeTables, record
 from hornbeam.runtime.intrinsics import atomic_replace
-from hornbeam.runtime.kernel import Array, Record, inline, kernel
+from hornbeam.runtime.kernel import Array, Record, inline, subkernel
 
 # Whoever does the last SUM_AND_FINISH of an expansion's block goes on to FINISH both its nodes.
 DIVIDE, MOVE, SUM, SUM_AND_FINISH, FINISH = range(5)
@@ -51,7 +51,7 @@ class Plan(NamedTuple):
     settings: Array
 
 
-STAGES, HAS_COSTS, FIRST_FEATURE, STOP_FEATURE = range(4)
+STAGES, FIRST_FEATURE, STOP_FEATURE, HAS_COSTS = range(4)
 
 
 def allocate_plan(expansions: Array, blocks: int, features: int, threads: int) -> Plan:
@@ -113,18 +113,13 @@ def _rows_to_sum(expansion: Record, side: int, nodes: Array, segments: Array) ->
     return _length(segments, known) * (nodes[number].count / max(nodes[known].count, 1))  # type: ignore[no-any-return]
 
 
-@kernel
+@subkernel
 def plan_tasks(
-    plan: Plan,
-    nodes: Array,
-    splits: Array,
-    rows: NodeRows,
-    blocks: int,
-    threads: int,
-    expansions: Array,
+    plan: Plan, tables: TreeTables, rows: NodeRows, threads: int, expansions: Array, costs: Array
 ) -> int:
     """Fill `plan` for the stages in its settings, clear old splits, and count the tasks."""
-    stages, segments = plan.settings[STAGES], rows.segments
+    stages, segments, blocks = plan.settings[STAGES], rows.segments, plan.locks.shape[1]
+    nodes, splits, plan.settings[HAS_COSTS] = tables.nodes, tables.splits, len(costs) > 0
     wanted = _TASKS_PER_THREAD * threads if threads > 1 else 1
     to_divide = to_sum = 0.0
     for j in range(len(expansions)):
@@ -135,6 +130,8 @@ def plan_tasks(
             child = expansions[j].right if side else expansions[j].left
             if stages & _SEARCH and child >= 0:
                 splits[child].feature, splits[child].gain = -1, 0.0
+                for feature in range(costs.shape[2] if len(costs) else 0):
+                    plan.costs[j, side, feature] = costs[j, side, feature]
             to_sum += max(0.0, _rows_to_sum(expansions[j], side, nodes, segments))
 
     size = 0

@@ -8,7 +8,7 @@ from hornbeam.backends.records import BRANCH, BinnedTree, TreeTables
 from hornbeam.data.bins import Bins
 from hornbeam.errors import DataError
 from hornbeam.model.tree import CATEGORICAL, DEFAULT_LEFT, MISSING_NAN, MISSING_ZERO, Tree
-from hornbeam.runtime.kernel import Array, kernel
+from hornbeam.runtime.kernel import Array, inline, kernel
 
 # A tree's `cat_boundaries` are int32, as in the model file.
 MAX_CATEGORY_WORDS = 2**31 - 1
@@ -26,7 +26,7 @@ def decision_types(bins: Bins, has_missing: Array) -> Array:
     return np.where(bins.categorical, CATEGORICAL | MISSING_NAN, numeric).astype(np.int8)
 
 
-@kernel
+@inline
 def _link(order: Array, nodes: Array, splits: Array, branches: Array, leaf_nodes: Array) -> None:
     """Fill in the branches. A left child keeps its parent's leaf number, as in LightGBM."""
     leaf_nodes[0] = 0
@@ -48,7 +48,7 @@ def _link(order: Array, nodes: Array, splits: Array, branches: Array, leaf_nodes
         leaf_nodes[leaf] = nodes[order[above]].left + (branches[above].right == ~leaf)
 
 
-@kernel
+@inline
 def _describe(
     order: Array,
     tables: TreeTables,
@@ -82,48 +82,72 @@ def _describe(
     return sets
 
 
+@kernel
+def _fill(
+    order: Array,
+    tables: TreeTables,
+    edges: Array,
+    kinds: Array,
+    branches: Array,
+    floats: Array,
+    counts: Array,
+    numbers: Array,
+    decision: Array,
+    words: Array,
+) -> int:
+    """Write a tree into the rows that `assemble` names, and return its number of category sets."""
+    nodes, hess_unit, leaf_nodes = tables.nodes, tables.rules[0].hess_unit, numbers[3]
+    _link(order, nodes, tables.splits, branches, leaf_nodes)
+    for i in range(len(order)):
+        node, branch = nodes[order[i]], branches[i]
+        numbers[0, i], numbers[1, i], numbers[2, i] = branch.feature, branch.left, branch.right
+        floats[0, i], floats[1, i], counts[0, i] = node.output, node.hess * hess_unit, node.count
+        floats[4, i] = tables.splits[order[i]].gain
+    for i in range(len(leaf_nodes)):
+        node = nodes[leaf_nodes[i]]
+        floats[2, i], floats[3, i], counts[1, i] = node.output, node.hess * hess_unit, node.count
+    return _describe(order, tables, edges, kinds, floats[5], decision, numbers[4], words)
+
+
 class Assembler:
     def __init__(self, bins: Bins, has_missing: Array) -> None:
         self._edges = bins.values
         self._kinds = decision_types(bins, has_missing)
         greatest = np.nan_to_num(bins.values[bins.offsets[1:] - 2], posinf=0)
         self._words = np.where(bins.categorical, greatest // 32 + 1, 0).astype(np.int64)
+        self._any_categorical = bool(bins.categorical.any())
 
     def assemble(self, tables: TreeTables, order: Array) -> GrownTree:
         """`order` holds the nodes that were split, of which there is at least one."""
-        count = len(order)
-        branches, leaf_nodes = np.empty(count, BRANCH), np.empty(count + 1, np.int32)
-        _link(order, tables.nodes, tables.splits, branches, leaf_nodes)
-        features = branches["feature"].copy()
-        threshold, decision = np.empty(count), np.empty(count, np.int8)
-        boundaries = np.empty(count + 1, np.int32)
-        if (num_words := self._words[features].sum()) > MAX_CATEGORY_WORDS:
+        count, num_words = len(order), 0
+        if self._any_categorical:
+            num_words = sum(self._words[tables.splits["feature"][order]].tolist())
+        if num_words > MAX_CATEGORY_WORDS:
             raise DataError(
                 f"A tree's category sets could take {4 * num_words:,} bytes and the limit is "
                 f"{4 * MAX_CATEGORY_WORDS:,}. Number the categories from 0, or lower num_leaves."
             )
-        words = np.zeros(num_words, np.uint32)
-        sets = _describe(
-            order, tables, self._edges, self._kinds, threshold, decision, boundaries, words
-        )
-        outputs, hesses, counts = (tables.nodes[name] for name in ("output", "hess", "count"))
-        hess_unit = tables.rules["hess_unit"][0]
+        branches, decision = np.empty(count, BRANCH), np.empty(count, np.int8)
+        floats, counts = np.empty((6, count + 1)), np.empty((2, count + 1), np.int64)
+        numbers, words = np.empty((5, count + 1), np.int32), np.zeros(num_words, np.uint32)
+        arrays = branches, floats, counts, numbers, decision, words
+        sets = _fill(order, tables, self._edges, self._kinds, *arrays)
         tree = Tree(
-            split_feature=features,
-            split_gain=tables.splits["gain"][order],
-            threshold=threshold,
+            split_feature=numbers[0, :count],
+            left_child=numbers[1, :count],
+            right_child=numbers[2, :count],
+            internal_value=floats[0, :count],
+            internal_weight=floats[1, :count],
+            internal_count=counts[0, :count],
+            leaf_value=floats[2],
+            leaf_weight=floats[3],
+            leaf_count=counts[1],
+            split_gain=floats[4, :count],
+            threshold=floats[5, :count],
             decision_type=decision,
-            left_child=branches["left"].copy(),
-            right_child=branches["right"].copy(),
-            leaf_value=outputs[leaf_nodes],
-            leaf_weight=hesses[leaf_nodes] * hess_unit,
-            leaf_count=counts[leaf_nodes],
-            internal_value=outputs[order],
-            internal_weight=hesses[order] * hess_unit,
-            internal_count=counts[order],
-            cat_boundaries=boundaries[: sets + 1],
-            cat_threshold=words[: boundaries[sets]].copy(),
+            cat_boundaries=numbers[4, : sets + 1],
+            cat_threshold=words[: numbers[4, sets]].copy(),
             shrinkage=1.0,
         )
-        binned = BinnedTree(branches, tables.categories[order], tree.leaf_value)
-        return GrownTree(tree, binned, leaf_nodes)
+        binned = BinnedTree(branches, tables.categories.take(order, axis=0), tree.leaf_value)
+        return GrownTree(tree, binned, numbers[3])

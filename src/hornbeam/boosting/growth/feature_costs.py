@@ -19,8 +19,8 @@ from hornbeam.runtime.kernel import Array
 
 
 def has_costs(config: Config) -> bool:
-    penalties = *config.cegb_penalty_feature_coupled, *config.cegb_penalty_feature_lazy
-    return bool(config.cegb_penalty_split or any(penalties))
+    """Whether features have penalties. A penalty for splits alone is left to `node_features`."""
+    return any(config.cegb_penalty_feature_coupled) or any(config.cegb_penalty_feature_lazy)
 
 
 class FeatureCosts(Restriction):

@@ -1,11 +1,20 @@
 """The one tree grower: it decides which nodes to expand, and a backend does the work."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
-from hornbeam.backends.protocol import Backend
+from hornbeam.backends.protocol import Backend, CompiledBackend
 from hornbeam.backends.records import EXPANSION, NODE, SPLIT, TreeTables, category_words
 from hornbeam.boosting.growth.assemble import Assembler, GrownTree
 from hornbeam.boosting.growth.fixed_point import choose_rounding
+from hornbeam.boosting.growth.node_features import (
+    NodeFeatures,
+    fill_costs,
+    make_node_features,
+    refill_costs,
+)
 from hornbeam.boosting.growth.replay import (
     PROGRESS,
     Replay,
@@ -22,13 +31,16 @@ from hornbeam.comm import MAX, MIN, SUM, Communicator
 from hornbeam.data.binned import BinnedData
 from hornbeam.params import Config
 from hornbeam.runtime.hashing import stream
-from hornbeam.runtime.kernel import CHECKED, Array, pinned
+from hornbeam.runtime.kernel import CHECKED, Array, kernel, pinned
+from hornbeam.runtime.kernel_call import KernelCall, invoke
 
 # Trees resemble the one before, so a node is unlikely to be split if it gains far less than the
 # least of that tree's splits did.
 _GUESS_MARGIN = 0.8
 # Between ranks a batch also costs a round of messages, which is worth more wrong guesses.
 _SPECULATION_OVER_RANKS = 0.6
+# After this many rows times features, a tenth of a second or so, Python gets to see a Ctrl-C.
+_CELLS_IN_KERNEL = 1 << 28
 
 
 def most_splits(config: Config, total_rows: int) -> int:
@@ -36,6 +48,21 @@ def most_splits(config: Config, total_rows: int) -> int:
     if 0 < config.max_depth < 32:
         leaves = min(leaves, 1 << config.max_depth)
     return max(leaves - 1, 1)
+
+
+@kernel
+def _grow(tables: TreeTables, replay: Replay, limits: NodeFeatures, run: KernelCall | None) -> int:
+    """Form batches and `run` them. Return the size of one that is left to the caller, or 0."""
+    cells = 0
+    while True:
+        batch = replay.expansions[: next_batch(tables, replay)]
+        fill_costs(tables, batch, limits)
+        if run is None:
+            return len(batch)
+        for expansion in batch:
+            cells += tables.nodes[max(expansion.parent, 0)].count * len(tables.features)
+        if len(batch) == 0 or cells > _CELLS_IN_KERNEL or not invoke(run, (batch, limits.costs)):
+            return len(batch)
 
 
 class Grower:
@@ -69,6 +96,9 @@ class Grower:
         slots, max_batch, speculation = comm.allreduce(limits, MIN).tolist()
         if comm.size > 1:
             speculation = max(speculation, _SPECULATION_OVER_RANKS)
+        self._lender = None
+        if comm.size == 1 and not restrictions and isinstance(backend, CompiledBackend):
+            self._lender, speculation = backend, backend.compiled_speculation
         if any(restriction.one_at_a_time for restriction in restrictions):
             max_batch = 1
         progress = np.zeros(1, PROGRESS)
@@ -85,25 +115,31 @@ class Grower:
             monotone_factors(config.monotone_penalty),
             data.has_missing | data.bins.zero_as_missing,
         )
-        self._next_batch = pinned(next_batch, self.tables, self._replay)
+        self._limits = make_node_features(config, data, len(self._replay.expansions))
+        self._pinned: tuple[KernelCall | None, Callable[[], int]] | None = None
         self._least_gains: dict[int, float] = {}
 
     def grow(self, round: int, output: int) -> GrownTree | None:
         """A tree for the backend's gradients, or None if no split is worth making."""
-        tables, replay, progress = self.tables, self._replay, self._progress
+        tables, replay, progress, costs = (
+            self.tables,
+            self._replay,
+            self._progress,
+            self._limits.costs,
+        )
         self._start(round, output)
-        while count := self._next_batch(tables, replay):
+        while count := self._lender.lend_run(self._grow) if self._lender else self._grow(None):
             expansions = replay.expansions[:count]
             if self._restrictions:
                 self._run_restricted(expansions)
             else:
-                self._strategy.run(tables, expansions, None)
+                self._strategy.run(tables, expansions, costs[:count] if len(costs) else None)
         order = replay.order[: progress["num_splits"]]
         if len(order) == 0:
             return None
         grown = self._assembler.assemble(tables, order)
         full = len(order) == len(replay.order)
-        self._least_gains[output] = grown.tree.split_gain.min() if full else 0.0
+        self._least_gains[output] = min(grown.tree.split_gain.tolist()) if full else 0.0
         if CHECKED:
             assert grown.tree.leaf_count.sum() == tables.nodes["count"][0], "rows were lost"
             assert grown.tree.leaf_count.min() >= self._config.min_data_in_leaf, (
@@ -111,11 +147,19 @@ class Grower:
             )
         return grown
 
+    def _grow(self, run: KernelCall | None) -> int:
+        if self._pinned is None or self._pinned[0] is not run:
+            arguments = self.tables, self._replay, self._limits, run
+            self._pinned = run, partial(pinned(_grow, *arguments), *arguments)
+        return self._pinned[1]()
+
     def _start(self, round: int, output: int) -> None:
         config, tables, comm = self._config, self.tables, self._comm
-        # As integers the peaks order like floats, and a NaN wins on every rank.
-        peaks = np.array(self._backend.gradient_peaks(output)).view(np.int64)
-        grad_peak, hess_peak = comm.allreduce(peaks, MAX).view(np.float64).tolist()
+        grad_peak, hess_peak = self._backend.gradient_peaks(output)
+        if comm.size > 1:
+            # As integers the peaks order like floats, and a NaN wins on every rank.
+            peaks = np.array([grad_peak, hess_peak]).view(np.int64)
+            grad_peak, hess_peak = comm.allreduce(peaks, MAX).view(np.float64).tolist()
         rounding = choose_rounding(grad_peak, hess_peak, config, round, output)
         tables.rules["grad_unit"] = 1 / rounding.grad_factor
         tables.rules["hess_unit"] = 1 / rounding.hess_factor
@@ -125,7 +169,9 @@ class Grower:
         for restriction in self._restrictions:
             restriction.start_tree(tables)
         seen = self._strategy.start_tree(tables)
-        totals = comm.allreduce(self._backend.start_tree(output, rounding, seen), SUM)
+        totals = self._backend.start_tree(output, rounding, seen)
+        if comm.size > 1:
+            totals = comm.allreduce(totals, SUM)
         root = tables.nodes[0]
         root["grad"], root["hess"], root["count"] = totals.tolist()
         root["key"] = stream(config.extra_seed, "nodes", round, output)
@@ -138,12 +184,16 @@ class Grower:
             revisits = restriction.revisits(self.tables, expansions)
             for node in revisits:
                 prepare_revisit(self.tables, self._replay, node)
-                self._run_restricted(np.array([(-1, node, -1)], EXPANSION))
+                again = np.array([(-1, node, -1)], EXPANSION)
+                refill_costs(self.tables, again, self._limits)
+                self._run_restricted(again)
             if revisits:
                 rank_again(self.tables, self._replay)
 
     def _costs(self, expansions: Array) -> Array:
         costs = np.zeros((len(expansions), 2, len(self.tables.features)))
+        if len(self._limits.costs):
+            costs[...] = self._limits.costs[: len(expansions)]
         for pair, (_, *children) in zip(costs, expansions.tolist(), strict=True):
             for own, node in zip(pair, children, strict=True):
                 if node >= 0 and self.tables.nodes["searched"][node]:

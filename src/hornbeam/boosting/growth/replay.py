@@ -156,11 +156,14 @@ def _advance(nodes: Array, splits: Array, replay: Replay) -> None:
 def _choose_parents(nodes: Array, splits: Array, replay: Replay) -> int:
     progress, heap = replay.progress[0], replay.guesses
     remaining, size = progress.max_splits - progress.num_splits, progress.num_candidates
+    depth = min(remaining, max(1, int(remaining * progress.speculation)))
+    # The best few of a heap lie in as many of its top levels.
+    size = min(size, (1 << min(depth, 32)) - 1)
     for i in range(size):
         heap[i] = replay.candidates[i]
     room = max(1, min(len(replay.expansions), 2 * progress.max_splits - progress.num_nodes // 2))
     count = 0
-    for _ in range(min(remaining, max(1, int(remaining * progress.speculation)))):
+    for _ in range(depth):
         if (
             size == 0
             or count == room
@@ -178,7 +181,7 @@ def _choose_parents(nodes: Array, splits: Array, replay: Replay) -> int:
     return count
 
 
-@kernel
+@subkernel
 def next_batch(tables: TreeTables, replay: Replay) -> int:
     """Fill `replay.expansions` and return how many there are: 0 when the tree is whole.
 

@@ -1,4 +1,4 @@
-"""Options that say, node by node, which features may be split on and at what cost."""
+"""Options that Python turns into costs node by node: forced splits, and the base of penalties."""
 
 import json
 from pathlib import Path
@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from hornbeam.backends.records import TreeTables
-from hornbeam.boosting.sampling import share_of
 from hornbeam.data.binned import BinnedData
 from hornbeam.errors import ParameterError
 from hornbeam.params import Config
-from hornbeam.runtime.hashing import stream, uniforms
 from hornbeam.runtime.kernel import Array
 
 
@@ -37,38 +35,6 @@ def path_features(tables: TreeTables, node: int) -> list[int]:
     while (node := parents[node]) >= 0:
         path.append(int(features[node]))
     return path
-
-
-class Interactions(Restriction):
-    """All features on a path come from one of the given groups."""
-
-    def __init__(self, config: Config, data: BinnedData) -> None:
-        self._groups = np.zeros((len(config.interaction_constraints), data.num_features), bool)
-        for members, group in zip(self._groups, config.interaction_constraints, strict=True):
-            if not all(0 <= feature < data.num_features for feature in group):
-                raise ParameterError(
-                    f"interaction_constraints has the group {list(group)}, but features are "
-                    f"numbered from 0 to {data.num_features - 1}."
-                )
-            members[list(group)] = True
-
-    def restrict(self, tables: TreeTables, node: int, costs: Array) -> None:
-        still_open = self._groups[:, path_features(tables, node)].all(axis=1)
-        costs[~self._groups[still_open].any(axis=0)] = np.inf
-
-
-class NodeSampling(Restriction):
-    """Each node sees a random share of the features that are otherwise open to it."""
-
-    def __init__(self, config: Config) -> None:
-        self._fraction = config.feature_fraction_bynode
-        self._stream = stream(config.feature_fraction_seed, "node features")
-
-    def restrict(self, tables: TreeTables, node: int, costs: Array) -> None:
-        features = np.flatnonzero((costs < np.inf) & (tables.features["active"] != 0))
-        draws = uniforms(self._stream ^ tables.nodes["key"][node], features)
-        kept = share_of(len(features), self._fraction)
-        costs[features[np.argsort(draws, kind="stable")[kept:]]] = np.inf
 
 
 class ForcedSplits(Restriction):

@@ -1,0 +1,58 @@
+"""Calling one kernel from another by its address.
+
+A kernel that is called by name is optimised once more inside each caller, and has to be known
+where the caller is written. A `KernelCall` is an ordinary argument, and is compiled only once.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
+
+import numba
+from numba import types
+from numba.core import cgutils
+
+from hornbeam.runtime.intrinsics import intrinsic
+from hornbeam.runtime.kernel import pinned
+
+_addresses: dict[object, int] = {}
+
+
+class KernelCall(NamedTuple):
+    """A kernel that returns a bool, with its leading arguments."""
+
+    address: int
+    arguments: tuple[Any, ...]
+
+
+def bind(
+    compiled: Callable[..., bool], arguments: tuple[Any, ...], examples: tuple[Any, ...]
+) -> KernelCall:
+    """`invoke` must pass further arguments of exactly the types of `examples`. Nothing checks."""
+    entry_point = pinned(compiled, *arguments, *examples)
+    if entry_point not in _addresses:
+        signature = tuple(map(numba.typeof, (*arguments, *examples)))
+        result = cast(Any, compiled).overloads[signature]
+        _addresses[entry_point] = result.library.get_pointer_to_function(
+            result.fndesc.llvm_func_name
+        )
+    return KernelCall(_addresses[entry_point], arguments)
+
+
+@intrinsic
+def invoke(_: Any, call: Any, further: Any) -> Any:
+    """Inside a kernel: make the `call`, with the tuple of `further` arguments after its own."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        convention, kinds = context.call_conv, (*call[1], *further)
+        address, leading = cgutils.unpack_tuple(builder, arguments[0])
+        values = cgutils.unpack_tuple(builder, leading) + cgutils.unpack_tuple(
+            builder, arguments[1]
+        )
+        kind = convention.get_function_type(types.boolean, kinds)
+        function = builder.inttoptr(address, kind.as_pointer())
+        status, result = convention.call_function(builder, function, types.boolean, kinds, values)
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return result
+
+    return types.boolean(call, further), generate

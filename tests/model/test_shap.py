@@ -1,3 +1,5 @@
+import zlib
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -5,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from hornbeam.errors import ParameterError
 from hornbeam.model.file.text_format import from_text
+from hornbeam.model.scoring.quadrature import gauss_legendre
 from tests.model import reference
 from tests.model.forests import (
     MODELS,
@@ -91,3 +94,15 @@ def test_linear_trees_are_refused():
     forest = from_text(lightgbm_model("linear").model_to_string())
     with pytest.raises(ParameterError, match="linear trees"):
         predicted(forest, table()[0], "contrib")
+
+
+@pytest.mark.parametrize("order", [1, 2, 3, 8, 31, 200])
+def test_quadrature_is_exact_for_polynomials(order):
+    points, weights = gauss_legendre(order)
+    degrees = np.arange(2 * order)
+    assert_allclose(points ** degrees[:, None] @ weights, 1 / (degrees + 1), rtol=1e-13)
+
+
+def test_quadrature_has_the_same_bits_on_every_machine():
+    rules = b"".join(np.array(gauss_legendre(order)).tobytes() for order in range(1, 41))
+    assert zlib.crc32(rules) == 0xE1CC3813

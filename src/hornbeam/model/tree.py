@@ -23,6 +23,13 @@ MISSING_NAMES = {MISSING_NONE: "None", MISSING_ZERO: "Zero", MISSING_NAN: "NaN"}
 # A value of no greater magnitude counts as zero.
 ZERO_THRESHOLD = float(np.float32(1e-35))
 
+# A tree's arrays, in the order of the file.
+ARRAYS = (
+    "split_feature", "split_gain", "threshold", "decision_type", "left_child", "right_child",
+    "leaf_value", "leaf_weight", "leaf_count", "internal_value", "internal_weight",
+    "internal_count", "cat_boundaries", "cat_threshold",
+)  # fmt: skip
+
 
 @dataclass(eq=False)
 class LinearLeaves:

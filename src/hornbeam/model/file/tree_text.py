@@ -1,27 +1,25 @@
 """One tree's block of the model file. Kernels trust a tree, so reading checks all of it."""
 
 import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
 from hornbeam.model.file.fields import INT32_MAX, Fields, spaced
-from hornbeam.model.scoring.packed import starts_of
-from hornbeam.model.tree import CATEGORICAL, MISSING_MASK, LinearLeaves, Tree
+from hornbeam.model.tree import ARRAYS, CATEGORICAL, MISSING_MASK, LinearLeaves, Tree
+from hornbeam.model.tree_table import starts_of
 from hornbeam.runtime.kernel import Array
 
-_ARRAYS = (
-    "split_feature", "split_gain", "threshold", "decision_type", "left_child", "right_child",
-    "leaf_value", "leaf_weight", "leaf_count", "internal_value", "internal_weight",
-    "internal_count",
-)  # fmt: skip
-_MOST_ROWS = 2**61
+MOST_ROWS = 2**61
 
 
-def write_tree(tree: Tree, index: int) -> str:
+def write_tree(tree: Tree, index: int, spelled: Sequence[str] | None = None) -> str:
+    """`spelled` is the text of each of `ARRAYS`, if the caller has it."""
+    spelled = spelled or [spaced(getattr(tree, name)) for name in ARRAYS]
     num_sets = len(tree.cat_boundaries) - 1
     lines = [f"Tree={index}", f"num_leaves={tree.num_leaves}", f"num_cat={num_sets}"]
-    names = (*_ARRAYS, "cat_boundaries", "cat_threshold") if num_sets else _ARRAYS
-    lines += [f"{name}={spaced(getattr(tree, name))}" for name in names]
+    names = ARRAYS if num_sets else ARRAYS[:-2]
+    lines += [f"{name}={text}" for name, text in zip(names, spelled, strict=False)]
     lines.append(f"is_linear={int(tree.linear is not None)}")
     if (linear := tree.linear) is not None:
         terms = [slice(*ends) for ends in itertools.pairwise(linear.offsets.tolist())]
@@ -54,12 +52,12 @@ def read_tree(fields: Fields, num_features: int) -> Tree:
         right_child=fields.integers("right_child", splits, -leaves, splits - 1),
         leaf_value=leaf_value,
         leaf_weight=weights("leaf_weight", leaves),
-        leaf_count=fields.integers("leaf_count", leaves, 0, _MOST_ROWS, np.int64)
+        leaf_count=fields.integers("leaf_count", leaves, 0, MOST_ROWS, np.int64)
         if splits or fields.text("leaf_count", "")
         else np.zeros(1, np.int64),
         internal_value=fields.floats("internal_value", splits),
         internal_weight=weights("internal_weight", splits),
-        internal_count=fields.integers("internal_count", splits, 0, _MOST_ROWS, np.int64),
+        internal_count=fields.integers("internal_count", splits, 0, MOST_ROWS, np.int64),
         cat_boundaries=boundaries,
         cat_threshold=words,
         shrinkage=float(fields.floats("shrinkage", 1)[0]),

@@ -8,6 +8,7 @@ import numpy as np
 from hornbeam.errors import ParameterError
 from hornbeam.model.forest import Forest
 from hornbeam.model.tree import CATEGORICAL, Tree
+from hornbeam.model.tree_table import JoinedTrees
 from hornbeam.runtime.kernel import Array
 
 
@@ -21,8 +22,9 @@ def feature_importance(
 def importance_of(trees: Sequence[Tree], num_features: int, importance_type: str) -> Array:
     if importance_type not in ("split", "gain"):
         raise ParameterError(f"importance_type must be 'split' or 'gain'; got {importance_type!r}.")
-    features = np.concatenate([np.empty(0, np.int32), *(tree.split_feature for tree in trees)])
-    gains = np.concatenate([np.empty(0), *(tree.split_gain for tree in trees)])
+    joined = JoinedTrees(trees)
+    features = joined.values("split_feature", np.int32)
+    gains = joined.values("split_gain", np.float64)
     useful = gains > 0
     if importance_type == "split":
         return np.bincount(features[useful], minlength=num_features).astype(np.int32)

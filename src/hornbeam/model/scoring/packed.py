@@ -21,6 +21,7 @@ from hornbeam.model.tree import (
     LinearLeaves,
     Tree,
 )
+from hornbeam.model.tree_table import JoinedTrees, starts_of
 from hornbeam.runtime.kernel import Array, Record, Scalar, inline
 
 SPLIT = np.dtype(
@@ -49,13 +50,6 @@ def goes_right(split: Record, words: Array, value: float) -> Scalar:
     return (np.uint64(split.turns) >> np.uint64(case)) & np.uint64(1)
 
 
-def starts_of(sizes: Array | Sequence[int]) -> Array:
-    """Where each of some consecutive runs starts, and lastly where they end."""
-    starts = np.zeros(len(sizes) + 1, np.int64)
-    np.cumsum(sizes, out=starts[1:])
-    return starts
-
-
 class PackedTrees:
     """`features` are the ascending features of the columns, if the caller has chosen them."""
 
@@ -64,7 +58,8 @@ class PackedTrees:
     ) -> None:
         self.trees = trees = list(trees)
         self.num_features = num_features
-        self.leaf_starts = starts_of([tree.num_leaves for tree in trees])
+        self._joined = JoinedTrees(trees)
+        self.leaf_starts = self._joined.starts("leaf_value")
         self.split_starts = self.leaf_starts - np.arange(len(trees) + 1)
         self.split_counts = np.diff(self.split_starts)
         self.tree_of_split = np.repeat(np.arange(len(trees)), self.split_counts)
@@ -98,8 +93,7 @@ class PackedTrees:
 
     def joined(self, name: str, dtype: type) -> Array:
         """One of the trees' arrays, end to end."""
-        arrays: list[Array] = [np.empty(0, dtype), *(getattr(tree, name) for tree in self.trees)]
-        return np.concatenate(arrays).astype(dtype, copy=False)
+        return self._joined.values(name, dtype)
 
     @functools.cached_property
     def steps_per_row(self) -> float:
@@ -128,8 +122,8 @@ class PackedTrees:
         if categorical.any():
             owner = self.tree_of_split[categorical]
             boundaries = self.joined("cat_boundaries", np.int64)
-            first_set = starts_of([len(tree.cat_boundaries) for tree in self.trees])[owner]
-            first_word = starts_of([len(tree.cat_threshold) for tree in self.trees])[owner]
+            first_set = self._joined.starts("cat_boundaries")[owner]
+            first_word = self._joined.starts("cat_threshold")[owner]
             which = first_set + threshold[categorical].astype(np.int64)
             self.splits["categorical"] = categorical
             self.splits["first_word"][categorical] = first_word + boundaries[which]

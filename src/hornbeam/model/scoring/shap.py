@@ -16,7 +16,9 @@ edge replaces the factor of its `earlier` edge, the last one above it on the sam
 
 import numpy as np
 
-from hornbeam.model.scoring.packed import PackedTrees, goes_right, starts_of
+from hornbeam.model.scoring.packed import PackedTrees, goes_right
+from hornbeam.model.scoring.quadrature import gauss_legendre
+from hornbeam.model.tree_table import starts_of
 from hornbeam.runtime.kernel import Array, inline, kernel
 
 # A tree's edges are listed parent first, and siblings side by side. Edge 0 leads to the root.
@@ -52,8 +54,7 @@ class ShapPlan:
         self.orders = (longest + 1) // 2
         self.points = np.zeros((2, self.orders.max(initial=0) + 1, self.orders.max(initial=0)))
         for order in set(self.orders.tolist()) - {0}:
-            points, weights = np.polynomial.legendre.leggauss(order)
-            self.points[:, order, :order] = (points + 1) / 2, weights / 2
+            self.points[:, order, :order] = gauss_legendre(order)
         self._most_edges = int(np.diff(self.edge_starts).max(initial=1))
 
     def explain(self, rows: Array, classes: int) -> Array:

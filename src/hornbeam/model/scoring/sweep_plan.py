@@ -13,8 +13,9 @@ splits are swept. `exits` says which node each label stands for in the end.
 
 import numpy as np
 
-from hornbeam.model.scoring.packed import PackedTrees, starts_of
+from hornbeam.model.scoring.packed import PackedTrees
 from hornbeam.model.tree import DEFAULT_LEFT, MISSING_MASK, MISSING_NONE, MISSING_ZERO
+from hornbeam.model.tree_table import starts_of
 from hornbeam.runtime.kernel import Array
 
 STEP = np.dtype([("slot", "u4"), ("mask", "u1"), ("limit", "u1"), ("parent", "u1")], align=True)

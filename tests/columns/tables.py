@@ -1,6 +1,10 @@
 """What the tests of tables share."""
 
+from pathlib import Path
+
 import numpy as np
+
+AWKWARD = Path(__file__).parent / "awkward"
 
 
 def dense(source):

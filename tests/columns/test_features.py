@@ -80,7 +80,7 @@ def test_categories_are_matched_by_value(kind, values):
     assert dense(later).ravel().tolist() == [2, -1, -1, 1]
 
 
-@pytest.mark.filterwarnings("ignore:.*look the same")
+@pytest.mark.filterwarnings("ignore:.*look the same", "ignore:.*holds 'A'")
 def test_spacing_matters_only_where_the_model_knows_both_forms():
     schema = as_features({"x": ["New York", "a", " a"]}).schema
     later = as_features({"x": [" New\N{NO-BREAK SPACE}York", " a", "a", "A"]}, schema=schema)
@@ -109,17 +109,17 @@ def test_numpy_at_predict_time_is_matched_by_value_or_refused():
 @pytest.mark.parametrize(
     ("trained", "later"),
     [
-        ([1.5], ["1.5"]),
+        ([1.5], ["big"]),
         (["007"], [7]),
-        (pd.Categorical([7]), ["7"]),
+        (pd.Categorical([7]), ["seven"]),
         (pd.Categorical([0.1]), np.float32([0.1])),
         ([datetime.date(2024, 1, 1)], [19723]),
-        ([datetime.date(2024, 1, 1)], ["2024-01-01"]),
+        ([datetime.date(2024, 1, 1)], ["19723"]),
         ([1], [datetime.date(2024, 1, 1)]),
     ],
 )
 def test_a_column_that_changed_type_is_refused(trained, later):
-    with pytest.raises(DataTypeError, match="Column 'x' holds"):
+    with pytest.raises(DataTypeError, match=r"Column 'x' (holds|must hold)"):
         as_features({"x": later}, schema=as_features({"x": trained}).schema)
 
 

@@ -13,7 +13,7 @@ import pyarrow.parquet
 import pytest
 
 from hornbeam.columns.features import as_features
-from hornbeam.columns.files import ReadOptions, open_features, open_file, open_table, raw, table
+from hornbeam.columns.files import ReadOptions, open_features, open_file, open_table, table
 from hornbeam.errors import DataError, HornbeamWarning, ParameterError
 from tests.columns.tables import assert_same_features, dense
 
@@ -78,40 +78,10 @@ SAME_TABLE = {
 }
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(content, name="table.csv"):
-        path = tmp_path / name
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write
-
-
-@pytest.fixture(params=["whole", "in small batches"])
-def batching(request, monkeypatch):
-    if request.param != "whole":
-        monkeypatch.setattr(raw, "BLOCK_CHARACTERS", 500)
-        monkeypatch.setattr(raw, "BATCH_CELLS", 100)
-        monkeypatch.setattr(table, "KEPT_BYTES", 0)
-
-
 def assert_is_the_table(path, **options):
     found = open_table(path, options=ReadOptions(**options))
     assert_same_features(found.source, as_features(COLUMNS))
     assert found.label.tolist() == LABEL
-
-
-@pytest.fixture
-def column(write):
-    """The feature and values that a column of cells becomes."""
-
-    def column(cells, delimiter="\t", **options):
-        text = f"y{delimiter}x\n" + "".join(f"1{delimiter}{cell}\n" for cell in cells)
-        source = open_table(write(text), options=ReadOptions(**options)).source
-        return source.schema.features[0], dense(source).ravel().tolist()
-
-    return column
 
 
 @pytest.mark.parametrize("spelling", SAME_TABLE)
@@ -205,7 +175,6 @@ def test_a_stray_word_is_an_error_with_two_ways_out(column, batching):
         ([1, 2, "#DIV/0!"], "except for '#DIV/0!'"),
         (["1.5"] * 30 + ["2,5"], "except for '2,5'"),
         (["2024-01-31"] * 30 + ["2024-02-30"], "holds dates, except for '2024-02-30'"),
-        ([f"${i}.50" for i in range(30)], "with a unit"),
         ([f"{i} kg" for i in range(30)], "with a unit"),
         ([f"({i})" if i % 2 else i for i in range(30)], "'\\(1\\)' on line 3"),
         (["12", "1,234"], "two ways: see '1,234' on line 3 .* --decimal"),
@@ -313,10 +282,11 @@ def test_finding_the_header(write, top, names):
     assert (source.schema.names, source.num_rows) == (names, 9)
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_name_used_twice_matters_only_if_it_is_needed(write):
     path = write("y,a,b,b\n1,2,3,4\n")
-    with pytest.raises(DataError, match="several columns named 'b'"):
-        open_table(path)
+    with pytest.warns(HornbeamWarning, match="several columns named 'b'"):
+        assert open_table(path).source.schema.names == ["a", "b", "b.1"]
     assert dense(open_features(path, as_features({"a": [1]}).schema)).tolist() == [[2]]
 
 

@@ -1,7 +1,6 @@
 """The door for data in memory: any table becomes a `FeatureSource`, any column a vector."""
 
 import numbers
-import re
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,10 +13,12 @@ from hornbeam.columns.matching import (
     check_width,
     feature_values,
     infer_feature,
+    is_parsed_from_text,
     listed,
     locate_features,
     place_loose_categories,
     suggestion,
+    with_text_parsed,
 )
 from hornbeam.columns.matrices import as_device_array, as_host_array, as_matrix
 from hornbeam.columns.schema import Feature, Schema, first_repeated
@@ -28,7 +29,6 @@ from hornbeam.runtime.pool import run_tasks
 
 # Below this many cells, one copy costs less than handling each column as a part of its own.
 _SMALL_TABLE = 1 << 15
-_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 
 
 @dataclass(frozen=True)
@@ -251,17 +251,18 @@ def _from_new_frame(
         )
     chosen = categorical_positions(categorical_feature, outline)
 
-    def read(position: int) -> tuple[Feature, Array]:
+    def read(position: int) -> tuple[Feature, Array, str]:
         named, column = outline.features[position], frame.column(position)
         feature = infer_feature(named.name, column, None if chosen is None else position in chosen)
-        return replace(feature, alias=named.alias), feature_values(feature, column)
+        return replace(feature, alias=named.alias), feature_values(feature, column), column.kind
 
-    features, values = zip(*_each_column(read, len(frame.names), frame, threads), strict=True)
+    features, values, kinds = zip(
+        *_each_column(read, len(frame.names), frame, threads), strict=True
+    )
     for position, feature in enumerate(features):
         is_text = any(key in free_text for key in (position, feature.name, feature.alias))
         if position not in (chosen or ()) and not is_text:
-            _warn_of_numbers_as_text(feature)
-            warn_of_lookalikes(feature)
+            _advise(feature, kinds[position])
     schema = replace(outline, features=features)
     return MemorySource(schema, frame.num_rows, (batch_of_columns(values, frame.num_rows),))
 
@@ -278,22 +279,13 @@ def warn_of_lookalikes(feature: Feature) -> None:
         )
 
 
-def _warn_of_numbers_as_text(feature: Feature) -> None:
-    values = feature.categories or ()
-    if len(values) < 50 or not all(isinstance(value, str) for value in values[:1]):
-        return
-    words = []
-    for value in map(str, values):
-        if not _NUMBER.fullmatch(value):
-            words.append(value)
-            if len(words) > 5:
-                return
-    if words:
-        log.warning(
-            f"Column {feature.name!r} is text and becomes {len(values)} categories, yet all but "
-            f"{listed(words)} are numbers. Convert it to numbers, or list it in "
-            "categorical_feature if categories are meant."
-        )
+def _advise(feature: Feature, kind: str) -> None:
+    """Warn of categories, made from a column of this kind, that are probably not meant."""
+    if feature.categories and isinstance(feature.categories[0], str) and kind != "ordinal":
+        from hornbeam.columns.text_values import warn_of_values_as_text  # loads PyArrow
+
+        warn_of_values_as_text(feature, is_plain_text=kind == "text")
+    warn_of_lookalikes(feature)
 
 
 def _from_frame(frame: Frame, schema: Schema, threads: int) -> MemorySource:
@@ -304,8 +296,13 @@ def _from_frame(frame: Frame, schema: Schema, threads: int) -> MemorySource:
         positions = list(range(len(frame.names)))
     if frame.matrix is not None and positions == list(range(len(frame.names))):
         return _from_matrix(native_numbers(frame.matrix), schema, None, None)
-    columns = _each_column(lambda i: frame.column(positions[i]), len(positions), frame, threads)
+
+    def read(index: int) -> Column:
+        return frame.column(positions[index], is_parsed_from_text(schema.features[index]))
+
+    columns = _each_column(read, len(positions), frame, threads)
     features = place_loose_categories(schema, columns)
+    columns = with_text_parsed(features, columns)
     values = _each_column(
         lambda i: feature_values(features[i], columns[i]), len(columns), frame, threads
     )

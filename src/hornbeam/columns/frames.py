@@ -23,8 +23,15 @@ class Frame:
     named: bool = True
     matrix: Array | None = None
 
-    def column(self, position: int) -> Column:
-        return as_column(self.native(position), f"Column {self.names[position]!r}")
+    def column(self, position: int, may_mix: bool = False) -> Column:
+        """With `may_mix`, numbers or dates that stand among strings become strings too."""
+        values, what = self.native(position), f"Column {self.names[position]!r}"
+        try:
+            return as_column(values, what)
+        except DataTypeError:
+            if not may_mix or not any(isinstance(item, str) for item in values):
+                raise
+        return as_column([None if item is None else str(item) for item in values], what)
 
 
 def open_frame(data: Any) -> Frame | None:

@@ -16,8 +16,8 @@ from hornbeam.columns.schema import (
     Schema,
     sort_categories,
 )
+from hornbeam.columns.unseen import UnseenValues
 from hornbeam.errors import DataError, DataTypeError
-from hornbeam.runtime import log
 
 _NOUNS = {"timestamp": "dates", "time": "times of day"}
 
@@ -36,12 +36,39 @@ def infer_feature(name: str, column: Column, declared: bool | None) -> Feature:
     return Feature(name, "category", sort_categories(column.used_levels()))
 
 
-def feature_values(feature: Feature, column: Column) -> Array:
-    """The numbers that trees compare for `column`. A category never seen before is missing."""
+def with_text_parsed(features: Sequence[Feature], columns: Sequence[Column]) -> list[Column]:
+    """The columns, with text read as numbers or dates where their features are those."""
+    result = list(columns)
+    if chosen := [at for at, column in enumerate(columns) if _needs_parsing(features[at], column)]:
+        from hornbeam.columns.text_values import parse_columns  # loads PyArrow
+
+        parsed = parse_columns([features[at] for at in chosen], [columns[at] for at in chosen])
+        for at, column in zip(chosen, parsed, strict=True):
+            result[at] = column
+    return result
+
+
+def is_parsed_from_text(feature: Feature) -> bool:
+    return feature.type_to_read != "category" and feature.kind not in ("empty", "duration")
+
+
+def _needs_parsing(feature: Feature, column: Column) -> bool:
+    if column.levels is None or not is_parsed_from_text(feature):
+        return False
+    return bool(column.text_rows().any())
+
+
+def feature_values(feature: Feature, column: Column, unseen: UnseenValues | None = None) -> Array:
+    """The numbers that trees compare for `column`. A category never seen before is missing.
+
+    Such values are added to `unseen`, or without it are warned of at once.
+    """
+    if _needs_parsing(feature, column):
+        (column,) = with_text_parsed([feature], [column])
     if feature.kind == "text":
         return _strings(feature, column)
     if feature.categories is not None:
-        return _codes(feature, with_levels(column))
+        return _codes(feature, with_levels(column), unseen)
     if column.levels is None and _comparable(feature.kind, column.kind):
         return column.values
     if feature.kind == "empty" or not column.present().any():
@@ -97,13 +124,19 @@ def spell_seconds(kind: str, seconds: float) -> str:
     return (instant.time() if kind == "time" else instant).isoformat().removesuffix("T00:00:00")
 
 
-def _codes(feature: Feature, column: Column) -> Array:
+def _codes(feature: Feature, column: Column, tally: UnseenValues | None) -> Array:
     assert column.levels is not None
     known = feature.codes
     table = np.array([*(known.get(level, -1) for level in column.levels), -1], dtype=np.int32)
     if known and (unseen := np.flatnonzero(table[:-1] < 0)).size:
         table[unseen] = [feature.code_of(column.levels[index]) for index in unseen.tolist()]
         _check_unseen(feature, column)
+        if tally is None:
+            at_once = UnseenValues(feature)
+            at_once.add(column, table[:-1])
+            at_once.warn()
+    if known and tally is not None:
+        tally.add(column, table[:-1])
     if feature.kind == "ordinal":
         return np.where(table < 0, np.nan, table).take(column.values)
     return table.take(column.values)
@@ -116,14 +149,6 @@ def _check_unseen(feature: Feature, column: Column) -> None:
     if not {isinstance(value, str) for value in used} <= text_expected:
         example = next(iter(known))
         raise _mismatch(feature, column, f"category values such as {_short(example)}")
-    digits = {v for v in used if isinstance(v, str) and v.isdecimal() and v not in known}
-    for value in known if digits else ():
-        if isinstance(value, str) and (short := value.lstrip("0") or "0") in digits:
-            log.warning(
-                f"Column {feature.name!r} holds {short!r}, which is read as missing, though the "
-                f"model knows {value!r}. A spreadsheet may have dropped the leading zeros."
-            )
-            break
     fractions = [value for value in known if isinstance(value, float) and abs(value) < 1e38]
     narrowed = {float(np.float32(value)): value for value in fractions}
     for value in used if fractions else ():

@@ -2,10 +2,11 @@
 
 import functools
 import math
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from hornbeam.errors import DataError, ModelFileError
@@ -24,6 +25,8 @@ MAX_FEATURES = 1 << 25
 # No-break spaces become plain ones. Zero-width spaces and byte order marks go.
 _INVISIBLE = str.maketrans("\u00a0\u2007\u202f", "   ", "\u200b\u2060\ufeff")
 
+_OPTIONAL_FIELDS = {"alias": str, "unit": str, "first_year": int}
+
 
 @dataclass(frozen=True)
 class Feature:
@@ -31,12 +34,17 @@ class Feature:
 
     A category without `categories` is a column of numbers that are their own codes. `alias` is
     what the table called the column, where the user gave the feature another name.
+
+    `unit` is the sign that the numbers had in a file, and `first_year` begins the century that the
+    user chose for two-digit years. Both matter only when text is read for this feature.
     """
 
     name: str
     kind: str = "number"
     categories: tuple[Category, ...] | None = None
     alias: str | None = None
+    unit: str | None = field(default=None, compare=False)
+    first_year: int | None = field(default=None, compare=False)
 
     @property
     def is_categorical(self) -> bool:
@@ -46,6 +54,15 @@ class Feature:
     def takes_numbers(self) -> bool:
         """Whether a number in a table is already the value that the trees compare."""
         return self.categories is None and self.kind not in (*TEMPORAL_KINDS, "text")
+
+    @functools.cached_property
+    def type_to_read(self) -> str:
+        """The type that a column of text needs, to be matched with this feature."""
+        if self.categories is not None:
+            is_text = not self.categories or any(isinstance(v, str) for v in self.categories)
+            return "category" if is_text else "number"
+        types = {"date": "date", "timestamp": "date", "time": "time", "text": "category"}
+        return types.get(self.kind, "number")
 
     @functools.cached_property
     def codes(self) -> dict[Category, int]:
@@ -62,6 +79,11 @@ class Feature:
     def _tidied_codes(self) -> dict[str, int]:
         # A file's cells are trimmed and a frame's are not, and a model may meet both.
         return {tidied(v): code for v, code in self.codes.items() if isinstance(v, str)}
+
+    @functools.cached_property
+    def outlines(self) -> dict[str, str]:
+        """The text categories, by `outline_of`."""
+        return {outline_of(value): value for value in self.codes if isinstance(value, str)}
 
     def merging_lookalikes(self) -> "Feature":
         """With one category for the values that look the same. `code_of` still finds them all."""
@@ -82,6 +104,12 @@ def tidied(text: str) -> str:
     if text.isascii():
         return text.strip()
     return unicodedata.normalize("NFC", text.translate(_INVISIBLE)).strip()
+
+
+def outline_of(text: str) -> str:
+    """Without letter case, accents, punctuation, spaces, leading zeros and a last ".0"."""
+    plain = unicodedata.normalize("NFKD", text.casefold()).removesuffix(".0")
+    return re.sub(r"^0+(?=\d)|[\W_]+", "", plain)
 
 
 @dataclass(frozen=True)
@@ -205,9 +233,7 @@ def _feature_to_json(feature: Feature) -> dict[str, Any]:
     document: dict[str, Any] = {"name": feature.name, "kind": feature.kind}
     if feature.categories is not None:
         document["categories"] = _categories_to_json(feature.categories)
-    if feature.alias is not None:
-        document["alias"] = feature.alias
-    return document
+    return document | {k: v for k in _OPTIONAL_FIELDS if (v := getattr(feature, k)) is not None}
 
 
 def _categories_to_json(values: tuple[Category, ...]) -> list[Any]:
@@ -218,7 +244,7 @@ def _categories_to_json(values: tuple[Category, ...]) -> list[Any]:
 def _feature_from_json(document: Any) -> Feature:
     fields = _expect(document, dict, "a feature")
     name = _expect(fields.get("name"), str, "a feature's name")
-    kind, categories, alias = fields.get("kind"), fields.get("categories"), fields.get("alias")
+    kind, categories = fields.get("kind"), fields.get("categories")
     if kind not in KINDS:
         raise ModelFileError(f"The stored feature {name!r} is of the unknown kind {kind!r}.")
     if kind != "category" and (kind == "ordinal") != (categories is not None):
@@ -227,7 +253,11 @@ def _feature_from_json(document: Any) -> Feature:
         name,
         kind,
         None if categories is None else _categories_from_json(categories, repr(name)),
-        None if alias is None else _expect(alias, str, f"the alias of {name!r}"),
+        **{
+            key: _expect(fields[key], expected, f"the {key} of {name!r}")
+            for key, expected in _OPTIONAL_FIELDS.items()
+            if fields.get(key) is not None
+        },
     )
 
 

@@ -16,7 +16,8 @@ from hornbeam.columns.casts.api import UnfitValueError, cast
 from hornbeam.columns.casts.buffers import TEXT_TYPES, Column, DataType, null_unless
 from hornbeam.columns.casts.spelling import is_number
 from hornbeam.columns.files import ReadOptions, TableFile, open_file, spellings
-from hornbeam.columns.files.survey import Evidence, Verdict
+from hornbeam.columns.files.survey import Evidence
+from hornbeam.columns.files.verdicts import Verdict
 from hornbeam.errors import DataError, DataTypeError, ParameterError
 
 
@@ -77,12 +78,16 @@ class _CastTable(TableFile):
         for reading in readings:
             if evidence.fits[reading] == most:
                 evidence.misfits.pop(reading, None)
+        if len(evidence.units) > 1:
+            evidence.units.clear()
 
     def convert(self, cells: Any, verdict: Verdict | None) -> Any:
         if verdict is None or (verdict.kind, verdict.type) != ("number", pa.large_string()):
             return super().convert(cells, verdict)
         numbers = super().convert(cells, replace(verdict, type=pa.float64()))
         text = null_unless(pc.invert(pc.is_nan(numbers)), cells.cast(pa.large_string()))
+        if verdict.unit:
+            text = spellings.split_units(spellings.trimmed(text), any_unit=True)[0]
         text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
         text = pc.replace_substring_regex(text, f"[^-+0-9a-zA-Z{verdict.reading}]", "")
         return pc.replace_substring(text, ",", ".")

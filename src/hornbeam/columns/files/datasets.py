@@ -11,13 +11,13 @@ from hornbeam.columns.column import Array, as_column
 from hornbeam.columns.features import as_features, as_vector, categorical_positions, declare
 from hornbeam.columns.files import side_files
 from hornbeam.columns.files.libsvm import LibSvmFile
-from hornbeam.columns.files.sources import ColumnSource, SparseSource, infer_features, type_to_read
+from hornbeam.columns.files.sources import ColumnSource, SparseSource, infer_features
 from hornbeam.columns.files.spellings import SURELY_MISSING
 from hornbeam.columns.files.table import TableFile, folded
 from hornbeam.columns.matching import check_width, feature_values, infer_feature, locate_features
-from hornbeam.columns.schema import Category, Feature, Schema
+from hornbeam.columns.schema import TEMPORAL_KINDS, Category, Feature, Schema
 from hornbeam.columns.source import FeatureSource
-from hornbeam.errors import DataError, ParameterError
+from hornbeam.errors import DataError, DataTypeError, ParameterError
 from hornbeam.runtime import log
 
 
@@ -77,7 +77,7 @@ def read_columns(
 ) -> FileTable:
     if isinstance(file.files[0], LibSvmFile):
         return _read_sparse(file, roles, schema, categorical)
-    wanted = file.declared_types()
+    wanted, known = file.declared_types(), {}
     if schema is None:
         slots = _slots(file, roles)
         unread = {roles.weight, roles.group, *roles.ignored}
@@ -90,7 +90,8 @@ def read_columns(
         places = _places_of(schema, file, roles)
         pairs = zip(places, schema.features, strict=True)
         if not schema.loose_categories:
-            wanted |= {p: type_to_read(f) for p, f in pairs if p is not None and file.is_text}
+            known = {p: f for p, f in pairs if p is not None and _is_parsed(file, p, f)}
+            wanted |= {position: feature.type_to_read for position, feature in known.items()}
     if roles.weight is not None:
         wanted[roles.weight] = "number"
     if roles.group is not None:
@@ -99,7 +100,7 @@ def read_columns(
         wanted[roles.label] = "category"
     used = [place for place in places if place is not None]
     max_levels = math.inf if schema is None else 0
-    found = file.survey([*used, *roles.vectors], wanted, roles.vectors, max_levels)
+    found = file.survey([*used, *roles.vectors], wanted, roles.vectors, max_levels, known)
     if schema is None:
         inferred = infer_features(file, used, found, wanted)
         features = [
@@ -119,6 +120,12 @@ def read_columns(
     }
     source = ColumnSource(schema, file, places, replace(found, kept={}, levels={}))
     return _with_vectors(FileTable(source, file), roles, vectors, roles.label in wanted)
+
+
+def _is_parsed(file: TableFile, position: int, feature: Feature) -> bool:
+    """Whether the column is text that is to be read as the feature's type."""
+    wanted = feature.type_to_read
+    return file.is_text or (wanted != "category" and file.holds_text(position, wanted))
 
 
 def matches_by_position(file: TableFile, schema: Schema) -> bool:
@@ -192,6 +199,12 @@ def _with_label(table: FileTable, name: str, cells: Any, typed: bool) -> FileTab
     what = f"The label column {name!r}"
     column, classes = as_column(cells, what), None
     refuse_rows(table.file, ~column.present(), f"{what} has no value")
+    if column.kind in TEMPORAL_KINDS:
+        as_class = table.file.options.spell("types", {name: "category"})
+        raise DataTypeError(
+            f"{what} holds {column.kind} values. Convert them to numbers, or pass {as_class} if "
+            "they are classes."
+        )
     if column.levels is None or not column.text_rows().any():
         label = as_vector(cells, what).astype(np.float64, copy=False)
         refuse_rows(table.file, np.isinf(label), f"{what} is infinite")

@@ -9,10 +9,12 @@ from typing import Any
 
 from hornbeam.errors import ParameterError
 
-FORMATS = ("csv", "parquet", "arrow", "jsonl", "libsvm")
+FORMATS = ("csv", "parquet", "arrow", "json", "jsonl", "libsvm")
 TYPES = ("number", "category", "boolean", "date", "time")
 DECIMAL_MARKS = (".", ",")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+BACKSLASHES = ("plain", "quoted", "anywhere")
+FIRST_YEAR = 1969
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class ReadOptions:
     """None leaves a choice to the file. `missing` adds words that mean no value in any column.
 
     `in_python` makes messages name an option as an argument of `DataFile`, and not as a flag.
+    `by_position` says that the file is read for a model whose features have no names.
     """
 
     format: str | None = None
@@ -34,11 +37,21 @@ class ReadOptions:
     types: Mapping[str, str] = field(default_factory=dict)
     threads: int | None = None
     in_python: bool = False
+    backslash: str | None = None
+    first_year: int | None = None
+    first_index: int | None = None
+    by_position: bool = False
 
     def __post_init__(self) -> None:
         _check_choice("The format", self.format, FORMATS)
         _check_choice("The decimal mark", self.decimal, DECIMAL_MARKS)
         _check_choice("The date order", self.date_order, DATE_ORDERS)
+        _check_choice("The backslash option", self.backslash, BACKSLASHES)
+        _check_choice("The first index", self.first_index, (0, 1))
+        if self.first_year is not None and self.first_year not in range(100, 9900):
+            raise ParameterError(
+                f"The first year must be a whole year, such as 1950, not {self.first_year!r}."
+            )
         for name, kind in self.types.items():
             _check_choice(f"The type of {name!r}", kind, TYPES)
         delimiter = self.delimiter
@@ -60,17 +73,33 @@ class ReadOptions:
         if self.in_python:
             calls = [f"DataFile(path, {option}={choice!r})" for choice in choices]
             return "hornbeam.columns." + (" or ".join(calls) or f"DataFile(path, {option}=...)")
-        flag = "type" if option == "types" else option.replace("_", "-")
-        return " or ".join(_as_flag(flag, choice) for choice in choices) or f"--{flag}"
+        return " or ".join(_as_flags(option, choice) for choice in choices) or _flag(option)
+
+    def spell_together(self, settings: Mapping[str, Any]) -> str:
+        """How the user would give all of `settings`, beside the words and types given already."""
+        if not self.in_python:
+            return " ".join(_as_flags(option, value) for option, value in settings.items())
+        settings = dict(settings)
+        if "missing" in settings:
+            settings["missing"] = [*self.missing, *settings["missing"]]
+        if "types" in settings:
+            settings["types"] = {**self.types, **settings["types"]}
+        arguments = ", ".join(f"{option}={value!r}" for option, value in settings.items())
+        return f"hornbeam.columns.DataFile(path, {arguments})"
 
 
-def _as_flag(flag: str, value: Any) -> str:
+def _flag(option: str) -> str:
+    return "--type" if option == "types" else "--" + option.replace("_", "-")
+
+
+def _as_flags(option: str, value: Any) -> str:
+    flag = _flag(option)
     if isinstance(value, bool):
-        return f"--{flag}" if value else f"--no-{flag}"
+        return flag if value else f"--no-{flag[2:]}"
     if isinstance(value, dict):
         value = ["=".join(pair) for pair in value.items()]
-    word = value[0] if isinstance(value, list) else value
-    return f"--{flag}{'=' if word.startswith('-') else ' '}{shlex.quote(word)}"
+    words = value if isinstance(value, list) else [str(value)]
+    return " ".join(f"{flag}{'=' if w.startswith('-') else ' '}{shlex.quote(w)}" for w in words)
 
 
 class DataFile(os.PathLike[str]):
@@ -90,6 +119,9 @@ class DataFile(os.PathLike[str]):
         date_order: str | None = None,
         missing: str | Iterable[str] = (),
         types: Mapping[str, str] | None = None,
+        backslash: str | None = None,
+        first_year: int | None = None,
+        first_index: int | None = None,
     ) -> None:
         self._path = os.fspath(path)
         self._options = ReadOptions(
@@ -103,6 +135,9 @@ class DataFile(os.PathLike[str]):
             date_order=date_order,
             missing=(missing,) if isinstance(missing, str) else tuple(map(str, missing)),
             types={str(column): kind for column, kind in (types or {}).items()},
+            backslash=backslash,
+            first_year=first_year,
+            first_index=first_index,
             in_python=True,
         )
 
@@ -118,6 +153,6 @@ def options_of(path: str | os.PathLike[str]) -> ReadOptions:
     return (path if isinstance(path, DataFile) else DataFile(path))._options
 
 
-def _check_choice(what: str, value: str | None, choices: tuple[str, ...]) -> None:
+def _check_choice(what: str, value: object, choices: tuple[object, ...]) -> None:
     if value is not None and value not in choices:
-        raise ParameterError(f"{what} must be one of {' '.join(choices)}, not {value!r}.")
+        raise ParameterError(f"{what} must be one of {' '.join(map(str, choices))}, not {value!r}.")

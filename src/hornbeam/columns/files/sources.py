@@ -18,6 +18,7 @@ from hornbeam.columns.matching import (
 )
 from hornbeam.columns.schema import Feature, Schema, merge_schemas, sort_categories
 from hornbeam.columns.source import Batch
+from hornbeam.columns.unseen import UnseenValues
 from hornbeam.runtime.pool import run_tasks
 
 
@@ -35,9 +36,15 @@ class ColumnSource:
         return self.found.num_rows
 
     def batches(self) -> Iterator[Batch]:
-        return map(self._convert, self.file.raw_batches([p for p in self.places if p is not None]))
+        unseen = [UnseenValues(feature) for feature in self.schema.features]
+        for batch in self.file.raw_batches([p for p in self.places if p is not None]):
+            yield self._convert(batch, unseen)
+        if not self.file.unseen_reported:
+            self.file.unseen_reported = True
+            for tally in unseen:
+                tally.warn()
 
-    def _convert(self, batch: RawBatch) -> Batch:
+    def _convert(self, batch: RawBatch, unseen: list[UnseenValues]) -> Batch:
         cells = dict(zip((p for p in self.places if p is not None), batch.columns, strict=True))
         threads = self.file.threads if batch.num_rows > 1000 else 1
 
@@ -48,7 +55,8 @@ class ColumnSource:
 
         columns = run_tasks(read, len(self.places), threads)
         features = place_loose_categories(self.schema, columns)
-        return batch_of_columns(list(map(feature_values, features, columns)), batch.num_rows)
+        values = list(map(feature_values, features, columns, unseen))
+        return batch_of_columns(values, batch.num_rows)
 
 
 @dataclass(frozen=True)
@@ -63,15 +71,6 @@ class SparseSource:
                 yield Batch(len(rows.lines), (rows.matrix,))
 
 
-def type_to_read(feature: Feature) -> str:
-    """The type that a column of text needs, to be matched with this feature."""
-    if feature.categories is not None:
-        is_text = not feature.categories or any(isinstance(v, str) for v in feature.categories)
-        return "category" if is_text else "number"
-    types = {"date": "date", "timestamp": "date", "time": "time", "text": "category"}
-    return types.get(feature.kind, "number")
-
-
 def infer_features(
     file: TableFile, positions: Sequence[int], found: Survey, wanted: Mapping[int, str]
 ) -> dict[int, Feature]:
@@ -83,7 +82,10 @@ def infer_features(
             feature = Feature(name, "category", sort_categories(found.levels[position]))
             features[position] = feature.merging_lookalikes()
         elif position in found.verdicts:
-            features[position] = Feature(name, found.verdicts[position].kind)
+            verdict = found.verdicts[position]
+            features[position] = Feature(
+                name, verdict.kind, unit=verdict.unit, first_year=verdict.first_year
+            )
         else:
             column = file.empty_column(position, found)
             if column.levels is None and wanted.get(position) != "category":

@@ -5,7 +5,7 @@ an Arrow array that is null wherever a string does not follow it.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hornbeam.columns.column import Array
+from hornbeam.columns.files.options import FIRST_YEAR
 
 # In a column of text these stay text: NA is Namibia, and "none" is an answer.
 SURELY_MISSING = ("na", "n/a", "#n/a", "#na", "nan", "-nan", "<na>", "nat", "null", "\\n")
@@ -26,7 +27,7 @@ _MONTH_NUMBERS = {
     spelled: number
     for number, name in enumerate(_MONTHS, start=1)
     for spelled in (name, name[:3], name[:4], str(number), f"{number:02}")
-}
+} | {"q1": 1, "q2": 4, "q3": 7, "q4": 10}
 _CLOCK = (
     r"(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
     r" ?(?P<half>[ap]m)?"
@@ -49,7 +50,23 @@ _DATES_BY_ORDER = {
     "mdy": (rf"{_M}/{_D}/{_Y}", rf"{_M}-{_D}-(?P<year>\d{{4}})", rf"{_MM}-{_DD}-{_YY}"),
     "ymd": (rf"{_YY}[-/.]{_MM}[-/.]{_DD}",),
 }
+# Dates with no day. Codes such as 4711-01 are kept out by the range of the year.
+_YYYY, _QUARTER = r"(?P<year>(?:1[5-9]|2[01])\d\d)", r"(?P<month>q[1-4])"
+MONTH_AND_SHORT_YEAR = rf"{_NAME}(?:-| ?'){_YY}"
+_MONTHS_OF_YEARS = (
+    rf"{_YYYY}[-.]?{_MM}",
+    rf"{_YYYY}(?:/|[- ]?m){_M}",
+    rf"{_M}[-/.]{_YYYY}",
+    rf"{_NAME},?[- /]?{_YYYY}",
+    rf"{_YYYY}[- /]?{_NAME}",
+    rf"{_YYYY}[- /]?{_QUARTER}",
+    rf"{_QUARTER}[- /]?{_YYYY}",
+    MONTH_AND_SHORT_YEAR,
+)
 MICROSECONDS_A_DAY = 86_400 * 10**6
+
+_CURRENCY = r"[A-Z]{0,3}\p{Sc}|(?:USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|kr)\b\.?|zł|Kč"
+_SIGN, _ANY_UNIT = rf"%|{_CURRENCY}", r"[\pL°][\pL°/²³]*"
 
 # White space of every width, even none, and a byte order mark left by joining two files.
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u2060\ufeff"
@@ -68,13 +85,55 @@ def means_missing(text: Any, extra: tuple[str, ...]) -> Array:
     return np.asarray(pc.or_(usual, pc.is_in(text, pa.array(extra, pa.string()))))
 
 
+def forms(text: Any) -> Array:
+    """For each string, the first kind whose reading fits, "amount" for $5 or 5%, or else ""."""
+    found = np.full(len(text), "", object)
+    sources = [(kind, kind, text) for kind in READINGS_OF_KIND]
+    for form, kind, source in (*sources, ("amount", "number", split_units(text)[0])):
+        for reading in READINGS_OF_KIND[kind]:
+            if len(open_rows := np.flatnonzero(found == "")):
+                fits = READINGS[reading](source.take(open_rows)).is_valid()
+                found[open_rows[np.asarray(fits)]] = form
+    return found
+
+
 def is_value(text: Any) -> Array:
     """Where some reading fits."""
-    fits = np.zeros(len(text), bool)
-    for read in READINGS.values():
-        if len(open_rows := np.flatnonzero(~fits)):
-            fits[open_rows] = read(text.take(open_rows)).is_valid()
-    return fits
+    return np.asarray(forms(text) != "")
+
+
+def split_units(text: Any, any_unit: bool = False) -> tuple[Any, Any]:
+    """The strings without their currency or percent sign, and each one's sign or null.
+
+    With `any_unit`, letters after a number, as in 12 kg, count as a sign too.
+    """
+    last = f"{_SIGN}|{_ANY_UNIT}" if any_unit else _SIGN
+    bare, units = text, pa.nulls(len(text), text.type)
+    for pattern in (
+        rf"^(?P<head>.*\d)\pZ*(?P<unit>{last})(?P<tail>\)?)$",
+        rf"^(?P<head>[-+(\x{{2212}}]?)\pZ*(?P<unit>{_SIGN})\pZ*(?P<tail>.+)$",
+    ):
+        if pc.any(found := pc.match_substring_regex(text, pattern)).as_py():
+            parts = pc.extract_regex(pc.if_else(found, text, None), pattern)
+            head, unit, tail = parts.flatten()
+            number = pc.binary_join_element_wise(head, tail, pa.scalar("", text.type))
+            # Accountants write a loss in brackets, and nothing as a dash.
+            number = pc.replace_substring_regex(number, r"^\((.*)\)$", r"-\1")
+            number = pc.replace_substring_regex(number, "^-$", "0")
+            bare, units = pc.coalesce(number, bare), pc.coalesce(unit, units)
+    return bare, units
+
+
+def is_currency(unit: str) -> bool:
+    return bool(matches(pa.array([unit]), _CURRENCY)[0])
+
+
+def are_seasons(text: Any) -> bool:
+    """Whether all are like 2010-11, a year and the next, of which some would pass for months."""
+    text = text.drop_null()
+    if not matches(text, r"\d{4}[-/]\d\d").all():
+        return False
+    return all((int(cell[:4]) + 1) % 100 == int(cell[5:]) for cell in text.to_pylist())
 
 
 def _numbers(text: Any, mark: str) -> Any:
@@ -108,24 +167,29 @@ def _clock(fields: Any) -> tuple[Array, Array]:
     return (hour * 3600 + minute * 60 + second) * 10**6 + nanoseconds // 1000, valid
 
 
-def _instants(fields: Any) -> tuple[Array, Array]:
-    """Microseconds since 1970 in UTC, and whether there is such a date."""
-    year, day = _whole(fields, "year"), _whole(fields, "day")
+def _month(fields: Any, first_year: int) -> tuple[Array, Array]:
+    """The month as NumPy counts it, and whether there is such a month."""
+    year = _whole(fields, "year")
     short = np.asarray(pc.binary_length(fields.field("year"))) == 2
-    year = np.where(short, year + np.where(year < 69, 2000, 1900), year)
+    year = np.where(short, first_year + (year - first_year) % 100, year)
     found = pc.index_in(fields.field("month"), pa.array(list(_MONTH_NUMBERS))).fill_null(-1)
     month = np.array([*_MONTH_NUMBERS.values(), 0])[np.asarray(found)]
-    first = ((year - 1970) * 12 + month - 1).astype("M8[M]")
-    date = first.astype("M8[D]") + (day - 1)
+    return ((year - 1970) * 12 + month - 1).astype("M8[M]"), (year > 0) & (month > 0)
+
+
+def _instants(fields: Any, first_year: int) -> tuple[Array, Array]:
+    """Microseconds since 1970 in UTC, and whether there is such a date."""
+    month, is_month = _month(fields, first_year)
+    date = month.astype("M8[D]") + (_whole(fields, "day") - 1)
     clock, valid = _clock(fields)
     offset = (_whole(fields, "hours") * 60 + _whole(fields, "minutes")) * 60 * 10**6
     offset = np.where(np.asarray(pc.equal(fields.field("sign"), "-")), -offset, offset)
-    valid &= (year > 0) & (month > 0) & (date.astype("M8[M]") == first)
+    valid &= is_month & (date.astype("M8[M]") == month)
     return date.astype(np.int64) * MICROSECONDS_A_DAY + clock - offset, valid
 
 
 def _extract(
-    text: Any, patterns: list[str], read: Callable[[Any], tuple[Array, Array]], kind: Any
+    text: Any, patterns: Sequence[str], read: Callable[[Any], tuple[Array, Array]], kind: Any
 ) -> Any:
     ticks, known = np.zeros(len(text), np.int64), np.zeros(len(text), bool)
     text = pc.ascii_lower(text)
@@ -137,26 +201,46 @@ def _extract(
     return pa.array(ticks, kind, mask=~known)
 
 
-def _dates(text: Any, order: str) -> Any:
+def _dates(text: Any, order: str, first_year: int) -> Any:
     days = (*_UNAMBIGUOUS_DATES, *_DATES_BY_ORDER[order])
     patterns = [rf"{day}(?:(?:t|,? +){_CLOCK}{_ZONE})?" for day in days]
-    return _extract(text, patterns, _instants, pa.timestamp("us"))
+    return _extract(text, patterns, lambda found: _instants(found, first_year), pa.timestamp("us"))
+
+
+def _months(text: Any, first_year: int) -> Any:
+    def first_instants(fields: Any) -> tuple[Array, Array]:
+        month, valid = _month(fields, first_year)
+        return month.astype("M8[us]").astype(np.int64), valid
+
+    return _extract(text, _MONTHS_OF_YEARS, first_instants, pa.timestamp("us"))
 
 
 def has_zone(text: Any) -> bool:
     return bool(matches(text, r".*:\d\d(?:[.,]\d+)? ?(?:z|utc|gmt|[-+]\d\d:?(?:\d\d)?)").any())
 
 
-READINGS: dict[str, Callable[[Any], Any]] = {
-    ".": functools.partial(_numbers, mark="."),
-    ",": functools.partial(_numbers, mark=","),
-    **{order: functools.partial(_dates, order=order) for order in _DATES_BY_ORDER},
-    "boolean": _booleans,
-    "time": lambda text: _extract(text, [_CLOCK], _clock, pa.time64("us")),
-}
+@functools.cache
+def readings(first_year: int) -> dict[str, Callable[[Any], Any]]:
+    """Every reading by name, with two-digit years in the century that begins with `first_year`."""
+    return {
+        ".": functools.partial(_numbers, mark="."),
+        ",": functools.partial(_numbers, mark=","),
+        **{
+            order: functools.partial(_dates, order=order, first_year=first_year)
+            for order in _DATES_BY_ORDER
+        },
+        "month": functools.partial(_months, first_year=first_year),
+        "boolean": _booleans,
+        "time": lambda text: _extract(text, [_CLOCK], _clock, pa.time64("us")),
+    }
+
+
+READINGS = readings(FIRST_YEAR)
 READINGS_OF_KIND = {
     "number": (".", ","),
     "date": tuple(_DATES_BY_ORDER),
+    "month": ("month",),
     "boolean": ("boolean",),
     "time": ("time",),
 }
+KIND_OF_READING = {name: kind for kind, names in READINGS_OF_KIND.items() for name in names}

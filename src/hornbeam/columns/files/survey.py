@@ -1,14 +1,13 @@
-"""Deciding what a column of text is, from all of its cells, and converting it accordingly.
+"""What the cells of a column of text show: how many each reading fits, and which it does not.
 
-`Evidence` counts, batch by batch, the cells that each reading fits. `decide` then names the one
-reading that fits them all, calls the column a category, or says why neither would be safe.
+`Evidence` is gathered batch by batch, from all cells. `verdicts` draws the conclusions.
 """
 
 import contextlib
 import re
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -17,21 +16,18 @@ import pyarrow.compute as pc
 
 from hornbeam.columns.column import Array
 from hornbeam.columns.files import spellings
-from hornbeam.columns.files.options import ReadOptions
+from hornbeam.columns.files.options import FIRST_YEAR
 from hornbeam.columns.files.spellings import READINGS, READINGS_OF_KIND
-from hornbeam.errors import DataError
-from hornbeam.runtime import log
 
 Place = Callable[[int], str]
 
+# More distinct words than this in a column of numbers are not words for a missing value.
+MAX_STRAYS = 5
+
 _NUMBER_START = re.compile(r"[-+]?\.?\d[-+.\deE]*")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}([eE].*)?")
-_AMOUNT = (
-    r"[-+(]*[$€£¥₹]? ?-?(?:\d[\d,' ]*(?:\.\d+)?|\d[\d.' ]*,\d+)"
-    r"(?: ?[%$€£¥₹]| ?\pL{1,3}| \pL+| ?°[CF]?)?[-)]?"
-)
-_NUMBERS_KEPT_AS_TEXT = {"zeros": "of its leading zeros", "stored": "the file stores it as text"}
-_SETTLED_BY = {"number": "decimal", "date": "date_order"}
+_TRUE_OF_ALL = ("digits_only", "fits_int64", "dates_only", "seasons_only", "distinct_is_complete")
+_TRUE_OF_ANY = ("zero_padded", "zoned")
 
 
 @dataclass(frozen=True)
@@ -41,16 +37,6 @@ class Cell:
 
     def __str__(self) -> str:
         return f"{self.text[:40]!r} on {self.place}"
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """A feature's kind, the Arrow type that holds it, and the reading that gets there from text."""
-
-    kind: str
-    type: Any
-    reading: str | None = None
-    loses_digits: bool = False
 
 
 class Distinct:
@@ -72,14 +58,32 @@ class Distinct:
 
 
 class Evidence:
-    def __init__(self, missing: tuple[str, ...], wanted: str | None, max_levels: float) -> None:
-        self._missing, self._wanted = missing, wanted
+    """`wanted` is the type asked for, if any. With `any_unit`, 12 kg is a number as $12 is."""
+
+    def __init__(
+        self,
+        missing: tuple[str, ...],
+        wanted: str | None,
+        max_levels: float,
+        first_year: int | None = None,
+        any_unit: bool = False,
+    ) -> None:
+        self._missing, self._wanted, self._any_unit = missing, wanted, any_unit
+        self.first_year, self._readings = first_year, spellings.readings(first_year or FIRST_YEAR)
         self.present = 0
         self.fits: Counter[str] = Counter()
+        # By reading, the first cell that it does not fit, and the first few such values.
         self.misfits: dict[str, Cell] = {}
+        self.strays: dict[str, list[str]] = {}
+        # The first number with each unit. "" is for none, but a bare zero goes with any.
+        self.units: dict[str, Cell] = {}
+        # By reading, the years that were written with two digits.
+        self.short_years: dict[str, list[int]] = {}
+        # The first cell such as Jan-23, whose number could be a day.
+        self.month_or_day: Cell | None = None
         # A cell that two readings both fit, with different results.
         self.conflicts: dict[tuple[str, str], Cell] = {}
-        self.digits_only = self.fits_int64 = self.dates_only = True
+        self.digits_only = self.fits_int64 = self.dates_only = self.seasons_only = True
         self.zero_padded = self.zoned = False
         # Batches that some reading fits whole are not collected: their values may be countless.
         self.distinct, self.distinct_is_complete = Distinct(max_levels), True
@@ -102,13 +106,16 @@ class Evidence:
             return Cell(text[level].as_py(), place(int(np.argmax(codes == level))))
 
         candidates = pc.if_else(present, text, None)
-        parsed, some_reading_fits = self._parse(candidates), False
+        bare, units = self._split_units(candidates)
+        parsed, some_reading_fits = self._parse(candidates, bare), False
         for reading in READINGS:
             fits = np.asarray(parsed[reading].is_valid()) if reading in parsed else present & False
             self.fits[reading] += int(counts[fits].sum())
             if (present & ~fits).any():
                 if reading not in self.misfits:
                     self.misfits[reading] = first(present & ~fits)
+                strays = np.flatnonzero(present & ~fits)[: MAX_STRAYS + 1]
+                self._add_strays(reading, text.take(strays).to_pylist())
             elif present.any():
                 some_reading_fits = True
         for pair in ((".", ","), ("dmy", "mdy"), ("dmy", "ymd"), ("mdy", "ymd")):
@@ -117,18 +124,55 @@ class Evidence:
                 if differ.any():
                     self.conflicts[pair] = first(differ)
         self._observe_digits(candidates)
-        if any(self.fits[order] for order in READINGS_OF_KIND["date"]):
-            self.dates_only &= not pc.any(pc.match_substring(text, ":")).as_py()
-            self.zoned = self.zoned or spellings.has_zone(text)
+        if "." in parsed:
+            self._observe_units(units, pc.coalesce(parsed["."], parsed[","]), first)
+        self._observe_dates(candidates, parsed, first)
         if some_reading_fits:
             self.distinct_is_complete = False
         else:
             self.distinct.add(text)
 
-    def _parse(self, text: Any) -> dict[str, Any]:
+    def read(self, reading: str, text: Any) -> Any:
+        """What a reading makes of trimmed strings of this column."""
+        is_number = reading in READINGS_OF_KIND["number"]
+        return self._readings[reading](self._split_units(text)[0] if is_number else text)
+
+    def _split_units(self, text: Any) -> tuple[Any, Any]:
+        if self._wanted == "codes":
+            return text, pa.nulls(len(text), text.type)
+        return spellings.split_units(text, self._any_unit)
+
+    def _add_strays(self, reading: str, words: Iterable[str]) -> None:
+        known = self.strays.get(reading, [])
+        self.strays[reading] = list(dict.fromkeys([*known, *words]))[: MAX_STRAYS + 1]
+
+    def _observe_units(self, units: Any, numbers: Any, first: Callable[[Array], Cell]) -> None:
+        telling = pc.or_(units.is_valid(), pc.not_equal(numbers, 0))
+        units = pc.if_else(telling, units.fill_null(""), None)
+        for unit in pc.unique(units).drop_null().to_pylist()[:MAX_STRAYS]:
+            if unit not in self.units:
+                self.units[unit] = first(np.asarray(pc.equal(units, unit).fill_null(False)))
+
+    def _observe_dates(
+        self, text: Any, parsed: dict[str, Any], first: Callable[[Array], Cell]
+    ) -> None:
+        self.seasons_only = self.seasons_only and spellings.are_seasons(text)
+        dated = {name: found for name, found in parsed.items() if pa.types.is_timestamp(found.type)}
+        if all(found.null_count == len(text) for found in dated.values()):
+            return
+        self.dates_only &= not pc.any(pc.match_substring(text, ":")).as_py()
+        self.zoned = self.zoned or spellings.has_zone(text)
+        is_short = ~spellings.matches(text, r"[^:]*\d{4}.*")
+        for reading, found in dated.items():
+            years = pc.unique(pc.year(found.filter(is_short))).drop_null().to_pylist()
+            self.short_years[reading] = sorted({*years, *self.short_years.get(reading, ())})
+        if self.month_or_day is None and (doubtful := spellings.matches(text, r"\pL+-\d\d")).any():
+            self.month_or_day = first(doubtful)
+
+    def _parse(self, text: Any, bare: Any) -> dict[str, Any]:
         """The results of the readings that could fit a cell, of those worth trying."""
         kinds = ["boolean"]
-        if spellings.matches(text, r".*\d.*|.?inf(?:inity)?").any():
+        if spellings.matches(bare, r".*\d.*|.?inf(?:inity)?").any():
             kinds.append("number")
         if spellings.matches(text, r"\d+:.*").any():
             kinds.append("time")
@@ -136,15 +180,23 @@ class Evidence:
         like_a_date = r"\d+[-/.] ?\d+[-/.] ?\d.*|.*[a-z]{3}.*\d\d.*"
         if self._wanted == "date" or spellings.matches(text, like_a_date).any():
             kinds.append("date")
-        return {name: READINGS[name](text) for kind in kinds for name in READINGS_OF_KIND[kind]}
+        like_a_month = r"\d+[-/]\d+|[a-z].*\d\d|\d{4}.?[a-z].*"
+        if self._wanted == "date" or spellings.matches(text, like_a_month).any():
+            kinds.append("month")
+        return {
+            name: self._readings[name](bare if kind == "number" else text)
+            for kind in kinds
+            for name in READINGS_OF_KIND[kind]
+        }
 
     def _observe_plain_numbers(self, cells: Any, place: Place) -> bool:
         """The common case, at the speed of one cast."""
-        plain = None if self._wanted == "date" else _plain_numbers(cells, self._missing)
+        plain = None if self._wanted == "date" else plain_numbers(cells, self._missing)
         if plain is None:
             return False
         cells, numbers = plain
-        present = ~np.isnan(numbers.to_numpy(zero_copy_only=False))
+        numbers = numbers.to_numpy(zero_copy_only=False)
+        present = ~np.isnan(numbers)
         if not present.any():
             return False
         if "," not in self.misfits:
@@ -161,11 +213,17 @@ class Evidence:
         self.fits["."] += count
         if "," not in self.misfits:
             self.fits[","] += count
-        if unrefuted := READINGS.keys() - READINGS_OF_KIND["number"] - self.misfits.keys():
-            self.misfits |= dict.fromkeys(unrefuted, Cell(cells[row].as_py(), place(row)))
+        example = Cell(cells[row].as_py(), place(row))
+        for reading in READINGS.keys() - READINGS_OF_KIND["number"]:
+            self.misfits.setdefault(reading, example)
+            self._add_strays(reading, [example.text])
+        if "," in self.misfits:
+            self._add_strays(",", [self.misfits[","].text])
+        if "" not in self.units and len(nonzero := np.flatnonzero(present & (numbers != 0))):
+            self.units[""] = Cell(cells[nonzero[0]].as_py(), place(int(nonzero[0])))
         if self.digits_only:
             self._observe_digits(cells if present.all() else cells.filter(present))
-        self.distinct_is_complete = False
+        self.distinct_is_complete = self.seasons_only = False
         return True
 
     def _observe_digits(self, text: Any) -> None:
@@ -185,8 +243,40 @@ class Evidence:
     def fitting(self, kind: str) -> list[str]:
         return [reading for reading in READINGS_OF_KIND[kind] if reading not in self.misfits]
 
+    def to_json(self) -> dict[str, Any]:
+        """All but the distinct values, for `take_all`."""
+        plain = ("present", "fits", "strays", "short_years", *_TRUE_OF_ALL, *_TRUE_OF_ANY)
+        return {name: getattr(self, name) for name in plain} | {
+            "misfits": {reading: astuple(cell) for reading, cell in self.misfits.items()},
+            "units": {unit: astuple(cell) for unit, cell in self.units.items()},
+            "conflicts": [[pair, astuple(cell)] for pair, cell in self.conflicts.items()],
+            "month_or_day": self.month_or_day and astuple(self.month_or_day),
+        }
 
-def _plain_numbers(cells: Any, missing: tuple[str, ...]) -> tuple[Any, Any] | None:
+    def take_all(self, shares: list[dict[str, Any]]) -> None:
+        """Become the evidence of a whole column, given that of its shares in order."""
+        self.present = sum(share["present"] for share in shares)
+        for names, combine in ((_TRUE_OF_ALL, all), (_TRUE_OF_ANY, any)):
+            for name in names:
+                setattr(self, name, combine(share[name] for share in shares))
+        doubtful = (Cell(*share["month_or_day"]) for share in shares if share["month_or_day"])
+        self.month_or_day = next(doubtful, None)
+        self.fits, self.misfits, self.conflicts = Counter(), {}, {}
+        self.strays, self.units = {}, {}
+        for share in shares:
+            self.fits.update(share["fits"])
+            for name in ("misfits", "units"):
+                for key, cell in share[name].items():
+                    getattr(self, name).setdefault(key, Cell(*cell))
+            for (first, second), cell in share["conflicts"]:
+                self.conflicts.setdefault((first, second), Cell(*cell))
+            for reading, words in share["strays"].items():
+                self._add_strays(reading, words)
+            for reading, years in share["short_years"].items():
+                self.short_years[reading] = sorted({*years, *self.short_years.get(reading, ())})
+
+
+def plain_numbers(cells: Any, missing: tuple[str, ...]) -> tuple[Any, Any] | None:
     """The trimmed cells and their float64, if all that have a value are as a program writes it."""
     # A cast that fails is slow, so the first few cells are tried first.
     top = [text for text in cells[:16].to_pylist() if text]
@@ -201,177 +291,3 @@ def _plain_numbers(cells: Any, missing: tuple[str, ...]) -> tuple[Any, Any] | No
     with contextlib.suppress(pa.ArrowInvalid):
         return text, text.cast(pa.float64())
     return None
-
-
-def conventions(columns: list[Evidence], delimiter: str) -> dict[str, str]:
-    """By kind, the reading that the options name, or that every telling column of a file shows."""
-    chosen = {}
-    for kind in _SETTLED_BY:
-        shown = {fitting[0] for column in columns if len(fitting := column.fitting(kind)) == 1}
-        if len(shown) == 1:
-            chosen[kind] = shown.pop()
-    # Where semicolons part the cells, 1.234 is as likely to be a thousand.
-    if "number" not in chosen and delimiter != ";":
-        chosen["plain"] = "."
-    return chosen
-
-
-def decide(
-    name: str, evidence: Evidence, wanted: str | None, usual: dict[str, str], options: ReadOptions
-) -> Verdict:
-    """`wanted` is the type that the user or a model asks for; `usual` is from `conventions`.
-
-    "codes" is for LightGBM's categorical features: numbers if all cells are, else a category.
-    """
-    if wanted == "codes":
-        verdict = decide(name, evidence, None, usual, options)
-        return verdict if verdict.kind in ("number", "empty") else Verdict("category", pa.string())
-    if wanted == "category":
-        return Verdict("category", pa.string())
-    if evidence.present == 0:
-        words = [word for word in evidence.distinct.values().to_pylist() if word]
-        several = wanted is None and len(set(words) - set(options.missing)) > 1
-        return Verdict("category", pa.string()) if several else Verdict("empty", pa.null())
-    given = {"number": options.decimal, "date": options.date_order}
-    kinds = [wanted] if wanted else list(READINGS_OF_KIND)
-    if wanted in ("number", "boolean"):
-        kinds = ["number", "boolean"] if evidence.fits["boolean"] == 0 else ["boolean", "number"]
-    allowed = {
-        reading: kind
-        for kind in kinds
-        for reading in READINGS_OF_KIND[kind]
-        if given.get(kind) in (None, reading)
-    }
-    for kind in kinds:
-        if fitting := [reading for reading in evidence.fitting(kind) if reading in allowed]:
-            reading = _choose(name, kind, fitting, evidence, usual, options)
-            return _verdict(kind, reading, evidence, wanted)
-    best = max(allowed, key=lambda reading: evidence.fits[reading])
-    if wanted is not None or any(evidence.fitting(kind) for kind in kinds):
-        kind = wanted or next(kind for kind in kinds if evidence.fitting(kind))
-        best = best if wanted else given[kind] or best
-        raise DataError(
-            f"Column {name!r} must hold {kind}s, but has {evidence.misfits[best]}. Correct the "
-            f"cell, or name the word that stands for no value with {options.spell('missing')}."
-        )
-    return Verdict("category", pa.string(), best)
-
-
-def _choose(
-    name: str,
-    kind: str,
-    fitting: list[str],
-    evidence: Evidence,
-    usual: dict[str, str],
-    options: ReadOptions,
-) -> str:
-    conflict = next((c for pair, c in evidence.conflicts.items() if {*pair} <= {*fitting}), None)
-    if conflict is None:
-        return fitting[0]
-    if usual.get(kind) in fitting:
-        return usual[kind]
-    if kind == "number" and "plain" in usual and "," not in conflict.text:
-        return "."
-    raise DataError(
-        f"Column {name!r} can be read in two ways: see {conflict}. "
-        f"Say which is meant with {options.spell(_SETTLED_BY[kind], *fitting)}."
-    )
-
-
-def _verdict(kind: str, reading: str, evidence: Evidence, wanted: str | None) -> Verdict:
-    if kind == "number" and evidence.digits_only:
-        if evidence.zero_padded and wanted is None:
-            return Verdict("category", pa.string(), "zeros")
-        if not evidence.fits_int64:
-            return Verdict(kind, pa.float64(), reading, loses_digits=wanted is None)
-        return Verdict(kind, pa.int64(), reading)
-    if kind == "date" and not evidence.dates_only:
-        return Verdict("timestamp", pa.timestamp("us", "UTC" if evidence.zoned else None), reading)
-    types = {"number": pa.float64(), "date": pa.date32(), "boolean": pa.bool_()}
-    return Verdict(kind, types.get(kind, pa.time64("us")), reading)
-
-
-def check_mostly_values(
-    name: str, evidence: Evidence, verdict: Verdict, options: ReadOptions
-) -> None:
-    """The part of `check_category` that needs no list of the column's values."""
-    if verdict.reading in READINGS and evidence.fits[verdict.reading] >= 0.9 * evidence.present:
-        raise _stray_word(name, evidence, verdict.reading, options)
-
-
-def _stray_word(name: str, evidence: Evidence, reading: str, options: ReadOptions) -> DataError:
-    stray, kind = evidence.misfits[reading], _kind_of(reading)
-    as_category = options.spell("types", {name: "category"})
-    as_missing = options.spell("missing", [stray.text[:40]])
-    fix = f"Correct the cell, read it as no value with {as_missing}, or pass {as_category}"
-    # Calling these missing would lose values, or leave a row of names among the data.
-    if stray.text == name:
-        fix = "That line repeats the header: remove it"
-    elif any(READINGS[r](pa.array([stray.text]))[0].is_valid for r in READINGS_OF_KIND[kind]):
-        differs = "decimal mark" if kind == "number" else "order of day and month"
-        fix = f"Its {differs} differs from the others': write all alike, or pass {as_category}"
-    return DataError(f"Column {name!r} holds {kind}s, except for {stray}. {fix}.")
-
-
-def _kind_of(reading: str) -> str:
-    return next(kind for kind, readings in READINGS_OF_KIND.items() if reading in readings)
-
-
-def check_category(
-    name: str, evidence: Evidence, verdict: Verdict, levels: Any, options: ReadOptions
-) -> None:
-    """Refuse a category that looks like numbers or dates with a few cells gone wrong."""
-    reading, as_category = verdict.reading, options.spell("types", {name: "category"})
-    if reading in _NUMBERS_KEPT_AS_TEXT and len(levels) > 32:
-        message = (
-            f"Column {name!r} holds numbers, but is read as {len(levels)} categories because "
-            f"{_NUMBERS_KEPT_AS_TEXT[reading]}. Pass {options.spell('types', {name: 'number'})}, "
-            f"or {as_category} to confirm."
-        )
-        # Identifiers have no fractions, and a word such as n/a is why numbers get stored as text.
-        has_gaps = reading == "stored" and spellings.means_missing(levels, ()).any()
-        if has_gaps or not evidence.digits_only:
-            raise DataError(message)
-        log.warning(message)
-    if reading not in READINGS:
-        return
-    kind = _kind_of(reading)
-    levels = levels.filter(~spellings.means_missing(levels, ()))
-    share, stray = evidence.fits[reading] / evidence.present, evidence.misfits[reading]
-    fitting = len(levels) - READINGS[reading](levels).null_count if share else 0
-    words = len(levels) - fitting
-    if share >= 0.9 or (share > 0.5 and words <= 2) or (fitting > 10 and words <= 5):
-        raise _stray_word(name, evidence, reading, options)
-    amounts = levels.filter(spellings.matches(levels, _AMOUNT))
-    units = pc.unique(pc.replace_substring_regex(amounts, r"[-+()\d.,' ]", ""))
-    if len(levels) > 10 and len(amounts) >= 0.9 * len(levels) and len(units) <= 2:
-        raise DataError(
-            f"Column {name!r} holds numbers with a unit or a sign that is not understood, such as "
-            f"{stray}. Write them as plain numbers, or pass {as_category}."
-        )
-    if share > 0.5:
-        log.warning(
-            f"Column {name!r} is read as {len(levels)} categories, though {share:.0%} of its cells "
-            f"are {kind}s; one that is not is {stray}. Pass {as_category} to confirm."
-        )
-
-
-def convert(cells: Any, verdict: Verdict, missing: tuple[str, ...]) -> Any:
-    if verdict.kind == "empty":
-        return pa.nulls(len(cells))
-    if verdict.kind == "category":
-        text = spellings.trimmed(cells)
-        return pc.if_else(pc.is_in(text, pa.array(["", *missing])), None, text)
-    whole = verdict.type == pa.int64()
-    if (verdict.reading == "." or whole) and (plain := _plain_numbers(cells, missing)):
-        text, numbers = plain
-        if not whole:
-            return numbers
-        if not pc.any(pc.is_nan(numbers)).as_py():
-            return text.cast(verdict.type)
-    assert verdict.reading is not None
-    encoded = cells.dictionary_encode()
-    text = spellings.trimmed(encoded.dictionary)
-    text = pc.if_else(spellings.means_missing(text, missing), None, text)
-    values = text if whole else READINGS[verdict.reading](text)
-    return values.cast(verdict.type).take(encoded.indices)

@@ -5,7 +5,8 @@ import math
 import os
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,14 +14,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from hornbeam.columns.column import Column, as_column
-from hornbeam.columns.files import survey
 from hornbeam.columns.files.delimited import DelimitedFile
 from hornbeam.columns.files.formats import expand, open_raw
 from hornbeam.columns.files.options import ReadOptions
 from hornbeam.columns.files.raw import RawBatch, RawFile
-from hornbeam.columns.files.survey import Evidence, Verdict
+from hornbeam.columns.files.survey import Evidence
+from hornbeam.columns.files.troubles import Trouble, refusal
+from hornbeam.columns.files.verdicts import TEXT, Judge, Verdict, convert
 from hornbeam.columns.matching import listed, locate_features, suggestion
-from hornbeam.columns.schema import Feature, Schema, first_repeated, tidied
+from hornbeam.columns.schema import Feature, Schema, tidied
 from hornbeam.errors import DataError
 from hornbeam.runtime import log
 from hornbeam.runtime.pool import run_tasks, thread_count
@@ -30,8 +32,6 @@ KEPT_BYTES = 1 << 26
 
 # Enough of a column's values to tell text from spoiled numbers.
 _CHECKED_LEVELS = 10_000
-
-_TEXT = Verdict("category", pa.string())
 
 
 def folded(name: str) -> str:
@@ -68,7 +68,8 @@ class TableFile:
         first = max(files, key=lambda file: len(file.names)) if not files[0].named else files[0]
         self.named, self.layout = first.named, first.layout
         self.nameless = {position for position, name in enumerate(first.names) if not name}
-        self.names = _filled(first.names)
+        self.names = _distinct_names(first.names)
+        self._repeats_reported = self.unseen_reported = False
         if not self.names:
             raise DataError(f"{pattern} has no rows.")
         self._first, self.is_text = first, first.types is None
@@ -79,7 +80,7 @@ class TableFile:
     def position(self, name: str) -> int:
         """Of the column with this name, in any letter case, or failing that with this number."""
         if name in self.names:
-            self.check_names([name])
+            self._report_repeats([self.names.index(name)])
             return self.names.index(name)
         alike = [index for index, other in enumerate(self.names) if folded(other) == folded(name)]
         if len(alike) == 1:
@@ -97,14 +98,19 @@ class TableFile:
             + (suggestion(name, self.names) or f" Its columns are {listed(self.names, 20)}.")
         )
 
-    def check_names(self, used: Collection[str]) -> None:
-        """Refuse a name that is to be used, and that several columns have."""
-        wanted = set(used)
-        if (twice := first_repeated([name for name in self.names if name in wanted])) is not None:
-            raise DataError(
-                f"{self.pattern} has several columns named {twice!r}. Rename them. "
-                f"It was read as {self.layout}."
+    def _report_repeats(self, used: Iterable[int]) -> None:
+        """Warn, once, if columns that are to be used share their names with others."""
+        given = self._first.names
+        if self._repeats_reported or len(set(given)) == len(given):
+            return
+        repeated = {name for name, count in Counter(given).items() if name and count > 1}
+        if repeated := repeated.intersection(given[position] for position in used):
+            numbered = [new for old, new in zip(given, self.names, strict=True) if old in repeated]
+            log.warning(
+                f"{self.pattern} has several columns named {listed(sorted(repeated))}. "
+                f"They are read as {listed(numbered)}."
             )
+            self._repeats_reported = True
 
     def stored_type(self, position: int) -> Any:
         """The column's Arrow type in the files, or None where they hold only text."""
@@ -129,22 +135,30 @@ class TableFile:
         wanted: Mapping[int, str],
         keep: Collection[int] = (),
         max_levels: float = math.inf,
+        features: Mapping[int, Feature] | None = None,
     ) -> Survey:
         """Read every row, to count them and to type the columns of text among `positions`.
 
         A column's values are no longer collected once there are `max_levels` of them.
+        `features` has what a model knows of the columns.
         """
-        self.check_names([self.names[position] for position in positions])
-        is_text = self.is_text
+        self._report_repeats(positions)
+        is_text, features = self.is_text, features or {}
         textual = [p for p in positions if is_text or self.holds_text(p, wanted.get(p))]
         # Where a model supplies the categories, their columns have nothing left to tell.
         settled = {p for p in textual if wanted.get(p, is_text or "category") == "category"}
         settled = set() if max_levels else settled
-        evidence = {
-            position: Evidence(self.options.missing, wanted.get(position), max_levels)
-            for position in textual
-            if position not in settled
-        }
+        declared = {self.position(name) for name in self.options.types}
+        evidence = {}
+        for position in (p for p in textual if p not in settled):
+            known = features.get(position, Feature(""))
+            evidence[position] = Evidence(
+                self.options.missing,
+                wanted.get(position),
+                max_levels,
+                self.options.first_year or known.first_year,
+                any_unit=position in declared or known.unit is not None,
+            )
         read = list(dict.fromkeys(positions if is_text else [*evidence, *keep]))
         kept: dict[int, list[Any]] = {position: [] for position in keep}
         held: list[RawBatch] = []
@@ -162,12 +176,23 @@ class TableFile:
             self._kept = read, held
         self.pool_evidence(list(evidence.values()))
         # A string column of a typed format stays text unless it is asked to be something else.
-        verdicts = self.decide(
-            {p: e for p, e in evidence.items() if is_text or p in wanted}, wanted
-        )
-        verdicts |= {p: _stored_text(e) for p, e in evidence.items() if p not in verdicts}
-        levels = self._levels(evidence, verdicts)
-        return Survey(num_rows, verdicts | dict.fromkeys(settled, _TEXT), levels, kept)
+        stored = {p for p in evidence if not is_text and p not in wanted}
+        judge = self._judge(evidence, wanted)
+        verdicts = self.decide({p: e for p, e in evidence.items() if p not in stored}, wanted)
+        verdicts |= {p: judge.stored_text(self.names[p], evidence[p]) for p in stored}
+        for position in (features.keys() & verdicts.keys()) - declared:
+            verdicts[position] = judge.with_unit_checked(
+                features[position], evidence[position], verdicts[position]
+            )
+        levels = self._levels(evidence, verdicts, judge)
+        self._report([verdicts[position].trouble for position in sorted(verdicts)])
+        return Survey(num_rows, verdicts | dict.fromkeys(settled, TEXT), levels, kept)
+
+    def _report(self, troubles: list[Trouble | None]) -> None:
+        if grave := [trouble for trouble in troubles if trouble and trouble.refuses]:
+            raise refusal(self.pattern, grave, self.options)
+        for trouble in filter(None, troubles):
+            log.warning(str(trouble))
 
     def pool_evidence(self, evidence: list[Evidence]) -> None:
         """A subclass that reads only some of a table's rows adds here what the others show."""
@@ -183,7 +208,7 @@ class TableFile:
 
     def is_blank(self, position: int) -> bool:
         cells = (batch.columns[0] for batch in self.raw_batches([position]))
-        trimmed = (self.convert(c, _TEXT if self.is_text else None) for c in cells)
+        trimmed = (self.convert(c, TEXT if self.is_text else None) for c in cells)
         return all(column.null_count == len(column) for column in trimmed)
 
     def _observe(
@@ -200,25 +225,21 @@ class TableFile:
         self, evidence: dict[int, Evidence], wanted: Mapping[int, str]
     ) -> dict[int, Verdict]:
         """What each column is. A subclass that returns verdicts of its own extends `convert`."""
+        judge = self._judge(evidence, wanted)
+        return {p: judge.decide(self.names[p], e, wanted.get(p)) for p, e in evidence.items()}
+
+    def _judge(self, evidence: dict[int, Evidence], wanted: Mapping[int, str]) -> Judge:
         first = self._first
         delimiter = first.dialect.delimiter if isinstance(first, DelimitedFile) else ""
         telling = [found for p, found in evidence.items() if wanted.get(p) != "category"]
-        usual = survey.conventions(telling, delimiter)
-        return {
-            position: survey.decide(
-                self.names[position], found, wanted.get(position), usual, self.options
-            )
-            for position, found in evidence.items()
-        }
+        return Judge(telling, self.options, delimiter)
 
     def _levels(
-        self, evidence: dict[int, Evidence], verdicts: dict[int, Verdict]
+        self, evidence: dict[int, Evidence], verdicts: dict[int, Verdict], judge: Judge
     ) -> dict[int, list[str]]:
-        categories = [position for position in verdicts if verdicts[position].kind == "category"]
+        """The values of each category. Those that look like spoiled numbers get their trouble."""
+        categories = [p for p, v in verdicts.items() if v.kind == "category" and not v.trouble]
         again = [position for position in categories if not evidence[position].distinct_is_complete]
-        for position in again:
-            found, verdict = evidence[position], verdicts[position]
-            survey.check_mostly_values(self.names[position], found, verdict, self.options)
         for batch in self.raw_batches(again) if again else ():
             for position, cells in zip(again, batch.columns, strict=True):
                 evidence[position].distinct.add(pc.unique(_as_string(cells)))
@@ -227,8 +248,9 @@ class TableFile:
         for position in categories:
             found, verdict = evidence[position], verdicts[position]
             values = found.distinct.values()
-            trimmed = pc.unique(survey.convert(values, _TEXT, self.options.missing)).drop_null()
-            survey.check_category(self.names[position], found, verdict, trimmed, self.options)
+            trimmed = pc.unique(convert(values, TEXT, self.options.missing)).drop_null()
+            trouble = judge.check_category(self.names[position], found, verdict, trimmed)
+            verdicts[position] = replace(verdict, trouble=trouble)
             levels[position] = self.convert(values, verdict).drop_null().unique().to_pylist()
         return levels
 
@@ -239,7 +261,7 @@ class TableFile:
             named = pa.array(self.options.missing, pa.string())
             cells = _as_string(cells)
             return pc.if_else(pc.is_in(cells, named), None, cells) if len(named) else cells
-        return survey.convert(_as_string(cells), verdict, self.options.missing)
+        return convert(_as_string(cells), verdict, self.options.missing)
 
     def column(self, cells: Any, position: int, found: Survey) -> Column:
         converted = self.convert(cells, found.verdicts.get(position))
@@ -275,19 +297,25 @@ class TableFile:
     def record_batches(self, as_text: Collection[str] = ()) -> Any:
         """The whole table as a `RecordBatchReader`. Text formats keep `as_text` columns as text."""
         positions = range(len(self.names))
-        self.check_names(self.names)
+        self._report_repeats(positions)
         plain = set(map(self.position, as_text))
         wanted, verdicts = self.declared_types(), {}
         if self.is_text:
             typed = [position for position in positions if position not in plain]
             verdicts = (
-                dict.fromkeys(plain, _TEXT)
+                dict.fromkeys(plain, TEXT)
                 | self.survey(typed, wanted, (), _CHECKED_LEVELS).verdicts
             )
         elif wanted:
             verdicts = self.survey(list(wanted), wanted, (), _CHECKED_LEVELS).verdicts
         # Whole numbers too long for any Arrow integer are identifiers, and keep all their digits.
-        verdicts |= {p: _TEXT for p, verdict in verdicts.items() if verdict.loses_digits}
+        # Nor do amounts lose their signs, or months gain a day, unless that is asked for.
+        verdicts |= {
+            position: TEXT
+            for position, verdict in verdicts.items()
+            if position not in wanted
+            and (verdict.loses_digits or verdict.unit or verdict.reading == "month")
+        }
         types = [verdicts[p].type if p in verdicts else self.stored_type(p) for p in positions]
         schema = pa.schema(zip(self.names, types, strict=True))
         batches = (
@@ -305,7 +333,7 @@ class TableFile:
         return [(file, self._align(file)) for file in self.files]
 
     def _align(self, file: RawFile) -> Sequence[int]:
-        first, names = self._first, _filled(file.names)
+        first, names = self._first, _distinct_names(file.names)
         if (file.named, file.types is None) == (first.named, first.types is None):
             if names == self.names:
                 return range(len(names))
@@ -316,8 +344,18 @@ class TableFile:
         raise DataError(f"{file.path} and {first.path} are not parts of one table: {difference}.")
 
 
-def _filled(names: list[str]) -> list[str]:
-    return [name or f"Column_{position}" for position, name in enumerate(names)]
+def _distinct_names(given: list[str]) -> list[str]:
+    """A name for every column. Repeats are numbered as pandas numbers them: a, a.1, a.2."""
+    names = [name or f"Column_{position}" for position, name in enumerate(given)]
+    taken, repeats = set(names), dict[str, int]()
+    for position, name in enumerate(names):
+        if name in repeats:
+            while names[position] in taken:
+                repeats[name] += 1
+                names[position] = f"{name}.{repeats[name]}"
+            taken.add(names[position])
+        repeats.setdefault(name, 0)
+    return names
 
 
 def _stamp(file: RawFile) -> tuple[int, int]:
@@ -327,9 +365,3 @@ def _stamp(file: RawFile) -> tuple[int, int]:
 
 def _as_string(cells: Any) -> Any:
     return cells if cells.type == pa.string() else cells.cast(pa.large_string())
-
-
-def _stored_text(evidence: Evidence) -> Verdict:
-    """A category, which is still checked for being numbers, with or without a stray word."""
-    reading = "stored" if evidence.fitting("number") else "."
-    return Verdict("category", pa.string(), reading if evidence.present else None)

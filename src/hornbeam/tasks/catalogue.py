@@ -61,6 +61,9 @@ class ObjectiveSpec:
 # Rows that are confidently wrong have a gradient but almost no hessian, so their leaf's Newton step
 # can be thousands, and training diverges. This much changes the odds 3,000-fold.
 _LARGEST_LOG_ODDS_STEP = 8.0
+# Where the score is a logarithm, a leaf's Newton step grows with the ratio of its labels to their
+# predictions, or its inverse, but the right step only with that ratio's logarithm.
+_LARGEST_LOG_STEP = 1.0
 
 # fmt: off
 _SPECS = (
@@ -73,14 +76,17 @@ _SPECS = (
     ObjectiveSpec("huber", "", Kind.REGRESSION, "huber"),
     ObjectiveSpec("fair", "", Kind.REGRESSION, "fair", takes_sqrt=True),
     ObjectiveSpec(
-        "poisson", "", Kind.REGRESSION, "poisson", LabelRule.NON_NEGATIVE, LinkFunction.EXP),
+        "poisson", "", Kind.REGRESSION, "poisson", LabelRule.NON_NEGATIVE, LinkFunction.EXP,
+        largest_step=_LARGEST_LOG_STEP),
     ObjectiveSpec("quantile", "", Kind.REGRESSION, "quantile", takes_sqrt=True),
     ObjectiveSpec(
         "mape", "mean_absolute_percentage_error", Kind.REGRESSION, "mape", takes_sqrt=True),
     ObjectiveSpec(
-        "gamma", "", Kind.REGRESSION, "gamma", LabelRule.NON_NEGATIVE, LinkFunction.EXP),
+        "gamma", "", Kind.REGRESSION, "gamma", LabelRule.NON_NEGATIVE, LinkFunction.EXP,
+        largest_step=_LARGEST_LOG_STEP),
     ObjectiveSpec(
-        "tweedie", "", Kind.REGRESSION, "tweedie", LabelRule.NON_NEGATIVE, LinkFunction.EXP),
+        "tweedie", "", Kind.REGRESSION, "tweedie", LabelRule.NON_NEGATIVE, LinkFunction.EXP,
+        largest_step=_LARGEST_LOG_STEP),
     ObjectiveSpec(
         "binary", "", Kind.BINARY, "binary_logloss", LabelRule.ZERO_OR_ONE, LinkFunction.SIGMOID,
         takes_slope=True, largest_step=_LARGEST_LOG_ODDS_STEP),
@@ -96,7 +102,7 @@ _SPECS = (
         LinkFunction.SIGMOID, largest_step=_LARGEST_LOG_ODDS_STEP),
     ObjectiveSpec(
         "cross_entropy_lambda", "xentlambda", Kind.SCORE, "cross_entropy_lambda",
-        LabelRule.PROBABILITY, LinkFunction.SOFTPLUS),
+        LabelRule.PROBABILITY, LinkFunction.SOFTPLUS, largest_step=_LARGEST_LOG_ODDS_STEP),
     ObjectiveSpec("lambdarank", "", Kind.RANKING, "ndcg", LabelRule.GAIN_INDEX),
     ObjectiveSpec(
         "rank_xendcg", "xendcg xe_ndcg xe_ndcg_mart xendcg_mart", Kind.RANKING, "ndcg",

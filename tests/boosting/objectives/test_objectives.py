@@ -11,7 +11,7 @@ from tests.boosting.objectives.problems import OBJECTIVES, PERCENTILE, RANKING, 
 VARIANTS = [(objective, {}) for objective in OBJECTIVES] + [
     ("regression", {"reg_sqrt": True}),
     ("huber", {"alpha": 2.5}),
-    ("fair", {"fair_c": 0.3}),
+    ("fair", {"fair_c": 0.3, "learning_rate": 0.01}),
     ("quantile", {"alpha": 0.25}),
     ("poisson", {"poisson_max_delta_step": 0.2}),
     ("tweedie", {"tweedie_variance_power": 1.2}),

@@ -9,7 +9,13 @@ from hornbeam.boosting.objectives.classification import (
 )
 from hornbeam.boosting.objectives.labels import check_targets
 from hornbeam.boosting.objectives.lambdarank import LambdaRank
-from hornbeam.boosting.objectives.regression import LogRegression, Percentile, Regression
+from hornbeam.boosting.objectives.regression import (
+    Fair,
+    Huber,
+    LogRegression,
+    Percentile,
+    Regression,
+)
 from hornbeam.boosting.objectives.xendcg import XeNdcg
 from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
@@ -19,8 +25,8 @@ __all__ = ["Objective", "make_objective"]
 
 _OBJECTIVES: dict[str, type[Objective]] = {
     "regression": Regression,
-    "huber": Regression,
-    "fair": Regression,
+    "huber": Huber,
+    "fair": Fair,
     "poisson": LogRegression,
     "gamma": LogRegression,
     "tweedie": LogRegression,

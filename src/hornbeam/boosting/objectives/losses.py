@@ -81,10 +81,10 @@ def huber(score: float, label: float, weight: float, constants: Constants) -> Pa
 
 @inline
 def fair(score: float, label: float, weight: float, constants: Constants) -> Pair:
-    (c,) = constants
+    c, reweighted = constants
     error = score - label
     damping = c / (abs(error) + c)
-    return error * damping * weight, damping * damping * weight
+    return error * damping * weight, (damping if reweighted else damping * damping) * weight
 
 
 @inline

@@ -7,7 +7,7 @@ from hornbeam.boosting.objectives import losses
 from hornbeam.boosting.objectives.base import Pointwise
 from hornbeam.boosting.statistics.quantiles import leaf_quantiles
 from hornbeam.boosting.statistics.sums import exact_mean
-from hornbeam.comm import Communicator
+from hornbeam.comm import MAX, Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.errors import DataError
 from hornbeam.params import Config
@@ -33,7 +33,7 @@ def _constants(config: Config) -> Constants:
         case "huber" | "quantile":
             return (float(config.alpha),)
         case "fair":
-            return (float(config.fair_c),)
+            return (float(config.fair_c), 0.0)
         case "poisson":
             return (float(exp_of(config.poisson_max_delta_step)),)
         case "tweedie":
@@ -54,6 +54,52 @@ class Regression(Pointwise):
 
     def start_scores(self) -> Array:
         return np.array([exact_mean(self.label, self.weight, self.comm)])
+
+
+class Huber(Regression):
+    """A tree moves a prediction by at most `learning_rate` times `alpha`."""
+
+    def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
+        super().__init__(config, targets, comm)
+        if targets.init_score is None:
+            _check_scale(self, config, "alpha", config.alpha, 10)
+
+
+class Fair(Regression):
+    """Far from a label the loss is nearly straight, so Newton steps can overshoot without end.
+
+    Where the labels allow that, the hessian is that of a parabola that lies above the loss. A step
+    is then a weighted mean of the leaf's errors, as in iteratively reweighted least squares.
+    """
+
+    def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
+        super().__init__(config, targets, comm)
+        errors = _first_errors(self, config)
+        errors = errors if self.weight is None else errors[self.weight > 0]
+        largest = float(comm.allreduce(errors.max(initial=0), MAX))
+        # A step is this multiple of the error. Beyond 2 it leaves a larger error than it found.
+        rate = 1.0 if config.boosting == "rf" else config.learning_rate
+        overshoots = rate * (1 + largest / config.fair_c) > 2
+        self.constants = (float(config.fair_c), float(overshoots))
+        if targets.init_score is None:
+            _check_scale(self, config, "fair_c", config.fair_c, 1000)
+
+
+def _first_errors(objective: Regression, config: Config) -> Array:
+    start = objective.start_scores()[0] if config.boost_from_average else 0.0
+    errors: Array = np.abs(objective.label - start)
+    return errors
+
+
+def _check_scale(objective: Regression, config: Config, name: str, scale: float, most: int) -> None:
+    """Warn if the mean error before the first tree is over `most` times the loss's own scale."""
+    spread = exact_mean(_first_errors(objective, config), objective.weight, objective.comm)
+    if spread > most * scale and objective.comm.rank == 0 and config.verbosity >= 0:
+        log.warning(
+            f"The labels lie {spread:.3g} from the starting score on average, but {name} is "
+            f"{scale:g}, so objective {objective.name} may learn very slowly. Set {name} near the "
+            "size of an ordinary error, or use objective regression_l1."
+        )
 
 
 class LogRegression(Regression):

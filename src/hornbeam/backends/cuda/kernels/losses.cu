@@ -50,7 +50,7 @@ POINTWISE(huber) {
 
 POINTWISE(fair) {
   double c = constants[0], error = score - label, damping = c / (fabs(error) + c);
-  return {error * damping * weight, damping * damping * weight};
+  return {error * damping * weight, (constants[1] != 0 ? damping : damping * damping) * weight};
 }
 
 POINTWISE(quantile) {

@@ -32,6 +32,7 @@ _HOMES = {
     "cv": "api.cross_validation",
     "early_stopping": "api.stopping",
     "log_evaluation": "api.callbacks",
+    "patch_lightgbm": "patch",
     "plot_importance": "plotting",
     "plot_metric": "plotting",
     "plot_split_value_histogram": "plotting",
@@ -40,6 +41,7 @@ _HOMES = {
     "register_logger": "api.logger",
     "reset_parameter": "api.callbacks",
     "train": "api.training",
+    "unpatch_lightgbm": "patch",
 }
 _MODULES = (
     *("basic", "callback", "engine", "plotting", "sklearn", "dask"),

@@ -7,7 +7,7 @@ from hornbeam.boosting.objectives import losses
 from hornbeam.boosting.objectives.base import Pointwise
 from hornbeam.boosting.statistics.quantiles import leaf_quantiles
 from hornbeam.boosting.statistics.sums import exact_mean
-from hornbeam.comm import MAX, Communicator
+from hornbeam.comm import SUM, Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.errors import DataError
 from hornbeam.params import Config
@@ -76,10 +76,13 @@ class Fair(Regression):
         super().__init__(config, targets, comm)
         errors = _first_errors(self, config)
         errors = errors if self.weight is None else errors[self.weight > 0]
-        largest = float(comm.allreduce(errors.max(initial=0), MAX))
-        # A step is this multiple of the error. Beyond 2 it leaves a larger error than it found.
+        # A step of over twice the error leaves a larger error than it found.
         rate = 1.0 if config.boosting == "rf" else config.learning_rate
-        overshoots = rate * (1 + largest / config.fair_c) > 2
+        far = np.count_nonzero(rate * (1 + errors / config.fair_c) > 2)
+        far = int(comm.allreduce(np.int64(far), SUM))
+        # It takes a whole leaf of such rows, each of which has a hessian below (rate / 2)².
+        overshoots = far >= max(config.min_data_in_leaf, 1)
+        overshoots &= far * rate * rate / 4 >= config.min_sum_hessian_in_leaf
         self.constants = (float(config.fair_c), float(overshoots))
         if targets.init_score is None:
             _check_scale(self, config, "fair_c", config.fair_c, 1000)

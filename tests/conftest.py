@@ -8,6 +8,8 @@ import pytest
 # LightGBM's threads otherwise spin for minutes when tests share the cores.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
+DASK_WORKERS = 3
+
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail the run if any test is skipped")
@@ -53,3 +55,27 @@ def spark(tmp_path_factory, pytestconfig):
         session = sql.SparkSession.builder.master("local[3]").config(map=settings).getOrCreate()
     yield session
     session.stop()
+
+
+@pytest.fixture(scope="session")
+def cluster(tmp_path_factory):
+    distributed = pytest.importorskip("distributed", reason="dask[distributed] is not installed")
+    import dask
+
+    with (
+        # Or the cluster gives up on a killed worker that a busy machine is slow to restart.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
+        distributed.LocalCluster(
+            n_workers=DASK_WORKERS, threads_per_worker=1, host="127.0.0.1", dashboard_address=None,
+            memory_limit=None, local_directory=str(tmp_path_factory.mktemp("dask")),
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):  # fmt: skip
+        yield client
+
+
+@pytest.fixture
+def client(cluster):
+    """At full strength: a worker that an earlier test killed has been restarted."""
+    cluster.wait_for_workers(DASK_WORKERS, timeout=120)
+    return cluster

@@ -57,7 +57,7 @@ def mpiexec(size, code, timeout=200):
         if not shutil.which("unshare") or subprocess.run([*isolated, "true"]).returncode:
             pytest.skip("needs unshare and ip, to keep mpiexec off the network")
     command = [*isolated, program, "-n", str(size), sys.executable, "-c", code]
-    environment = os.environ | {"PYTHONPATH": str(REPOSITORY)}
+    environment = os.environ | {"PYTHONPATH": f"{REPOSITORY}/src:{REPOSITORY}"}
     with subprocess.Popen(
         command,
         env=environment,

@@ -1,10 +1,8 @@
-import sys
 import threading
 
 import pytest
 
 from hornbeam import launch
-from hornbeam.errors import CommError
 
 
 def test_shards_and_results_by_rank_with_no_thread_left():
@@ -17,8 +15,3 @@ def test_shards_and_results_by_rank_with_no_thread_left():
 def test_the_first_cause_is_raised_and_not_its_echoes(culprit):
     with pytest.raises(ZeroDivisionError):
         launch.run_threads(lambda c: 1 / 0 if c.rank == culprit else c.recv(), 3)
-
-
-def test_a_rank_cannot_exit_the_caller():
-    with pytest.raises(CommError, match=r"rank 1 called exit\(4\)"):
-        launch.run_threads(lambda c: sys.exit(4) if c.rank else c.barrier(), 2)

@@ -2,6 +2,7 @@ import threading
 
 import pytest
 
+from hornbeam.errors import HornbeamWarning
 from hornbeam.runtime import pool
 
 
@@ -32,3 +33,20 @@ def test_nested_use_does_not_deadlock():
 def test_ranges_cover_everything_once(size):
     ranges = pool.run_ranges(range, size, 3, grain=10)
     assert [i for piece in ranges for i in piece] == list(range(size))
+
+
+@pytest.mark.parametrize("allowed", [0, 1])
+def test_work_goes_on_with_the_threads_that_can_start(monkeypatch, allowed):
+    start, started = threading.Thread.start, []
+
+    def limited(thread):
+        if len(started) == allowed:
+            raise RuntimeError("can't start new thread")
+        started.append(start(thread))
+
+    monkeypatch.setattr(pool, "_pool", pool._Pool())
+    monkeypatch.setattr(threading.Thread, "start", limited)
+    with pytest.warns(HornbeamWarning, match=f"with {allowed + 1} of 4 threads") as warned:
+        for _ in range(2):
+            assert pool.run_tasks(lambda i: i, 9, 4) == [*range(9)]
+    assert len(warned) == 1

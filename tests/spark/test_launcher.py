@@ -1,6 +1,7 @@
 import contextlib
 import os
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -118,3 +119,24 @@ def test_a_task_that_always_dies_ends_the_job(spark):
 
     with pytest.raises(CommError, match=r"(?s)every attempt.*(exited unexpectedly|rank 1 died)"):
         launch.run_spark(work, spark.range(100), 2)
+
+
+def test_dynamic_allocation_is_refused_before_any_job(spark):
+    live, tracker = spark.sparkContext._jsc.sc().conf(), spark.sparkContext.statusTracker()
+    names = "spark.dynamicAllocation.enabled", "spark.dynamicAllocation.testing"  # in local mode
+    jobs = tracker.getJobIdsForGroup()
+    try:
+        for name in names:
+            live.set(name, "true")
+        with pytest.raises(ParameterError, match=r"dynamicAllocation\.enabled=false"):
+            launch.run_spark(column("id"), spark.range(10), 2)
+    finally:
+        for name in names:
+            live.remove(name)
+    assert tracker.getJobIdsForGroup() == jobs
+
+
+def test_spark_connect_is_refused():
+    session = type("SparkSession", (), {"__module__": "pyspark.sql.connect.session"})()
+    with pytest.raises(ParameterError, match="Spark Connect"):
+        launch.run_spark(column("id"), SimpleNamespace(sparkSession=session), 2)

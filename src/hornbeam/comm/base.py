@@ -22,6 +22,11 @@ class BaseCommunicator:
         self._group = group
         self._owns_job = owns_job
 
+    @property
+    def local_rank(self) -> int:
+        """This rank's number among those of the whole job that are on its host."""
+        return self._engine.local_rank
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: rank {self.rank} of {self.size}>"
 

@@ -20,8 +20,8 @@ from hornbeam.comm.engine import Engine, Request
 from hornbeam.comm.execution import Collective
 from hornbeam.comm.frames import MAX_MESSAGE_BYTES
 from hornbeam.comm.group import Group, whole_number
+from hornbeam.comm.heartbeat import Heartbeat
 from hornbeam.comm.ops import SUM, Op
-from hornbeam.comm.pulse import Pulse
 from hornbeam.comm.reductions import reduction
 from hornbeam.comm.tasks import Message, ReceiveTask, SendTask
 from hornbeam.comm.transports.memory import Inbox, MemoryTransport
@@ -329,10 +329,15 @@ class Communicator(BaseCommunicator):
 
 
 def over(
-    transport: Transport, rank: int, size: int, limit: int, pulse: Pulse | None = None
+    transport: Transport,
+    rank: int,
+    size: int,
+    limit: int,
+    heartbeat: Heartbeat | None = None,
+    local_rank: int | None = None,
 ) -> Communicator:
     """The communicator of a whole job."""
-    engine = Engine(rank, size, transport, limit, pulse)
+    engine = Engine(rank, size, transport, limit, heartbeat, local_rank)
     return Communicator(engine, Group(range(size), rank, limit), owns_job=True)
 
 

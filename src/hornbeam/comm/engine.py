@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from hornbeam.comm.pulse import Pulse
+from hornbeam.comm.heartbeat import Heartbeat
 from hornbeam.comm.router import Router
 from hornbeam.comm.tasks import ReceiveTask, Task
 from hornbeam.comm.transports.protocol import Transport
@@ -38,11 +38,18 @@ class Engine:
     """One rank's end of a job, shared by all the job's communicators."""
 
     def __init__(
-        self, rank: int, size: int, transport: Transport, limit: int, pulse: Pulse | None = None
+        self,
+        rank: int,
+        size: int,
+        transport: Transport,
+        limit: int,
+        heartbeat: Heartbeat | None = None,
+        local_rank: int | None = None,
     ) -> None:
+        self.local_rank = rank if local_rank is None else local_rank
         self.router = Router(rank, size, transport, limit)
         self._transport = transport
-        self._pulse = pulse
+        self._heartbeat = heartbeat
         self._lock = threading.RLock()
         self._turn_ended = threading.Condition(self._lock)
         self._is_polling = False
@@ -188,8 +195,8 @@ class Engine:
 
     def _tick(self) -> None:
         self.router.probe_slow_calls()
-        if self._pulse and (reason := self._pulse.check(self.router.departed)):
-            self.router.give_up_on(self._pulse.peer, reason)
+        if self._heartbeat and (reason := self._heartbeat.check(self.router.departed)):
+            self.router.give_up_on(self._heartbeat.peer, reason)
 
     def _fail(self, error: BaseException) -> None:
         is_explained = isinstance(error, CommError) and "rank" in str(error)
@@ -238,8 +245,8 @@ class Engine:
                 while self._is_polling:
                     self._turn_ended.wait(_ALERT_NAP)
                 self._transport.close(orderly=is_quiet() and not router.lost)
-                if self._pulse:
-                    self._pulse.close()
+                if self._heartbeat:
+                    self._heartbeat.close()
         if self._thread:
             self._thread.join()
         if router.unreported is not None:

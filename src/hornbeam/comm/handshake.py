@@ -18,18 +18,18 @@ import struct
 import time
 from collections.abc import Sequence
 
-from hornbeam.comm import pulse
+from hornbeam.comm import heartbeat
 from hornbeam.errors import CommError
 
 Address = tuple[str, int]
-DATA, PULSE = 0, 1
+DATA, HEARTBEAT = 0, 1
 LinkId = tuple[int, int]  # peer and purpose
 
 GREETING = b"hornbeam comm 1\n"
 _NONCE_BYTES = _PROOF_BYTES = 32
 _CLAIM = struct.Struct("<IIIB")  # dialler, listener, number of ranks, purpose
 _ANSWER_BYTES = _NONCE_BYTES + _CLAIM.size + _PROOF_BYTES
-_MAX_STRANGERS = 128
+_MAX_UNVERIFIED = 128
 
 
 class Handshakes:
@@ -57,8 +57,8 @@ class Handshakes:
             family, _, _, _, target = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
             with contextlib.ExitStack() as on_failure:
                 link = on_failure.enter_context(socket.socket(family))
-                if purpose == PULSE:
-                    link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, pulse.BUFFER_BYTES)
+                if purpose == HEARTBEAT:
+                    link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, heartbeat.BUFFER_BYTES)
                 link.settimeout(self._time_left())
                 link.connect(target)
                 self._introduce(link, _CLAIM.pack(self._rank, peer, len(self._addresses), purpose))
@@ -93,13 +93,13 @@ class Handshakes:
 
     def accept(self, listener: socket.socket, expected: set[LinkId]) -> None:
         """Serve `listener` until every expected link is in `links`."""
-        strangers: dict[socket.socket, tuple[bytes, bytearray]] = {}
+        unverified: dict[socket.socket, tuple[bytes, bytearray]] = {}
         listener.setblocking(False)
         with selectors.DefaultSelector() as selector:
 
             def dismiss(link: socket.socket) -> None:
                 selector.unregister(link)
-                del strangers[link]
+                del unverified[link]
                 if link not in self.links.values():
                     link.close()
 
@@ -107,13 +107,13 @@ class Handshakes:
             try:
                 while missing := expected - self.links.keys():
                     ready = {key.fileobj for key, _ in selector.select(self._time_left())}
-                    for link in [link for link in strangers if link in ready]:
-                        if not self._hear(link, *strangers[link], expected):
+                    for link in [link for link in unverified if link in ready]:
+                        if not self._hear(link, *unverified[link], expected):
                             dismiss(link)
                     if listener in ready and (greeted := _greet(listener)):
-                        if len(strangers) >= _MAX_STRANGERS + len(expected):
-                            dismiss(next(iter(strangers)))
-                        strangers[greeted[0]] = greeted[1], bytearray()
+                        if len(unverified) >= _MAX_UNVERIFIED + len(expected):
+                            dismiss(next(iter(unverified)))
+                        unverified[greeted[0]] = greeted[1], bytearray()
                         selector.register(greeted[0], selectors.EVENT_READ)
             except TimeoutError:
                 names = ", ".join(f"rank {peer}" for peer in sorted({peer for peer, _ in missing}))
@@ -121,7 +121,7 @@ class Handshakes:
                     f"{names} did not join rank {self._rank} within {self._timeout:g} s"
                 ) from None
             finally:
-                for link in list(strangers):
+                for link in list(unverified):
                     dismiss(link)
 
     def _hear(

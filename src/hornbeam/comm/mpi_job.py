@@ -6,14 +6,15 @@ import socket
 import sys
 from typing import Any
 
+from hornbeam.comm.addresses import rank_on_host
 from hornbeam.comm.base import BaseCommunicator
 from hornbeam.comm.between import InterCommunicator
 from hornbeam.comm.communicator import Communicator
 from hornbeam.comm.engine import Engine
 from hornbeam.comm.frames import MAX_MESSAGE_BYTES
 from hornbeam.comm.group import Group
-from hornbeam.comm.pulse import HEARTBEAT_TIMEOUT, Pulse
-from hornbeam.comm.rendezvous import CONNECT_TIMEOUT, Listener, check_limits, new_secret, open_links
+from hornbeam.comm.heartbeat import HEARTBEAT_TIMEOUT, Heartbeat
+from hornbeam.comm.rendezvous import CONNECT_TIMEOUT, check_limits, listen, new_secret, open_links
 from hornbeam.errors import CommError, ParameterError
 
 _SLOT_BYTES = 512
@@ -24,6 +25,7 @@ def from_mpi(
     *,
     heartbeat_timeout: float | None = HEARTBEAT_TIMEOUT,
     host: str | None = None,
+    advertise: str | None = None,
     max_message_bytes: int = MAX_MESSAGE_BYTES,
 ) -> Any:
     """A Communicator over an mpi4py communicator (COMM_WORLD by default), which all its ranks call.
@@ -31,14 +33,15 @@ def from_mpi(
     An MPI inter-communicator gives an InterCommunicator. Data travels through a duplicate of
     `mpi_comm`, so the caller's own MPI traffic is undisturbed. The heartbeat travels over TCP:
     on loopback if all ranks share a machine, and otherwise at `host` (by default the host name).
-    With `heartbeat_timeout=None` there is none. The communicator closes itself at exit.
+    The others dial `advertise`, if that differs. With `heartbeat_timeout=None` there is none.
+    The communicator closes itself at exit.
     """
     check_limits(heartbeat_timeout, max_message_bytes)
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
         raise CommError(
-            f"from_mpi needs mpi4py and an MPI library: pip install 'hornbeam[mpi]' ({error})"
+            f"MPI jobs need mpi4py and an MPI library ({error}): pip install mpi4py"
         ) from error
     from hornbeam.comm.transports.mpi import MpiTransport
 
@@ -54,10 +57,14 @@ def from_mpi(
         )
     private = MPI.Intercomm(given).Merge() if given.Is_inter() else given.Dup()
     rank, size = private.Get_rank(), private.Get_size()
-    pulse = (
-        _start_pulse(private, host, heartbeat_timeout) if heartbeat_timeout and size > 1 else None
+    names = _allgather(private, socket.gethostname())
+    heartbeat = None
+    if heartbeat_timeout and size > 1:
+        default = "127.0.0.1" if len(set(names)) == 1 else names[rank]
+        heartbeat = _start_heartbeat(private, default, host, advertise, heartbeat_timeout)
+    engine = Engine(
+        rank, size, MpiTransport(private), max_message_bytes, heartbeat, rank_on_host(names, rank)
     )
-    engine = Engine(rank, size, MpiTransport(private), max_message_bytes, pulse)
     group = Group(range(size), rank, max_message_bytes)
     communicator: BaseCommunicator
     if given.Is_inter():
@@ -91,11 +98,11 @@ def _close_at_exit(communicator: BaseCommunicator) -> None:
         raise
 
 
-def _start_pulse(mpi_comm: Any, host: str | None, timeout: float) -> Pulse | None:
-    name = socket.gethostname()
-    is_one_machine = len(set(_allgather(mpi_comm, name))) == 1
+def _start_heartbeat(
+    mpi_comm: Any, default: str, host: str | None, advertise: str | None, timeout: float
+) -> Heartbeat | None:
     try:
-        with Listener(host or ("127.0.0.1" if is_one_machine else name)) as listener:
+        with listen(default, host, advertise) as listener:
             offers = _allgather(mpi_comm, [listener.address, new_secret().hex()])
             addresses, secret = [address for address, _ in offers], bytes.fromhex(offers[0][1])
             rank = mpi_comm.Get_rank()
@@ -107,8 +114,9 @@ def _start_pulse(mpi_comm: Any, host: str | None, timeout: float) -> Pulse | Non
 
         set_abort_status(1)  # the other ranks are waiting inside MPI
         raise CommError(
-            f"{error}. This connection is for the heartbeat: give from_mpi a host= that the other "
-            "ranks can reach, or heartbeat_timeout=None to do without"
+            f"{error}. This connection is for the heartbeat: give a network or an address that "
+            "the other ranks can reach, as --listen-address and --advertise-address or as "
+            "from_mpi's host= and advertise=, or heartbeat_timeout=None to do without"
         ) from error
 
 

@@ -4,14 +4,16 @@ means the cluster has, and then every rank connects."""
 import math
 import secrets
 import socket
+import sys
 from collections.abc import Sequence
 from typing import Any, Self
 
+from hornbeam.comm.addresses import WILDCARDS, own_address, rank_on_host
 from hornbeam.comm.communicator import Communicator, over
 from hornbeam.comm.frames import MAX_MESSAGE_BYTES
 from hornbeam.comm.group import whole_number
-from hornbeam.comm.handshake import DATA, PULSE, Address, Handshakes
-from hornbeam.comm.pulse import HEARTBEAT_TIMEOUT, Pulse
+from hornbeam.comm.handshake import DATA, HEARTBEAT, Address, Handshakes
+from hornbeam.comm.heartbeat import HEARTBEAT_TIMEOUT, Heartbeat
 from hornbeam.comm.transports.tcp import TcpTransport
 from hornbeam.errors import CommError, ParameterError
 
@@ -24,7 +26,17 @@ def new_secret() -> bytes:
     return secrets.token_bytes(32)
 
 
+def _check_system() -> None:
+    if sys.platform == "win32":
+        raise CommError(
+            "Jobs of several processes do not run on Windows: use one process, whose threads "
+            "give the same model, or WSL."
+        )
+
+
 def check_limits(heartbeat_timeout: Any, max_message_bytes: Any) -> None:
+    """Refuse options, or a system, that ranks in separate processes cannot work with."""
+    _check_system()
     whole_number("max_message_bytes", max_message_bytes, 1, 2**63 - 1)
     if heartbeat_timeout is not None and not (
         isinstance(heartbeat_timeout, int | float) and 0.5 <= heartbeat_timeout <= math.inf
@@ -35,15 +47,23 @@ def check_limits(heartbeat_timeout: Any, max_message_bytes: Any) -> None:
 
 
 class Listener:
-    """A port on `host`, which must be an address of this machine that the other ranks can reach."""
+    """A port on `host`, an address of this machine. The others dial it, or else `advertise`.
 
-    def __init__(self, host: str = "127.0.0.1", port: int = 0) -> None:
+    Either may be a network, for this machine's address in it, or hold `$VARIABLES`.
+    """
+
+    def __init__(
+        self, host: str = "127.0.0.1", port: int = 0, *, advertise: str | None = None
+    ) -> None:
+        _check_system()
+        host, advertise = own_address(host), advertise and own_address(advertise)
         try:
             family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0]
             self._socket = socket.create_server((host, port), family=family, backlog=4096)
         except OSError as error:
             raise CommError(f"cannot listen on {host}:{port}: {error}") from error
-        self.address: Address = self._socket.getsockname()[:2]
+        bound, port = self._socket.getsockname()[:2]
+        self.address: Address = (advertise or bound, port)
 
     def connect(
         self,
@@ -58,10 +78,13 @@ class Listener:
         """Join the ranks at `addresses`, of which this is number `rank`, and stop listening."""
         check_limits(heartbeat_timeout, max_message_bytes)
         rank = whole_number("rank", rank, 0, len(addresses) - 1)
-        links, pulse = open_links(
+        links, heartbeat = open_links(
             self, rank, addresses, secret, timeout, heartbeat_timeout, data=True
         )
-        return over(TcpTransport(links), rank, len(addresses), max_message_bytes, pulse)
+        local_rank = rank_on_host([host for host, _ in addresses], rank)
+        return over(
+            TcpTransport(links), rank, len(addresses), max_message_bytes, heartbeat, local_rank
+        )
 
     def close(self) -> None:
         self._socket.close()
@@ -73,6 +96,13 @@ class Listener:
         self.close()
 
 
+def listen(default: str, host: str | None, advertise: str | None) -> Listener:
+    """A launcher's listener. `default` is this machine's address as its cluster knows it."""
+    if host and own_address(host) in WILDCARDS:
+        return Listener(host, advertise=advertise or default)
+    return Listener(host or default, advertise=advertise)
+
+
 def open_links(
     listener: Listener,
     rank: int,
@@ -82,7 +112,7 @@ def open_links(
     heartbeat_timeout: float | None,
     *,
     data: bool,
-) -> tuple[dict[int, socket.socket], Pulse | None]:
+) -> tuple[dict[int, socket.socket], Heartbeat | None]:
     """The heartbeat's two connections and, with `data`, one to each peer.
 
     A rank dials those below it and then answers those above, so none waits in a circle. The ring
@@ -105,18 +135,20 @@ def open_links(
             for peer in below:
                 dialled[peer, DATA] = handshakes.dial(peer, DATA)
             if rank > 0:
-                dialled[before, PULSE] = handshakes.dial(before, PULSE)
-            handshakes.accept(listener._socket, {(after, PULSE), *((peer, DATA) for peer in above)})
+                dialled[before, HEARTBEAT] = handshakes.dial(before, HEARTBEAT)
+            handshakes.accept(
+                listener._socket, {(after, HEARTBEAT), *((peer, DATA) for peer in above)}
+            )
         if rank == 0:
-            dialled[before, PULSE] = handshakes.dial(before, PULSE)
+            dialled[before, HEARTBEAT] = handshakes.dial(before, HEARTBEAT)
     except BaseException:
         for link in (*dialled.values(), *handshakes.links.values()):
             link.close()
         raise
-    pulse = Pulse(
+    heartbeat = Heartbeat(
         before,
-        dialled.pop((before, PULSE)),
-        handshakes.links.pop((after, PULSE)),
+        dialled.pop((before, HEARTBEAT)),
+        handshakes.links.pop((after, HEARTBEAT)),
         heartbeat_timeout or math.inf,
     )
-    return {peer: link for (peer, _), link in (dialled | handshakes.links).items()}, pulse
+    return {peer: link for (peer, _), link in (dialled | handshakes.links).items()}, heartbeat

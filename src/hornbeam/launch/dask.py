@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 from hornbeam.comm import new_secret
 from hornbeam.comm.frames import MAX_MESSAGE_BYTES
 from hornbeam.comm.group import whole_number
-from hornbeam.comm.pulse import HEARTBEAT_TIMEOUT
+from hornbeam.comm.heartbeat import HEARTBEAT_TIMEOUT
 from hornbeam.comm.rendezvous import check_limits
 from hornbeam.errors import CommError, ParameterError
-from hornbeam.launch.dask_task import POLL_SECONDS, Job, rank_task
+from hornbeam.launch.dask_task import POLL_SECONDS, Attempt, rank_task
 from hornbeam.launch.job import GRACE_SECONDS, MAX_WORKERS, arguments_by_rank, root_cause
 from hornbeam.launch.pickling import pickle_job
 from hornbeam.launch.reports import error_of, results_of
@@ -42,6 +42,8 @@ def run_dask(
     replicate: bool = False,
     retries: int = 2,
     start_timeout: float = 300.0,
+    host: str | None = None,
+    advertise: str | None = None,
     heartbeat_timeout: float | None = HEARTBEAT_TIMEOUT,
     max_message_bytes: int = MAX_MESSAGE_BYTES,
 ) -> list[T]:
@@ -73,10 +75,12 @@ def run_dask(
             if replicate:
                 placement = {worker: [*range(len(futures))] for worker in placement}
             name = uuid.uuid4().hex
-            job = Job(name, [*placement], function, new_secret(), start_timeout, options)
+            attempt = Attempt(
+                name, [*placement], function, new_secret(), start_timeout, host, advertise, options
+            )
             try:
-                with _reserved(client, job.workers):
-                    return _attempt(client, job, placement, futures)
+                with _reserved(client, attempt.workers):
+                    return _submit(client, attempt, placement, futures)
             except _WorkerLost as loss:
                 losses.append(loss)
                 if len(losses) > retries:
@@ -189,7 +193,7 @@ def _reserved(client: Any, workers: list[str]) -> Iterator[None]:
 
     with contextlib.ExitStack() as held:
         for worker in sorted(workers):
-            lock = Lock(f"hornbeam-{worker}", client.scheduler, client.loop)
+            lock = Lock(f"hornbeam-{worker}", scheduler_rpc=client.scheduler, loop=client.loop)
             if renewal := getattr(lock, "refresh_callback", None):  # absent if leases never expire
                 held.callback(client.loop.add_callback, renewal.stop)
             lock.acquire()
@@ -197,22 +201,22 @@ def _reserved(client: Any, workers: list[str]) -> Iterator[None]:
         yield
 
 
-def _attempt(client: Any, job: Job, placement: Placement, parts: list[Any]) -> list[Any]:
+def _submit(client: Any, attempt: Attempt, placement: Placement, parts: list[Any]) -> list[Any]:
     # Bound strictly to their workers, so that none is stolen. The price is to watch for losses.
     ranks = [
         client.submit(
-            rank_task, job, rank, positions, *(parts[position] for position in positions),
-            key=job.key(rank), workers=[worker], priority=_PRIORITY,
+            rank_task, attempt, rank, positions, *(parts[position] for position in positions),
+            key=attempt.key(rank), workers=[worker], priority=_PRIORITY,
         )
         for rank, (worker, positions) in enumerate(placement.items())
     ]  # fmt: skip
     try:
-        return _follow(client, job, ranks)
+        return _monitor(client, attempt, ranks)
     finally:
         client.cancel(ranks)
 
 
-def _follow(client: Any, job: Job, ranks: list[Any]) -> list[Any]:
+def _monitor(client: Any, attempt: Attempt, ranks: list[Any]) -> list[Any]:
     reports: dict[int, Any] = {}
     errors: dict[int, BaseException] = {}
     deadline = reports_due = float("inf")
@@ -236,7 +240,7 @@ def _follow(client: Any, job: Job, ranks: list[Any]) -> list[Any]:
         if len(reports) == len(ranks):
             return results_of([reports[rank] for rank in range(len(ranks))])
         # A rank reports only once all have left the job, and then no heartbeat watches the rest.
-        if reports and (patience := job.options["heartbeat_timeout"]):
+        if reports and (patience := attempt.options["heartbeat_timeout"]):
             reports_due = min(reports_due, time.monotonic() + patience)
             if time.monotonic() > reports_due and not errors:
                 late = min(set(range(len(ranks))) - set(reports))
@@ -245,7 +249,7 @@ def _follow(client: Any, job: Job, ranks: list[Any]) -> list[Any]:
                     f"reported for {patience:g} s (heartbeat_timeout)"
                 )
         present = client.nthreads()
-        for rank, worker in enumerate(job.workers):
+        for rank, worker in enumerate(attempt.workers):
             if worker not in present and rank not in reports:
                 raise _WorkerLost(f"the Dask worker {worker} (rank {rank}) died or was retired")
         if errors:

@@ -11,6 +11,10 @@ GRACE_SECONDS = 2.0
 """After a failure, how long the other ranks have to notice it and end by themselves."""
 
 
+class RankExitError(CommError):
+    """A rank called `exit`. Unlike other CommErrors, this is a cause and not an echo of one."""
+
+
 def arguments_by_rank(
     fn: Callable[..., Any], n_workers: int | None, shards: Iterable[Any] | None
 ) -> list[tuple[Any, ...]]:
@@ -30,12 +34,13 @@ def arguments_by_rank(
 
 def root_cause(errors: Sequence[BaseException]) -> BaseException:
     """One rank's failure gives the others CommErrors, which may well be reported sooner."""
-    return next((error for error in errors if not isinstance(error, CommError)), errors[0])
+    causes = (e for e in errors if isinstance(e, RankExitError) or not isinstance(e, CommError))
+    return next(causes, errors[0])
 
 
 def as_failure(error: BaseException, rank: int) -> BaseException:
     """A rank's exception as the launcher raises it. A rank's exit must not be the caller's."""
     if isinstance(error, SystemExit):
-        failure = CommError(f"rank {rank} called exit({error.code!r}) instead of returning")
+        failure = RankExitError(f"rank {rank} called exit({error.code!r}) instead of returning")
         return failure.with_traceback(error.__traceback__)
     return error

@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 
 from hornbeam.comm import new_secret
 from hornbeam.comm.frames import MAX_MESSAGE_BYTES
-from hornbeam.comm.pulse import HEARTBEAT_TIMEOUT
+from hornbeam.comm.heartbeat import HEARTBEAT_TIMEOUT
 from hornbeam.comm.rendezvous import check_limits
 from hornbeam.errors import CommError
-from hornbeam.launch.child import Child, Inbox
 from hornbeam.launch.job import GRACE_SECONDS, arguments_by_rank, root_cause
 from hornbeam.launch.pickling import pickle_job
+from hornbeam.launch.rank_process import Inbox, RankProcess
 from hornbeam.launch.reports import Report, error_of
-from hornbeam.launch.worker import Invitation
+from hornbeam.launch.worker import RankConfig
 
 T = TypeVar("T")
 
@@ -40,26 +40,26 @@ def run(
     that is killed or frozen raises CommError. No process outlives the call.
     """
     check_limits(heartbeat_timeout, max_message_bytes)
-    orders = pickle_job(fn, arguments_by_rank(fn, n_workers, shards))
+    inputs = pickle_job(fn, arguments_by_rank(fn, n_workers, shards))
     options = {"heartbeat_timeout": heartbeat_timeout, "max_message_bytes": max_message_bytes}
     inbox = Inbox()
     with contextlib.ExitStack() as cleanup:
         children = []
-        for rank in range(len(orders)):
-            children.append(Child(rank, inbox))
+        for rank in range(len(inputs)):
+            children.append(RankProcess(rank, inbox))
             cleanup.callback(children[-1].kill)
-        watch = _Watch(children, inbox, heartbeat_timeout or math.inf)
-        addresses, secret = watch.collect_addresses(), new_secret()
+        monitor = _Monitor(children, inbox, heartbeat_timeout or math.inf)
+        addresses, secret = monitor.collect_addresses(), new_secret()
         for child in children:
-            invitation = Invitation(child.rank, addresses, secret, options, sys.argv)
-            child.order([pickle.dumps(invitation), *orders.pop(0)])
-        return watch.collect_results()
+            config = RankConfig(child.rank, addresses, secret, options, sys.argv)
+            child.send([pickle.dumps(config), *inputs.pop(0)])
+        return monitor.collect_results()
 
 
-class _Watch:
+class _Monitor:
     """Follows the ranks. They watch each other too, but the last one standing has no watcher."""
 
-    def __init__(self, children: list[Child], inbox: Inbox, heartbeat_timeout: float) -> None:
+    def __init__(self, children: list[RankProcess], inbox: Inbox, heartbeat_timeout: float) -> None:
         self._children, self._inbox = children, inbox
         self._heartbeat_timeout = heartbeat_timeout
         # The ranks get time to find a frozen one first, so that they end with a clear error.

@@ -7,11 +7,11 @@ import pickle
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from hornbeam.comm import Listener, new_secret
+from hornbeam.comm import new_secret
 from hornbeam.comm.frames import MAX_MESSAGE_BYTES
 from hornbeam.comm.group import whole_number
-from hornbeam.comm.pulse import HEARTBEAT_TIMEOUT
-from hornbeam.comm.rendezvous import check_limits
+from hornbeam.comm.heartbeat import HEARTBEAT_TIMEOUT
+from hornbeam.comm.rendezvous import check_limits, listen
 from hornbeam.errors import CommError, ParameterError
 from hornbeam.launch.job import MAX_WORKERS, arguments_by_rank
 from hornbeam.launch.pickling import pickle_job
@@ -29,6 +29,8 @@ def run_spark(
     n_workers: int | None = None,
     *,
     together: str | None = None,
+    host: str | None = None,
+    advertise: str | None = None,
     heartbeat_timeout: float | None = HEARTBEAT_TIMEOUT,
     max_message_bytes: int = MAX_MESSAGE_BYTES,
 ) -> list[T]:
@@ -36,19 +38,21 @@ def run_spark(
 
     A shard is a `pyarrow.RecordBatchReader`, and the shards in rank order are the frame's rows in
     the frame's order. Rows with one value in the column `together` go to one rank, side by side,
-    at the place of the first. Too few rows to go round give fewer ranks.
+    at the place of the first. Too few rows to go round give fewer ranks. A task listens on
+    its executor's address, unless `host` or `advertise` say otherwise, as for `comm.Listener`.
 
     A rank's exception is raised here. If a rank is lost, Spark runs all of them again.
     """
     from py4j.protocol import Py4JJavaError
 
+    check_session(frame.sparkSession)
     check_limits(heartbeat_timeout, max_message_bytes)
     [[function, _]] = pickle_job(fn, arguments_by_rank(fn, 1, None))
     options = {"heartbeat_timeout": heartbeat_timeout, "max_message_bytes": max_message_bytes}
-    schema = frame.limit(0).toArrow().schema  # for a rank that gets no rows
-    task = functools.partial(_task, function, schema, new_secret(), options)
-    dealt = _deal(frame, _checked_size(frame.sparkSession, n_workers), together)
-    reports = dealt.mapInArrow(task, "rank int, report binary", barrier=True)
+    schema = _arrow_schema(frame)  # for a rank that gets no rows
+    task = functools.partial(_task, function, schema, new_secret(), host, advertise, options)
+    shards = _partition_in_order(frame, _checked_size(frame.sparkSession, n_workers), together)
+    reports = shards.mapInArrow(task, "rank int, report binary", barrier=True)
     try:
         # Spark retries a barrier stage only if it is not the last, hence one more shuffle.
         rows = reports.repartition(1).collect()
@@ -59,6 +63,31 @@ def run_spark(
         cause = message.partition("\tat ")[0].strip()
         raise CommError(f"Spark lost a rank on every attempt: {cause}") from error
     return results_of([pickle.loads(row.report) for row in sorted(rows)])
+
+
+def check_session(session: Any) -> None:
+    """Refuse a session that cannot run a barrier stage, before any work is spent on it."""
+    if type(session).__module__.startswith("pyspark.sql.connect"):
+        raise ParameterError(
+            "Training does not run over Spark Connect, which hides the cluster's task slots. Use a "
+            "classic session (spark-submit, or a builder with master() in place of remote())."
+        )
+    context = session.sparkContext
+    if context._jvm.org.apache.spark.util.Utils.isDynamicAllocationEnabled(
+        context._jsc.sc().conf()
+    ):
+        raise ParameterError(
+            "All workers must run at once, which Spark refuses under dynamic allocation. Start the "
+            "session with spark.dynamicAllocation.enabled=false and set spark.executor.instances."
+        )
+
+
+def _arrow_schema(frame: Any) -> Any:
+    if hasattr(type(frame), "toArrow"):
+        return frame.limit(0).toArrow().schema
+    from pyspark.sql.pandas.types import to_arrow_schema  # Spark 3.5
+
+    return to_arrow_schema(frame.schema)
 
 
 def _checked_size(session: Any, n_workers: int | None) -> int:
@@ -74,7 +103,7 @@ def _checked_size(session: Any, n_workers: int | None) -> int:
     return int(size)
 
 
-def _deal(frame: Any, size: int, together: str | None) -> Any:
+def _partition_in_order(frame: Any, size: int, together: str | None) -> Any:
     """Consecutive runs of rows, by a position that is fixed before anything is shuffled."""
     from pyspark.sql import Window, functions
 
@@ -86,7 +115,13 @@ def _deal(frame: Any, size: int, together: str | None) -> Any:
 
 
 def _task(
-    function: bytes, schema: Any, secret: bytes, options: dict[str, Any], batches: Iterator[Any]
+    function: bytes,
+    schema: Any,
+    secret: bytes,
+    host: str | None,
+    advertise: str | None,
+    options: dict[str, Any],
+    batches: Iterator[Any],
 ) -> Iterator[Any]:
     """An exception from here makes Spark retry the stage, so `fn`'s own go back as reports."""
     import pyarrow as pa
@@ -98,8 +133,8 @@ def _task(
     shard = pa.RecordBatchReader.from_batches(
         head[0].schema if head else schema, itertools.chain(head, batches)
     )
-    host = context.getTaskInfos()[rank].address.rpartition(":")[0].strip("[]")
-    with Listener(host) as listener:
+    executor = context.getTaskInfos()[rank].address.rpartition(":")[0].strip("[]")
+    with listen(executor, host, advertise) as listener:
         addresses = list(map(json.loads, context.allGather(json.dumps(listener.address))))
         communicator = listener.connect(rank, addresses, secret, **options)
     report = run_rank(communicator, lambda: pickle.loads(function)(communicator, shard))

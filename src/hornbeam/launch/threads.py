@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from hornbeam.comm.communicator import in_process
+from hornbeam.errors import CommError
 from hornbeam.launch.job import GRACE_SECONDS, arguments_by_rank, as_failure, root_cause
 
 T = TypeVar("T")
@@ -36,8 +37,11 @@ def run_threads(
         for rank in range(len(arguments))
     ]
     try:
-        for thread in threads:
-            thread.start()
+        for rank, thread in enumerate(threads):
+            try:
+                thread.start()
+            except RuntimeError as error:
+                raise CommError(f"rank {rank} cannot start ({error}); use fewer ranks") from error
         for thread in threads:
             while thread.is_alive() and not errors:
                 thread.join(0.05)

@@ -5,7 +5,6 @@ job, and reports how the job ended.
 """
 
 import contextlib
-import fcntl
 import os
 import select
 import signal
@@ -22,7 +21,9 @@ from hornbeam.launch.reports import Report, report_of
 
 
 @dataclass(frozen=True)
-class Invitation:
+class RankConfig:
+    """What a rank needs to join the others."""
+
     rank: int
     addresses: list[Address]
     secret: bytes = field(repr=False)
@@ -30,30 +31,30 @@ class Invitation:
     argv: list[str]
 
 
-def main(orders_fd: int, reports_fd: int, lifeline_fd: int) -> None:
-    for descriptor in (orders_fd, reports_fd, lifeline_fd):
+def main(inputs_fd: int, reports_fd: int, sentinel_fd: int) -> None:
+    for descriptor in (inputs_fd, reports_fd, sentinel_fd):
         os.set_inheritable(descriptor, False)
-    _die_with_launcher(lifeline_fd)
-    orders, reports = Connection(orders_fd, writable=False), Connection(reports_fd, readable=False)
+    _die_with_launcher(sentinel_fd)
+    inputs, reports = Connection(inputs_fd, writable=False), Connection(reports_fd, readable=False)
     listener = Listener()
     reports.send(listener.address)
-    invitation: Invitation = orders.recv()
-    sys.argv = invitation.argv
+    config: RankConfig = inputs.recv()
+    sys.argv = config.argv
     try:
         communicator = listener.connect(
-            invitation.rank, invitation.addresses, invitation.secret, **invitation.options
+            config.rank, config.addresses, config.secret, **config.options
         )
     except Exception as error:
-        return reports.send(report_of(error, invitation.rank))
+        return reports.send(report_of(error, config.rank))
     try:
-        fn, arguments = orders.recv(), orders.recv()
+        fn, arguments = inputs.recv(), inputs.recv()
         report = Report(cloudpickle.dumps(fn(communicator, *arguments)))
         _flush_output()
         communicator.close()
     except BaseException as error:
         communicator.abort(error)
         _flush_output()
-        report = report_of(error, invitation.rank)
+        report = report_of(error, config.rank)
     reports.send(report)
     communicator.close()
 
@@ -64,19 +65,21 @@ def _flush_output() -> None:
             stream.flush()
 
 
-def _die_with_launcher(lifeline: int) -> None:
+def _die_with_launcher(sentinel: int) -> None:
     """Have the system kill this process group when the launcher's end of a pipe closes.
 
     That needs no Python code to run here, so it ends a busy or stopped rank too, and it happens
     even if the launcher is itself killed outright.
     """
+    import fcntl  # Windows has none, and imports this module all the same
+
     if sys.platform == "linux":
-        fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(sentinel, fcntl.F_SETSIG, signal.SIGKILL)
     else:
         signal.signal(signal.SIGIO, lambda *_: os.killpg(0, signal.SIGKILL))
-    fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpgrp())
-    fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+    fcntl.fcntl(sentinel, fcntl.F_SETOWN, -os.getpgrp())
+    fcntl.fcntl(sentinel, fcntl.F_SETFL, os.O_ASYNC)
     poll = select.poll()
-    poll.register(lifeline)
+    poll.register(sentinel)
     if poll.poll(0):  # it has closed already
         os._exit(1)

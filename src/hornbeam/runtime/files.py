@@ -4,9 +4,13 @@ import contextlib
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
+
+# Windows replaces no file that is open, and a virus scanner opens every new one for a moment.
+_REPLACE_PAUSES = (0.01, 0.05, 0.2, 0.5) if os.name == "nt" else ()
 
 
 @contextlib.contextmanager
@@ -30,6 +34,26 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, draft)
-        draft.replace(target)
+        _replace(target, draft)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _replace(target: Path, draft: Path) -> None:
+    """Hours of training may be in `draft`, so it is kept even if it cannot have its name."""
+    for pause in _REPLACE_PAUSES:
+        with contextlib.suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(pause)
+    try:
+        draft.replace(target)
+    except OSError as error:
+        kept = target.with_stem(f"{target.stem[:100]}.new-{secrets.token_hex(3)}")
+        draft.rename(kept)
+        raise type(error)(
+            error.errno,
+            f"Cannot replace it ({error.strerror}), perhaps because another program has it open. "
+            f"The new contents are in {kept}",
+            os.fspath(target),
+        ) from None

@@ -6,6 +6,9 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from hornbeam.runtime import log
+from hornbeam.runtime.cores import usable_cores
+
 _Result = TypeVar("_Result")
 
 MAX_THREADS = 1024
@@ -16,12 +19,21 @@ class _Pool:
         self.jobs: queue.SimpleQueue[Callable[[], object]] = queue.SimpleQueue()
         self.lock = threading.Lock()
         self.size = 0
+        self.has_warned = False
 
     def grow_to(self, size: int) -> None:
         with self.lock:
-            while self.size < size:
-                threading.Thread(target=self._serve, name="hornbeam", daemon=True).start()
-                self.size += 1
+            try:
+                while self.size < size:
+                    threading.Thread(target=self._serve, name="hornbeam", daemon=True).start()
+                    self.size += 1
+            except RuntimeError as error:
+                if not self.has_warned:
+                    self.has_warned = True
+                    log.warning(
+                        f"Going on with {self.size + 1} of {size + 1} threads, as the system "
+                        f"allows no more ({error}). The results are the same."
+                    )
 
     def _serve(self) -> None:
         while True:
@@ -44,24 +56,23 @@ def thread_count(requested: int | None = None) -> int:
     """`requested` if positive, else OMP_NUM_THREADS as LightGBM's users expect, else every core."""
     if requested is None or requested <= 0:
         setting = os.environ.get("OMP_NUM_THREADS", "")
-        if setting.isdecimal() and int(setting) > 0:
-            requested = int(setting)
-        elif hasattr(os, "sched_getaffinity"):
-            requested = len(os.sched_getaffinity(0))
-        else:
-            requested = os.cpu_count() or 1
+        requested = (int(setting) if setting.isdecimal() else 0) or usable_cores()
     return min(requested, MAX_THREADS)
 
 
 def reserve(helpers: int) -> None:
-    """See that the pool has at least this many threads."""
+    """See that the pool has at least this many threads, or as many as the system allows."""
     if _pool.size < helpers:
         _pool.grow_to(helpers)
 
 
 def offer(job: Callable[[], object]) -> None:
-    """Have a pool thread call `job` when one is free. It must not raise."""
-    _pool.jobs.put(job)
+    """Have a pool thread call `job` when one is free. It must not raise.
+
+    That may be never, so the caller must be able to do the work alone.
+    """
+    if _pool.size:
+        _pool.jobs.put(job)
 
 
 def run_tasks(task: Callable[[int], _Result], count: int, threads: int) -> list[_Result]:

@@ -97,10 +97,10 @@ class TcpTransport:
     def __init__(self, links: Mapping[int, socket.socket]) -> None:
         self._by_peer = {peer: _Connection(peer, link) for peer, link in links.items()}
         self._by_descriptor = {c.link.fileno(): c for c in self._by_peer.values()}
-        self._alarm, self._alarm_button = socket.socketpair()
-        self._alarm_button.setblocking(False)
+        self._wakeup_reader, self._wakeup_writer = socket.socketpair()
+        self._wakeup_writer.setblocking(False)
         self._poll = select.poll()
-        for descriptor in (self._alarm.fileno(), *self._by_descriptor):
+        for descriptor in (self._wakeup_reader.fileno(), *self._by_descriptor):
             self._poll.register(descriptor, select.POLLIN)
 
     def send(self, peer: int, head: bytes, payload: memoryview, on_sent: Callback | None) -> bool:
@@ -128,7 +128,7 @@ class TcpTransport:
         for descriptor, event in hint:
             connection = self._by_descriptor.get(descriptor)
             if connection is None:
-                self._alarm.recv(4096)
+                self._wakeup_reader.recv(4096)
                 continue
             if event & select.POLLOUT:
                 self._flush(connection)
@@ -164,7 +164,7 @@ class TcpTransport:
 
     def interrupt(self) -> None:
         with contextlib.suppress(BlockingIOError):  # full: it is ringing already
-            self._alarm_button.send(b"!")
+            self._wakeup_writer.send(b"!")
 
     def is_flushed(self) -> bool:
         return not any(connection.outbox for connection in self._by_peer.values())
@@ -172,5 +172,5 @@ class TcpTransport:
     def close(self, orderly: bool) -> None:
         for connection in list(self._by_peer.values()):
             self._drop(connection)
-        self._alarm.close()
-        self._alarm_button.close()
+        self._wakeup_reader.close()
+        self._wakeup_writer.close()

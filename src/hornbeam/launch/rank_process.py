@@ -19,16 +19,16 @@ _BOOTSTRAP = (
 Inbox = SimpleQueue[tuple[int, Any]]
 
 
-class Child:
+class RankProcess:
     """What the rank says arrives in `inbox`. A thread does the talking, since a pipe can block."""
 
     def __init__(self, rank: int, inbox: Inbox) -> None:
         self.rank = rank
         self.is_stopped = False
-        self._orders: SimpleQueue[list[bytes]] = SimpleQueue()
+        self._inputs: SimpleQueue[list[bytes]] = SimpleQueue()
         pipes = [os.pipe() for _ in range(3)]
-        (their_orders, orders), (reports, their_reports), (their_lifeline, self._lifeline) = pipes
-        theirs = (their_orders, their_reports, their_lifeline)
+        (their_inputs, inputs), (reports, their_reports), (their_sentinel, self._sentinel) = pipes
+        theirs = (their_inputs, their_reports, their_sentinel)
         try:
             # In a group of its own, Ctrl-C reaches the launcher alone, and whatever the rank
             # starts can be killed with it.
@@ -39,29 +39,29 @@ class Child:
                 process_group=0,
             )
         except BaseException:
-            for descriptor in (orders, reports, self._lifeline):
+            for descriptor in (inputs, reports, self._sentinel):
                 os.close(descriptor)
             raise
         finally:
             for descriptor in theirs:
                 os.close(descriptor)
-        ends = Connection(orders, readable=False), Connection(reports, writable=False)
+        ends = Connection(inputs, readable=False), Connection(reports, writable=False)
         self._thread = threading.Thread(
-            target=self._talk, args=(*ends, inbox), name="hornbeam-launch", daemon=True
+            target=self._relay, args=(*ends, inbox), name="hornbeam-launch", daemon=True
         )
         self._thread.start()
 
-    def _talk(self, orders: Connection, reports: Connection, inbox: Inbox) -> None:
-        with orders, reports, contextlib.suppress(EOFError, OSError):
+    def _relay(self, inputs: Connection, reports: Connection, inbox: Inbox) -> None:
+        with inputs, reports, contextlib.suppress(EOFError, OSError):
             inbox.put((self.rank, reports.recv()))
-            pickles = self._orders.get()
+            pickles = self._inputs.get()
             with contextlib.suppress(BrokenPipeError):  # it may have failed, and said why
                 while pickles:
-                    orders.send_bytes(pickles.pop(0))
+                    inputs.send_bytes(pickles.pop(0))
             inbox.put((self.rank, reports.recv()))
 
-    def order(self, pickles: list[bytes]) -> None:
-        self._orders.put(pickles)
+    def send(self, pickles: list[bytes]) -> None:
+        self._inputs.put(pickles)
 
     def ending(self) -> str | None:
         """How the process ended, if it has. Also notes whether it is stopped."""
@@ -83,7 +83,7 @@ class Child:
     def _stop_group(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
-        self.order([])
+        self.send([])
 
     def drain(self) -> None:
         """Wait until everything that an ended rank said is in the inbox."""
@@ -92,6 +92,6 @@ class Child:
     def kill(self) -> None:
         if self._process.returncode is None:
             self._stop_group()
-        os.close(self._lifeline)
+        os.close(self._sentinel)
         self._process.wait()
         self.drain()

@@ -21,7 +21,7 @@ BUFFER_BYTES = 2048
 _CLOSED_SECONDS = 2.0  # time for a goodbye to arrive by the other connection
 
 
-class Pulse:
+class Heartbeat:
     def __init__(
         self, peer: int, watched: socket.socket, watcher: socket.socket, timeout: float
     ) -> None:
@@ -36,7 +36,7 @@ class Pulse:
         watched.setblocking(False)
         watcher.setblocking(True)
         watcher.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, BUFFER_BYTES)
-        self._thread = threading.Thread(target=self._beat, name="hornbeam-pulse", daemon=True)
+        self._thread = threading.Thread(target=self._beat, name="hornbeam-heartbeat", daemon=True)
         self._thread.start()
 
     def _beat(self) -> None:

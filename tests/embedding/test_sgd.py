@@ -21,19 +21,19 @@ def splitmix(stream, key):
     return bits ^ bits >> 31
 
 
-def plain_descent(rows, block, sampling, recipe):
+def plain_descent(rows, block, sampling, options):
     words, offsets = block.sentences.values.tolist(), block.sentences.offsets.tolist()
-    travel = max(0, len(block.noise) - sgd.POOL - recipe.negative)
+    last_pool = max(0, len(block.noise) - sgd.POOL - options.negative)
     losses = []
 
     def step(hidden, word, pick):
         targets, node = [], word
         while len(sampling.parent) and sampling.parent[node] >= 0:
-            targets.append((recipe.node_row + sampling.parent[node], 1 - sampling.branch[node]))
+            targets.append((options.node_row + sampling.parent[node], 1 - sampling.branch[node]))
             node = sampling.parent[node]
-        if recipe.negative:
-            others = [other for other in block.noise[pick:][: recipe.negative] if other != word]
-            targets += [(recipe.output_row + w, w == word) for w in (word, *others)]
+        if options.negative:
+            others = [other for other in block.noise[pick:][: options.negative] if other != word]
+            targets += [(options.output_row + w, w == word) for w in (word, *others)]
         change, loss = np.zeros_like(hidden), 0
         for row, label in targets:
             chance = 1 / (1 + np.exp(-hidden @ rows[row]))
@@ -45,19 +45,19 @@ def plain_descent(rows, block, sampling, recipe):
 
     for begin, end in itertools.pairwise(offsets):
         for centre in range(begin, end):
-            bits, pool = splitmix(block.stream, centre), centre * travel // len(words)
-            span = 1 + ((bits >> 32) * recipe.window >> 32)
-            span = span if recipe.shrink_windows else recipe.window
+            bits, pool = splitmix(block.stream, centre), centre * last_pool // len(words)
+            span = 1 + ((bits >> 32) * options.window >> 32)
+            span = span if options.shrink_windows else options.window
             near = [i for i in range(begin, end) if 0 < abs(i - centre) <= span]
-            if recipe.skip_gram:
+            if options.skip_gram:
                 for i in near:
                     pick = pool + splitmix(bits, i) % sgd.POOL
                     rows[words[i]] += step(rows[words[i]].copy(), words[centre], pick)
             elif near:
-                hidden = sum(rows[words[i]] for i in near) / (len(near) if recipe.mean else 1)
+                hidden = sum(rows[words[i]] for i in near) / (len(near) if options.mean else 1)
                 change = step(hidden, words[centre], pool + bits % sgd.POOL)
                 for i in near:
-                    rows[words[i]] += change / (1 if recipe.mean else len(near))
+                    rows[words[i]] += change / (1 if options.mean else len(near))
     return sum(losses), len(losses)
 
 
@@ -73,17 +73,17 @@ def test_the_kernel_takes_plain_word2vecs_steps(sg, hs, negative, plain_window):
     tokens[[9, 11, 30]] = END
     block = make_block(tokens, 0, 0, settings, sampling, negative / 2)
     flags = bool(sg), not plain_window, not plain_window
-    recipe = sgd.Recipe(32, 3, negative, *flags, WORDS, WORDS if negative else 0)
+    options = sgd.StepOptions(32, 3, negative, *flags, WORDS, WORDS if negative else 0)
     before = random.normal(0, 0.1, (WORDS * settings.rows_per_word, 32)).astype(np.float32)
     expected = before.astype(np.float64)
-    expected_loss, expected_steps = plain_descent(expected, block, sampling, recipe)
+    expected_loss, expected_steps = plain_descent(expected, block, sampling, options)
 
-    ids = block.rows(recipe, sampling, len(before))
+    ids = block.rows(options, sampling, len(before))
     slot, rows = np.full(len(before), -1, np.int32), before[ids]
     slot[ids] = np.arange(len(ids))
     loss, steps = sgd.descend(
         rows.reshape(-1), slot, block.sentences.values, block.sentences.offsets,
-        slot[WORDS + block.noise], sampling.parent, sampling.branch, recipe, np.float32(RATE),
+        slot[WORDS + block.noise], sampling.parent, sampling.branch, options, np.float32(RATE),
         block.stream, sgd.logistic_curve(), sgd.Targets(np.zeros(120, int), np.zeros(120, "f4")),
         np.zeros(64, np.float32),
     )  # fmt: skip

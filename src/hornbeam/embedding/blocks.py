@@ -8,7 +8,7 @@ from hornbeam.columns.ragged import Ragged
 from hornbeam.embedding.corpus import END
 from hornbeam.embedding.sampling import Sampling
 from hornbeam.embedding.settings import Settings
-from hornbeam.embedding.sgd import POOL, Recipe
+from hornbeam.embedding.sgd import POOL, StepOptions
 from hornbeam.runtime.hashing import draw_uniform, stream
 from hornbeam.runtime.kernel import Array, kernel
 
@@ -22,10 +22,10 @@ class Block:
     words_read: int
     stream: np.uint64
 
-    def rows(self, recipe: Recipe, sampling: Sampling, num_rows: int) -> Array:
+    def rows(self, options: StepOptions, sampling: Sampling, num_rows: int) -> Array:
         """The sorted ids of the table rows that training on the block touches."""
         used = np.zeros(num_rows, np.bool_)
-        _mark_rows(self.sentences.values, self.noise, sampling.parent, recipe, used)
+        _mark_rows(self.sentences.values, self.noise, sampling.parent, options, used)
         return np.flatnonzero(used)
 
 
@@ -34,8 +34,8 @@ def make_block(
 ) -> Block:
     """`tokens` begin at `place` in the stream; `draws` negatives are drawn for each."""
     words, offsets = np.empty(len(tokens), np.int32), np.zeros(len(tokens) + 2, np.int64)
-    thinning = stream(settings.seed, "subsample", epoch)
-    sentences, read = _subsample(tokens, place, sampling.keep, thinning, words, offsets)
+    subsampling = stream(settings.seed, "subsample", epoch)
+    sentences, read = _subsample(tokens, place, sampling.keep, subsampling, words, offsets)
     kept = int(offsets[sentences])
     noise = np.empty(int(kept * draws) + POOL + settings.negative if draws else 0, np.int32)
     steps = stream(settings.seed, "steps", epoch, place)
@@ -45,7 +45,7 @@ def make_block(
 
 @kernel
 def _subsample(
-    tokens: Array, place: int, keep: Array, thinning: np.uint64, words: Array, offsets: Array
+    tokens: Array, place: int, keep: Array, subsampling: np.uint64, words: Array, offsets: Array
 ) -> tuple[int, int]:
     """Fill `words` and `offsets`; return the numbers of sentences and of words read."""
     kept = sentences = 0
@@ -55,7 +55,7 @@ def _subsample(
             offsets[sentences] = kept
         else:
             words[kept] = tokens[i]
-            kept += draw_uniform(thinning, place + i) < keep[tokens[i]]
+            kept += draw_uniform(subsampling, place + i) < keep[tokens[i]]
     offsets[sentences + 1] = kept
     return sentences + 1, len(tokens) - sentences
 
@@ -71,14 +71,16 @@ def _draw_noise(phase: np.uint64, own: Array, alias: Array, noise: Array) -> Non
 
 
 @kernel
-def _mark_rows(words: Array, noise: Array, parent: Array, recipe: Recipe, used: Array) -> None:
+def _mark_rows(
+    words: Array, noise: Array, parent: Array, options: StepOptions, used: Array
+) -> None:
     for i in range(len(noise)):
-        used[recipe.output_row + noise[i]] = True
+        used[options.output_row + noise[i]] = True
     for i in range(len(words)):
         used[words[i]] = True
-        if recipe.negative:
-            used[recipe.output_row + words[i]] = True
+        if options.negative:
+            used[options.output_row + words[i]] = True
         node = parent[words[i]] if len(parent) else -1
-        while node >= 0 and not used[recipe.node_row + node]:
-            used[recipe.node_row + node] = True
+        while node >= 0 and not used[options.node_row + node]:
+            used[options.node_row + node] = True
             node = parent[node]

@@ -75,7 +75,7 @@ def prefetch(typing: Any, array: Any, at: Any) -> Any:
 
 
 @_intrinsic
-def spread(typing: Any, value: Any) -> Any:
+def broadcast(typing: Any, value: Any) -> Any:
     """`value` in every lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -96,7 +96,7 @@ def add_product(typing: Any, base: Any, left: Any, right: Any) -> Any:
 
 
 @_intrinsic
-def total(typing: Any, value: Any) -> Any:
+def lane_sum(typing: Any, value: Any) -> Any:
     """The sum of the lanes: the upper half is added to the lower until one is left."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -121,3 +121,13 @@ def store(array: Array, at: Scalar, value: Any) -> None:
     if CHECKED:
         assert 0 <= at <= len(array) - LANES, "lanes written out of bounds"
     _store(array, at, value)
+
+
+@inline
+def add_scaled(
+    into: Array, at: Scalar, scale: Scalar, source: Array, origin: Scalar, width: Scalar
+) -> None:
+    """Add `scale` times `width` values from `source[origin:]` to `into[at:]`."""
+    for lane in range(0, width, LANES):
+        part = load(source, origin + lane)
+        store(into, at + lane, add_product(load(into, at + lane), broadcast(scale), part))

@@ -1,4 +1,4 @@
-"""Which tokens are trained on when.
+"""Which tokens are trained on when, and at what rate.
 
 The token stream is cut into equal shards, and each shard into equal blocks. A round trains one
 block of every shard. With a fixed number of shards, nothing here depends on threads or workers.
@@ -14,6 +14,16 @@ _SMALLEST_BLOCK = 500
 _WANTED_ROUNDS = 32
 
 
+def learning_rate(settings: Settings, progress: float) -> float:
+    """The rate once the share `progress` of all rounds is done.
+
+    A short run is limited by the sum of its rates, and only needs them low at its end, so the rate
+    falls with the cube. Deterministic runs, whose bits are pinned, fall in a line.
+    """
+    fallen = progress if settings.deterministic else progress**3
+    return settings.alpha + (settings.min_alpha - settings.alpha) * fallen
+
+
 @dataclass(frozen=True)
 class Schedule:
     tokens: int
@@ -22,10 +32,10 @@ class Schedule:
 
     @classmethod
     def plan(
-        cls, tokens: int, settings: Settings, lanes: int, synchronous: bool = False
+        cls, tokens: int, settings: Settings, threads: int, synchronous: bool = False
     ) -> "Schedule":
-        """`lanes` is the number of threads on all workers together."""
-        shards = settings.logical_shards if settings.deterministic else 4 * lanes
+        """`threads` is the number of threads on all workers together."""
+        shards = settings.logical_shards if settings.deterministic else 4 * threads
         # In synchronous rounds all shards train blind to each other, so their blocks are shorter.
         largest = -(-settings.batch_words // (4 if synchronous or settings.deterministic else 1))
         shards = max(1, min(shards, tokens // (4 * _SMALLEST_BLOCK)))

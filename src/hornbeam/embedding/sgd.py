@@ -13,7 +13,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hornbeam.embedding.lanes import LANES, add_product, load, prefetch, spread, store, total
+from hornbeam.embedding.lanes import (
+    LANES,
+    add_product,
+    add_scaled,
+    broadcast,
+    lane_sum,
+    load,
+    prefetch,
+    store,
+)
 from hornbeam.runtime.hashing import draw_bits
 from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 from hornbeam.runtime.portable_math import exp, log
@@ -26,7 +35,9 @@ _CURVE_STEPS = 1024
 _CURVE_LIMIT = 8.0
 
 
-class Recipe(NamedTuple):
+class StepOptions(NamedTuple):
+    """The settings that the kernel reads, and where the parts of the table begin."""
+
     width: int
     window: int
     negative: int
@@ -61,37 +72,37 @@ def logistic_curve() -> Array:
 
 
 @inline
-def _judge(products: Any, sign: Scalar, rate: Scalar, curve: Array) -> tuple[Any, Scalar]:
+def _step_and_loss(products: Any, sign: Scalar, rate: Scalar, curve: Array) -> tuple[Any, Scalar]:
     """One target's step size, in every lane, and its loss."""
-    place = total(products) * (sign * np.float32(_CURVE_STEPS / 2 / _CURVE_LIMIT))
+    place = lane_sum(products) * (sign * np.float32(_CURVE_STEPS / 2 / _CURVE_LIMIT))
     place += np.float32(_CURVE_STEPS / 2)
     # Written so that NaN, from a run that diverged, stays inside the curve.
     place = place if place > np.float32(0) else np.float32(0)
     place = place if place < np.float32(_CURVE_STEPS - 1) else np.float32(_CURVE_STEPS - 1)
     step = np.uint32(place)
-    return spread(curve[step, 0] * (sign * rate)), curve[step, 1] * (sign * sign)
+    return broadcast(curve[step, 0] * (sign * rate)), curve[step, 1] * (sign * sign)
 
 
 @inline
-def _nudge(rows: Array, at: Scalar, size: Any, hidden: Any, change: Any) -> Any:
+def _update_target(rows: Array, at: Scalar, size: Any, hidden: Any, change: Any) -> Any:
     target = load(rows, at)
     store(rows, at, add_product(target, size, hidden))
     return add_product(change, size, target)
 
 
 @inline
-def _learn(
+def _train_step(
     rows: Array,
     vectors: Array,
     hidden: Scalar,
-    sink: Scalar,
+    gradient: Scalar,
     targets: Targets,
     count: Scalar,
     width: Scalar,
     rate: Scalar,
     curve: Array,
 ) -> Scalar:
-    """Train the targets on `vectors[hidden:]`, and add its own change to `vectors[sink:]`.
+    """Train the targets on `vectors[hidden:]`, and add its own change to `vectors[gradient:]`.
 
     Six targets go together, so that their sums overlap in time and stay in registers.
     """
@@ -102,7 +113,7 @@ def _learn(
         t1, t2, t3 = t + np.uint32(1), t + np.uint32(2), t + np.uint32(3)
         t4, t5 = t + np.uint32(4), t + np.uint32(5)
         a, b, c, d, e, f = start[t], start[t1], start[t2], start[t3], start[t4], start[t5]
-        pa = pb = pc = pd = pe = pf = spread(0)
+        pa = pb = pc = pd = pe = pf = broadcast(0)
         for at in range(0, width, LANES):
             x = load(vectors, hidden + at)
             pa = add_product(pa, x, load(rows, a + at))
@@ -111,55 +122,46 @@ def _learn(
             pd = add_product(pd, x, load(rows, d + at))
             pe = add_product(pe, x, load(rows, e + at))
             pf = add_product(pf, x, load(rows, f + at))
-        sa, la = _judge(pa, sign[t], rate, curve)
-        sb, lb = _judge(pb, sign[t1], rate, curve)
-        sc, lc = _judge(pc, sign[t2], rate, curve)
-        sd, ld = _judge(pd, sign[t3], rate, curve)
-        se, le = _judge(pe, sign[t4], rate, curve)
-        sf, lf = _judge(pf, sign[t5], rate, curve)
+        sa, la = _step_and_loss(pa, sign[t], rate, curve)
+        sb, lb = _step_and_loss(pb, sign[t1], rate, curve)
+        sc, lc = _step_and_loss(pc, sign[t2], rate, curve)
+        sd, ld = _step_and_loss(pd, sign[t3], rate, curve)
+        se, le = _step_and_loss(pe, sign[t4], rate, curve)
+        sf, lf = _step_and_loss(pf, sign[t5], rate, curve)
         loss += la + lb + lc + ld + le + lf
         for at in range(0, width, LANES):
             x = load(vectors, hidden + at)
-            change = _nudge(rows, a + at, sa, x, load(vectors, sink + at))
-            change = _nudge(rows, b + at, sb, x, change)
-            change = _nudge(rows, c + at, sc, x, change)
-            change = _nudge(rows, d + at, sd, x, change)
-            change = _nudge(rows, e + at, se, x, change)
-            store(vectors, sink + at, _nudge(rows, f + at, sf, x, change))
+            change = _update_target(rows, a + at, sa, x, load(vectors, gradient + at))
+            change = _update_target(rows, b + at, sb, x, change)
+            change = _update_target(rows, c + at, sc, x, change)
+            change = _update_target(rows, d + at, sd, x, change)
+            change = _update_target(rows, e + at, se, x, change)
+            store(vectors, gradient + at, _update_target(rows, f + at, sf, x, change))
     return loss
 
 
 @inline
-def _add_scaled(
-    into: Array, at: Scalar, scale: Scalar, source: Array, origin: Scalar, width: Scalar
-) -> None:
-    for lane in range(0, width, LANES):
-        part = load(source, origin + lane)
-        store(into, at + lane, add_product(load(into, at + lane), spread(scale), part))
-
-
-@inline
-def _fetch_row(rows: Array, row: Scalar, width: Scalar) -> None:
+def _prefetch_row(rows: Array, row: Scalar, width: Scalar) -> None:
     for at in range(0, width, LANES):
         prefetch(rows, row * width + at)
 
 
 @inline
-def _list_own_targets(
-    word: Scalar, recipe: Recipe, slot: Array, parent: Array, branch: Array, targets: Targets
+def _list_positives(
+    word: Scalar, options: StepOptions, slot: Array, parent: Array, branch: Array, targets: Targets
 ) -> Scalar:
     """List the word's Huffman path and output vector, and pad what the negatives leave free."""
     count, node = 0, np.int64(word)
     while len(parent) and parent[node] >= 0:
         targets.sign[count] = 1 - 2 * branch[node]
         node = np.int64(parent[node])
-        targets.start[count] = slot[recipe.node_row + node] * recipe.width
+        targets.start[count] = slot[options.node_row + node] * options.width
         count += 1
-    if recipe.negative:
+    if options.negative:
         targets.sign[count] = 1
-        targets.start[count] = slot[recipe.output_row + word] * recipe.width
+        targets.start[count] = slot[options.output_row + word] * options.width
         count += 1
-    spare = count + recipe.negative
+    spare = count + options.negative
     while spare % GROUP:
         targets.sign[spare] = 0
         targets.start[spare] = targets.start[count - 1]
@@ -169,12 +171,14 @@ def _list_own_targets(
 
 @inline
 def _list_negatives(
-    noise: Array, pick: Scalar, own: Scalar, recipe: Recipe, targets: Targets
+    noise: Array, pick: Scalar, positives: Scalar, options: StepOptions, targets: Targets
 ) -> None:
-    for k in range(recipe.negative):
-        start = noise[np.uint64(pick + k)] * recipe.width
-        targets.start[np.uint64(own + k)] = start
-        targets.sign[np.uint64(own + k)] = 0 if start == targets.start[np.uint64(own - 1)] else -1
+    for k in range(options.negative):
+        start = noise[np.uint64(pick + k)] * options.width
+        targets.start[np.uint64(positives + k)] = start
+        targets.sign[np.uint64(positives + k)] = (
+            0 if start == targets.start[np.uint64(positives - 1)] else -1
+        )
 
 
 @kernel
@@ -186,7 +190,7 @@ def descend(
     noise: Array,
     parent: Array,
     branch: Array,
-    recipe: Recipe,
+    options: StepOptions,
     rate: np.float32,
     stream: np.uint64,
     curve: Array,
@@ -197,49 +201,51 @@ def descend(
 
     Row r of the table is row `slot[r]` of the flattened `rows`; `noise` already holds slots.
     """
-    width, reach = recipe.width, recipe.window
-    travel = max(0, len(noise) - POOL - recipe.negative)
+    width, window = options.width, options.window
+    last_pool = max(0, len(noise) - POOL - options.negative)
     loss, steps, fetched = 0.0, 0, 0
     for sentence in range(len(offsets) - 1):
         begin, end = offsets[sentence], offsets[sentence + 1]
         for centre in range(begin, end):
-            coming = words[min(centre + reach + 2, len(words) - 1)]
-            _fetch_row(rows, slot[coming], width)
-            pool = centre * travel // len(words)
-            if recipe.negative:
-                _fetch_row(rows, slot[recipe.output_row + coming], width)
-                while fetched < min(pool + POOL + 2 * recipe.negative, len(noise)):
-                    _fetch_row(rows, noise[fetched], width)
+            upcoming = words[min(centre + window + 2, len(words) - 1)]
+            _prefetch_row(rows, slot[upcoming], width)
+            pool = centre * last_pool // len(words)
+            if options.negative:
+                _prefetch_row(rows, slot[options.output_row + upcoming], width)
+                while fetched < min(pool + POOL + 2 * options.negative, len(noise)):
+                    _prefetch_row(rows, noise[fetched], width)
                     fetched += 1
             if end - begin == 1:
                 continue
             bits = draw_bits(stream, centre)
-            span: Scalar = reach
-            if recipe.shrink_windows:
-                span = 1 + (np.int64(bits >> np.uint64(32)) * reach >> 32)
+            span: Scalar = window
+            if options.shrink_windows:
+                span = 1 + (np.int64(bits >> np.uint64(32)) * window >> 32)
             first, stop = max(begin, centre - span), min(end, centre + span + 1)
-            own = _list_own_targets(words[centre], recipe, slot, parent, branch, targets)
-            count = own + recipe.negative
-            if recipe.skip_gram:
+            positives = _list_positives(words[centre], options, slot, parent, branch, targets)
+            count = positives + options.negative
+            if options.skip_gram:
                 for other in range(first, stop):
                     if other != centre:
                         pick = pool + np.int64(draw_bits(bits, other) % np.uint64(POOL))
-                        _list_negatives(noise, pick, own, recipe, targets)
+                        _list_negatives(noise, pick, positives, options, targets)
                         at = slot[words[other]] * width
-                        loss += _learn(rows, rows, at, at, targets, count, width, rate, curve)
+                        loss += _train_step(rows, rows, at, at, targets, count, width, rate, curve)
                         steps += 1
                 continue
-            _list_negatives(noise, pool + np.int64(bits % np.uint64(POOL)), own, recipe, targets)
+            _list_negatives(
+                noise, pool + np.int64(bits % np.uint64(POOL)), positives, options, targets
+            )
             share = np.float32(1) / np.float32(stop - first - 1)
-            gather, scatter = (share, np.float32(1)) if recipe.mean else (np.float32(1), share)
+            gather, scatter = (share, np.float32(1)) if options.mean else (np.float32(1), share)
             for at in range(0, 2 * width, LANES):
-                store(scratch, at, spread(0))
+                store(scratch, at, broadcast(0))
             for other in range(first, stop):
                 if other != centre:
-                    _add_scaled(scratch, 0, gather, rows, slot[words[other]] * width, width)
-            loss += _learn(rows, scratch, 0, width, targets, count, width, rate, curve)
+                    add_scaled(scratch, 0, gather, rows, slot[words[other]] * width, width)
+            loss += _train_step(rows, scratch, 0, width, targets, count, width, rate, curve)
             steps += 1
             for other in range(first, stop):
                 if other != centre:
-                    _add_scaled(rows, slot[words[other]] * width, scatter, scratch, width, width)
+                    add_scaled(rows, slot[words[other]] * width, scatter, scratch, width, width)
     return loss, steps

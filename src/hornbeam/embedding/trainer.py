@@ -14,7 +14,7 @@ from hornbeam.embedding import merging, sgd
 from hornbeam.embedding.blocks import Block, make_block
 from hornbeam.embedding.corpus import TokenStore
 from hornbeam.embedding.sampling import make_sampling
-from hornbeam.embedding.schedule import Schedule
+from hornbeam.embedding.schedule import Schedule, learning_rate
 from hornbeam.embedding.settings import Settings
 from hornbeam.errors import ParameterError
 from hornbeam.paramserver.table import LocalTable, PendingRows, Table, empty_rows
@@ -28,6 +28,8 @@ _REUSE = 32
 
 @dataclass(frozen=True)
 class Tally:
+    """The counts and summed loss of a stretch of training. Pickled models hold one."""
+
     words: int = 0
     trained_words: int = 0  # those that survived subsampling
     steps: int = 0
@@ -73,7 +75,7 @@ def _initialise(rows: Array, ids: Array, num_words: int, size: int, seed: np.uin
 class Trainer:
     """One worker's part: `shards` of the schedule, whose tokens are in `tokens`.
 
-    `rivals` is the number of blocks that are trained without seeing each other's changes.
+    `copies` is the number of blocks that are trained without seeing each other's changes.
     `epochs_before` keeps a continued run from repeating the earlier one's random choices.
     """
 
@@ -85,18 +87,18 @@ class Trainer:
         schedule: Schedule,
         *,
         shards: range | None = None,
-        rivals: int | None = None,
+        copies: int | None = None,
         epochs_before: int = 0,
     ) -> None:
         self.settings, self.schedule = settings, schedule
         self.total_rounds = settings.epochs * schedule.rounds
         self._tokens = tokens
         self._shards = range(schedule.shards) if shards is None else shards
-        self._rivals = rivals or schedule.shards
+        self._copies = copies or schedule.shards
         self._epochs_before = epochs_before
         self._sampling = make_sampling(counts, settings)
-        self._stiffness = merging.stiffness(counts, settings, self._sampling)
-        self._recipe = sgd.Recipe(
+        self._merger = merging.Merger(counts, settings, self._sampling)
+        self._options = sgd.StepOptions(
             width=settings.row_width,
             window=settings.window,
             negative=settings.negative,
@@ -106,53 +108,55 @@ class Trainer:
             output_row=len(counts),
             node_row=len(counts) if settings.negative else 0,
         )
-        lanes = min(settings.workers, len(self._shards))
-        self._slots = [np.arange(len(self._stiffness), dtype=np.int32) for _ in range(lanes)]
+        threads = min(settings.workers, len(self._shards))
+        num_rows = len(counts) * settings.rows_per_word
+        self._slots = [np.arange(num_rows, dtype=np.int32) for _ in range(threads)]
         self._buffers: dict[int, Array] = {}
         self._rate = settings.alpha
 
     def train_round(self, table: Table, number: int) -> Tally:
-        settings, lanes = self.settings, len(self._slots)
-        progress = number / self.total_rounds
-        self._rate = settings.alpha + (settings.min_alpha - settings.alpha) * progress
+        settings, threads = self.settings, len(self._slots)
+        self._rate = learning_rate(settings, number / self.total_rounds)
         if isinstance(table, LocalTable) and not settings.deterministic:
 
             def train(index: int) -> Tally:
                 block = self._block(self._shards[index], number)
                 return self._descend(block, table.rows, self._slots[0])
 
-            tallies = run_tasks(train, len(self._shards), lanes)
+            tallies = run_tasks(train, len(self._shards), threads)
         else:
-            by_lane = run_tasks(lambda i: dict(self._train_copies(table, number, i)), lanes, lanes)
-            by_shard = {shard: tally for lane in by_lane for shard, tally in lane.items()}
+            by_thread = run_tasks(
+                lambda i: dict(self._train_copies(table, number, i)), threads, threads
+            )
+            by_shard = {shard: tally for thread in by_thread for shard, tally in thread.items()}
             tallies = [by_shard[shard] for shard in self._shards]
         table.flush()
         return sum(tallies, Tally())
 
-    def weigh(self, trained: Array, pulled: Array, ids: Array, blocks: float, rivals: int) -> None:
+    def to_deltas(
+        self, trained: Array, pulled: Array, ids: Array, blocks: float, copies: int
+    ) -> None:
         """Turn rows trained on `blocks` blocks into the deltas to add to the table."""
         tokens = blocks * self.schedule.tokens / (self.schedule.shards * self.schedule.rounds)
-        merging.weigh_changes(
-            trained, pulled, ids, self._stiffness, tokens * self._rate, float(rivals)
-        )
+        self._merger.to_deltas(trained, pulled, ids, tokens * self._rate, copies)
 
-    def _train_copies(self, table: Table, number: int, lane: int) -> Iterator[tuple[int, Tally]]:
+    def _train_copies(self, table: Table, number: int, thread: int) -> Iterator[tuple[int, Tally]]:
         def request(shard: int) -> tuple[Block, Array, PendingRows]:
             block = self._block(shard, number)
-            ids = block.rows(self._recipe, self._sampling, table.shape[0])
+            ids = block.rows(self._options, self._sampling, table.shape[0])
             return block, ids, table.ipull(ids)
 
-        shards, slot = self._shards[lane :: len(self._slots)], self._slots[lane]
-        coming = request(shards[0])
+        shards, slot = self._shards[thread :: len(self._slots)], self._slots[thread]
+        upcoming = request(shards[0])
         for shard in shards:
-            block, ids, pending = coming
+            block, ids, pending = upcoming
             if shard != shards[-1]:
-                coming = request(shard + shards.step)
+                upcoming = request(shard + shards.step)
             pulled = pending()
             rows = self._copy(shard, pulled)
             slot[ids] = np.arange(len(ids))
             tally = self._descend(block, rows, slot)
-            self.weigh(rows, pulled, ids, 1, self._rivals)
+            self.to_deltas(rows, pulled, ids, 1, self._copies)
             table.push(ids, rows, order=shard)
             yield shard, tally
 
@@ -173,21 +177,21 @@ class Trainer:
         return make_block(tokens, start, epoch, settings, self._sampling, draws)
 
     def _descend(self, block: Block, rows: Array, slot: Array) -> Tally:
-        recipe, sentences = self._recipe, block.sentences
-        room = sgd.MAX_DEPTH + recipe.negative + 2 * sgd.GROUP
+        options, sentences = self._options, block.sentences
+        room = sgd.MAX_DEPTH + options.negative + 2 * sgd.GROUP
         loss, steps = sgd.descend(
             rows.reshape(-1),
             slot,
             sentences.values,
             sentences.offsets,
-            slot[recipe.output_row + block.noise],
+            slot[options.output_row + block.noise],
             self._sampling.parent,
             self._sampling.branch,
-            recipe,
+            options,
             np.float32(self._rate),
             block.stream,
             sgd.logistic_curve(),
             sgd.Targets(np.zeros(room, np.int64), np.zeros(room, np.float32)),
-            empty_rows(2, recipe.width).reshape(-1),
+            empty_rows(2, options.width).reshape(-1),
         )
         return Tally(block.words_read, len(sentences.values), steps, loss)

@@ -203,7 +203,7 @@ class Word2Vec:
                     f"A callback needs one of the methods {', '.join(_EVENTS)}; got {callback!r}."
                 )
 
-        def tell(event: str) -> None:
+        def notify(event: str) -> None:
             for callback in callbacks:
                 getattr(callback, event, lambda model: None)(self)
 
@@ -213,18 +213,18 @@ class Word2Vec:
         table = LocalTable(self._move_weights_to_table(), threads=settings.workers)
         progress = Progress(trainer, self.verbose, delay)
         self._latest = Tally()
-        tell("on_train_begin")
+        notify("on_train_begin")
         for epoch in range(settings.epochs):
-            tell("on_epoch_begin")
+            notify("on_epoch_begin")
             for number in range(epoch * schedule.rounds, (epoch + 1) * schedule.rounds):
                 progress.add(number, trainer.train_round(table, number))
             require_finite(table.rows, settings)
             self._latest += progress.epochs[epoch]
             self.losses.append(progress.epochs[epoch].mean_loss)
             self.epochs_trained += 1
-            tell("on_epoch_end")
+            notify("on_epoch_end")
         self.wv.vectors = np.ascontiguousarray(self.wv.vectors)
-        tell("on_train_end")
+        notify("on_train_end")
 
     def _move_weights_to_table(self) -> Array:
         """Lay the weights out as padded rows, of which the model keeps views for callbacks."""

@@ -6,15 +6,13 @@ Only the rows used since the last exchange are copied, and each exchange drops t
 import collections
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from hornbeam.paramserver.remote import RemoteTable
 from hornbeam.paramserver.table import PendingRows, add_rows, checked_deltas, checked_ids
 from hornbeam.runtime.kernel import Array
-
-if TYPE_CHECKING:
-    from hornbeam.paramserver.client import RemoteTable
 
 # weigh(changed, pulled, ids, steps) turns `changed`, in place, into the deltas to send.
 Weigh: TypeAlias = Callable[[Array, Array, Array, int], object]
@@ -25,7 +23,9 @@ def _difference(changed: Array, pulled: Array, ids: Array, steps: int) -> None:
 
 
 class GeoTable:
-    def __init__(self, remote: "RemoteTable", period: int, weigh: Weigh | None) -> None:
+    """A write-back cache of a `RemoteTable`, emptied at every `period`-th flush."""
+
+    def __init__(self, remote: RemoteTable, period: int, weigh: Weigh | None) -> None:
         self.traffic = remote.traffic
         self._remote, self._period, self._weigh = remote, period, weigh or _difference
         self._lock = threading.Lock()
@@ -97,13 +97,12 @@ class GeoTable:
 
     def _exchange(self) -> None:
         self._receive(np.array([self._used - 1]))
-        start = 0
-        for ids, pulled in self._arrived:
-            changed = self._rows[start : start + len(ids)]
+        if self._arrived:
+            ids, pulled = map(np.concatenate, zip(*self._arrived, strict=True))
+            changed = self._rows[: len(ids)]
             self._weigh(changed, pulled, ids, max(1, self._steps))
             self._remote.push(ids, changed)
             self._slot[ids] = -1
-            start += len(ids)
         self._remote.flush()
         self._arrived = []
         self._used = self._filled = self._steps = 0

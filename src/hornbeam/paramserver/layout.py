@@ -13,6 +13,7 @@ import numpy as np
 
 from hornbeam.comm import Communicator
 from hornbeam.errors import CommError, ParameterError
+from hornbeam.paramserver.precision import PRECISIONS
 from hornbeam.runtime.kernel import Array
 
 MODES = ("sync", "async", "geo")
@@ -35,6 +36,7 @@ class Layout:
     """`staleness` is how many flushes a worker may be ahead of the slowest, except in `sync` mode.
 
     In `geo` mode a worker talks to the servers only at every `geo_steps`-th flush.
+    `precision` is that of rows and deltas on their way; the servers always keep float32.
     """
 
     num_rows: int
@@ -43,10 +45,15 @@ class Layout:
     mode: str = "sync"
     staleness: int = 2
     geo_steps: int = 4
+    precision: str = "float32"
 
     def __post_init__(self) -> None:
         if self.mode not in MODES:
             raise ParameterError(f"mode must be one of {', '.join(MODES)}; got {self.mode!r}.")
+        if self.precision not in PRECISIONS:
+            raise ParameterError(
+                f"precision must be {' or '.join(PRECISIONS)}; got {self.precision!r}."
+            )
         for name in ("num_rows", "width", "servers", "staleness", "geo_steps"):
             value, least = getattr(self, name), int(name != "staleness")
             if not isinstance(value, numbers.Integral) or int(value) < least:

@@ -13,6 +13,7 @@ from hornbeam.comm import Communicator, Request
 from hornbeam.errors import CommError, DataError, ParameterError
 from hornbeam.paramserver.checkpoint import Checkpoints
 from hornbeam.paramserver.layout import Layout, Tag
+from hornbeam.paramserver.precision import decode, encode
 from hornbeam.paramserver.table import LocalTable, checked_deltas, checked_ids
 from hornbeam.runtime.kernel import Array
 
@@ -54,7 +55,7 @@ class _Server:
     ) -> None:
         self._comm, self._layout, self._checkpoints = comm, layout, checkpoints
         self._table = LocalTable(rows)
-        self._lead = 0 if layout.mode == "sync" else layout.staleness
+        self._staleness = 0 if layout.mode == "sync" else layout.staleness
         self._workers = {rank: _Worker(rank) for rank in range(layout.servers, comm.size)}
         self._slowest = 0
         self._answers: collections.deque[Request[None]] = collections.deque()
@@ -73,7 +74,7 @@ class _Server:
             answer.wait()
 
     def _serve_next(self, worker: _Worker) -> bool:
-        if not worker.queue or worker.clock > self._slowest + self._lead:
+        if not worker.queue or worker.clock > self._slowest + self._staleness:
             return False
         if worker.waits_for_checkpoint():
             return self._checkpoint()
@@ -94,12 +95,12 @@ class _Server:
 
     def _access(self, worker: _Worker, tag: int, numbers: Array, deltas: Array) -> Array:
         if tag == Tag.PULL:
-            return self._table.pull(numbers)
+            return encode(self._table.pull(numbers), self._layout.precision)
         if tag != Tag.PUSH or numbers.ndim != 1 or not len(numbers):
             raise DataError("The message is neither a pull nor a push.")
         ids = checked_ids(numbers[1:], self._table.shape[0])
         order = int(numbers[0]) * self._comm.size + worker.rank
-        self._table.push(ids, checked_deltas(deltas, len(ids), self._layout.width), order)
+        self._table.push(ids, checked_deltas(decode(deltas), len(ids), self._layout.width), order)
         if self._layout.mode != "sync":
             self._table.flush()
         return _NO_ROWS
@@ -112,8 +113,10 @@ class _Server:
 
     def _checkpoint(self) -> bool:
         workers = self._workers.values()
-        stuck = [w.waits_for_checkpoint() or w.clock > self._slowest + self._lead for w in workers]
-        if not all(stuck):
+        blocked = [
+            w.waits_for_checkpoint() or w.clock > self._slowest + self._staleness for w in workers
+        ]
+        if not all(blocked):
             return False
         steps = {
             w.rank: int(w.queue[0][1][0]) if w.waits_for_checkpoint() else None for w in workers

@@ -100,7 +100,7 @@ class LocalTable:
         self.rows = rows
         self._threads = threads
         self._checkpoints = checkpoints
-        self._held: list[tuple[int, Array, Array]] = []
+        self._pending: list[tuple[int, Array, Array]] = []
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -115,17 +115,17 @@ class LocalTable:
 
     def push(self, ids: Any, deltas: Any, order: int = 0) -> None:
         ids = checked_ids(ids, len(self.rows))
-        self._held.append((order, ids, checked_deltas(deltas, len(ids), self.shape[1])))
+        self._pending.append((order, ids, checked_deltas(deltas, len(ids), self.shape[1])))
 
     def flush(self) -> None:
-        held, self._held = sorted(self._held, key=lambda push: push[0]), []
+        pending, self._pending = sorted(self._pending, key=lambda push: push[0]), []
 
         def add(low: int, high: int) -> None:
-            for _, ids, deltas in held:
+            for _, ids, deltas in pending:
                 add_rows(self.rows, ids, deltas, low, high)
 
-        if held:
-            cells = sum(deltas.size for _, _, deltas in held)
+        if pending:
+            cells = sum(deltas.size for _, _, deltas in pending)
             threads = self._threads if cells > 1 << 18 else 1
             run_ranges(add, len(self.rows), threads, math.ceil(len(self.rows) / 64) or 1)
 

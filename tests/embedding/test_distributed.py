@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from hornbeam import Word2Vec, comm, launch
-from hornbeam.embedding import Word2VecJob, dealing
+from hornbeam.embedding import DistributedWord2Vec, shared_corpus
 from hornbeam.embedding.trainer import Trainer
 from hornbeam.errors import CheckpointError, CommError, ParameterError
 from hornbeam.paramserver import Checkpoints
-from hornbeam.paramserver.client import RemoteTable
+from hornbeam.paramserver.remote import RemoteTable
 from tests.embedding.corpora import SMALL, topic_purity, topical_sentences, write_corpus
 
 SENTENCES = topical_sentences()
@@ -28,12 +28,12 @@ def corpus(tmp_path):
 
 @pytest.mark.parametrize(("servers", "workers"), [(0, 1), (1, 1), (2, 2), (3, 1), (1, 9)])
 def test_any_ranks_and_any_division_give_the_same_model(alone, monkeypatch, servers, workers):
-    monkeypatch.setattr(dealing, "PIECE", 3000)
+    monkeypatch.setattr(shared_corpus, "PIECE", 3000)
     ranks = servers + workers
     cuts = [0, *sorted(np.random.default_rng(ranks).choice([0, 7, 900, 2400], ranks - 1)), None]
     shards = [SENTENCES[cuts[rank] : cuts[rank + 1]] or None for rank in range(ranks)]
     result, *others = launch.run_threads(
-        Word2VecJob(servers=servers, **EXACT), ranks, shards=shards
+        DistributedWord2Vec(servers=servers, **EXACT), ranks, shards=shards
     )
     assert others == [None] * (ranks - 1)
     assert result.model.wv.index_to_key == alone.wv.index_to_key
@@ -47,7 +47,9 @@ def test_any_ranks_and_any_division_give_the_same_model(alone, monkeypatch, serv
 def test_every_mode_learns_and_geo_moves_least(corpus):
     moved = {}
     for mode in ("sync", "async", "geo"):
-        job = Word2VecJob(corpus, servers=2, mode=mode, sg=1, workers=2, **SMALL | {"epochs": 6})
+        job = DistributedWord2Vec(
+            corpus, servers=2, mode=mode, sg=1, workers=2, **SMALL | {"epochs": 6}
+        )
         result = launch.run_threads(job, 4)[0]
         assert topic_purity(result.model.wv) > 0.95
         moved[mode] = result.bytes_moved
@@ -60,14 +62,14 @@ def test_a_worker_pulls_a_small_part_of_a_large_table(monkeypatch):
         RemoteTable, "ipull", lambda t, ids: sizes.append(len(ids)) or ipull(t, ids)
     )
     sentences = [[f"{i}.{j}" for j in range(10)] for i in range(2000)]
-    launch.run_threads(Word2VecJob(**SMALL | {"epochs": 1}), 2, shards=[sentences, None])
+    launch.run_threads(DistributedWord2Vec(**SMALL | {"epochs": 1}), 2, shards=[sentences, None])
     assert 0 < max(sizes) < 40_000 / 20
 
 
 @pytest.mark.parametrize("victim", [0, 3], ids=["server", "worker"])
 def test_a_job_resumes_after_a_rank_is_killed(alone, corpus, tmp_path, victim, new_children):
     options = EXACT | {"checkpoint_dir": tmp_path / "saved", "checkpoints_per_epoch": 2}
-    job = Word2VecJob(corpus, servers=2, **options)
+    job = DistributedWord2Vec(corpus, servers=2, **options)
 
     def doomed(c):
         save, train_round = Checkpoints.save, Trainer.train_round
@@ -85,14 +87,16 @@ def test_a_job_resumes_after_a_rank_is_killed(alone, corpus, tmp_path, victim, n
     assert not new_children()
     assert Checkpoints(tmp_path / "saved").latest() == (3 if victim == 0 else 4)
 
-    resumed = launch.run_threads(Word2VecJob(corpus, servers=3, **options), 4)[0]
+    resumed = launch.run_threads(DistributedWord2Vec(corpus, servers=3, **options), 4)[0]
     assert np.array_equal(resumed.model.wv.vectors, alone.wv.vectors)
     assert 0 < resumed.words < 2 * sum(map(len, SENTENCES))
 
 
 @pytest.mark.parametrize("mode", ["async", "geo"])
 def test_the_last_checkpoint_holds_every_push(corpus, tmp_path, mode):
-    job = Word2VecJob(corpus, servers=2, mode=mode, checkpoint_dir=tmp_path / "saved", **SMALL)
+    job = DistributedWord2Vec(
+        corpus, servers=2, mode=mode, checkpoint_dir=tmp_path / "saved", **SMALL
+    )
     first, again = (launch.run_threads(job, 4)[0] for _ in range(2))
     assert again.words == 0
     assert np.array_equal(again.model.wv.vectors, first.model.wv.vectors)
@@ -100,7 +104,9 @@ def test_the_last_checkpoint_holds_every_push(corpus, tmp_path, mode):
 
 def test_another_jobs_checkpoint_is_refused(tmp_path):
     def run(sentences, **more):
-        Word2VecJob(servers=0, checkpoint_dir=tmp_path, **SMALL, **more)(comm.single(), sentences)
+        DistributedWord2Vec(servers=0, checkpoint_dir=tmp_path, **SMALL, **more)(
+            comm.single(), sentences
+        )
 
     run(SENTENCES[:99])
     for sentences, more in ((SENTENCES[:99], {"window": 2}), (SENTENCES[98::-1], {})):
@@ -120,9 +126,9 @@ def test_another_jobs_checkpoint_is_refused(tmp_path):
 )
 def test_impossible_jobs_are_refused(ranks, options, message):
     with pytest.raises(ParameterError, match=message):
-        launch.run_threads(Word2VecJob("corpus.txt", **options), ranks)
+        launch.run_threads(DistributedWord2Vec("corpus.txt", **options), ranks)
 
 
 def test_ranks_must_agree_on_parameters():
     with pytest.raises(CommError, match="window"):
-        launch.run_threads(lambda c: Word2VecJob(window=1 + c.rank)(c, SENTENCES), 2)
+        launch.run_threads(lambda c: DistributedWord2Vec(window=1 + c.rank)(c, SENTENCES), 2)

@@ -1,4 +1,4 @@
-"""One corpus from every rank's part: the parts in rank order, dealt out again to the workers.
+"""One corpus from every rank's part: the parts in rank order, divided again among the workers.
 
 The vocabulary and each token's place come out as if one process had read it all, so how the text
 was divided cannot change the result.
@@ -33,19 +33,19 @@ class SharedCorpus:
             place += len(piece)
         return int(sum(comm.allgather_json(total % 2**64)) % 2**64)
 
-    def deal(self, comm: Communicator, wanted: list[tuple[int, int]]) -> TokenStore:
+    def redistribute(self, comm: Communicator, wanted: list[tuple[int, int]]) -> TokenStore:
         """The places `wanted[comm.rank]`, fetched in pieces from the ranks that have them."""
         if comm.size == 1:
             return self.tokens
         first, stop = self.bounds[comm.rank : comm.rank + 2]
 
-        def held(start: int, end: int) -> Array:
+        def local(start: int, end: int) -> Array:
             start, end = max(start, first), min(end, stop)
             return self.tokens.read(*((start - first, end - first) if start < end else (0, 0)))
 
         mine = TokenStore(wanted[comm.rank][0])
         for done in range(0, max(end - start for start, end in wanted), PIECE):
-            parts = [held(start + done, min(start + done + PIECE, end)) for start, end in wanted]
+            parts = [local(start + done, min(start + done + PIECE, end)) for start, end in wanted]
             for part in comm.alltoall(parts):
                 mine.append(part)
         return mine

@@ -90,8 +90,8 @@ def test_a_file_that_is_no_corpus_is_named(tmp_path, name, content, message):
 
 @pytest.mark.parametrize(
     ("sentences", "message"),
-    [(["not split"], "Sentence 0 is a str"), ([[1]], "must be strings"), ([[["a"]]], "strings")],
+    [(["not split"], "Sentence 0 is a str"), ([[1.5]], "must be strings"), ([[["a"]]], "strings")],
 )
-def test_sentences_must_be_lists_of_strings(sentences, message):
+def test_sentences_must_be_lists_of_words(sentences, message):
     with pytest.raises(DataTypeError, match=message):
         read_corpus(sentences)

@@ -1,11 +1,13 @@
 import os
+import pickle
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from hornbeam import Word2Vec, comm, launch
-from hornbeam.embedding import DistributedWord2Vec, shared_corpus
+from hornbeam.embedding import DistributedWord2Vec, JobResult, Word2VecJob, shared_corpus
 from hornbeam.embedding.trainer import Trainer
 from hornbeam.errors import CheckpointError, CommError, ParameterError
 from hornbeam.paramserver import Checkpoints
@@ -54,6 +56,23 @@ def test_every_mode_learns_and_geo_moves_least(corpus):
         assert topic_purity(result.model.wv) > 0.95
         moved[mode] = result.bytes_moved
     assert moved["geo"] < moved["async"] / 4
+
+
+def test_by_default_two_workers_learn_as_fast_as_one_process():
+    options = SMALL | {"sg": 1, "workers": 1, "vector_size": 64, "epochs": 4}
+    single = Word2Vec(SENTENCES, **options)
+    job = DistributedWord2Vec(servers=2, **options)
+    result = launch.run_threads(job, 4, shards=[SENTENCES, None, None, None])[0]
+    assert (job.layout.mode, job.layout.precision) == ("geo", "bfloat16")
+    assert result.model.losses[-1] == pytest.approx(single.losses[-1], rel=0.03)
+
+
+def test_pickles_of_version_1_load():
+    job, result = pickle.loads((Path(__file__).parent / "data" / "job-v1.pickle").read_bytes())
+    assert (type(job), type(result)) == (Word2VecJob, JobResult)
+    again = launch.run_threads(job, 2, shards=[[list("abcab")] * 9, None])[0]
+    assert np.array_equal(again.model.wv.vectors, result.model.wv.vectors)
+    assert np.array_equal(result.model.wv[0], result.model.wv["a"])
 
 
 def test_a_worker_pulls_a_small_part_of_a_large_table(monkeypatch):

@@ -99,7 +99,7 @@ def test_files_go_to_and_from_gensim_exactly(tmp_path, monkeypatch, name):
 
 @pytest.mark.parametrize(
     ("content", "no_header"),
-    [("\ufeff2 2\r\na 1 2 \r\n\r\nb\t3  4", False), ("\ufeffa 1 2\nb 3 4\n\n", True)],
+    [("\ufeff2 2\r\na 1 2 \r\n\r\nb\t3  4 ", False), ("\ufeffa 1 2\nb 3 4\n\n", True)],
 )
 def test_text_files_as_editors_save_them(tmp_path, content, no_header):
     (tmp_path / "v").write_bytes(content.encode())
@@ -114,6 +114,7 @@ def test_text_files_as_editors_save_them(tmp_path, content, no_header):
         (b"99999999999 2\na 1 2\n", False, "announces 99999999999 words but holds 1"),
         (b"1 2\na 1 2\nb 1 2\n", False, "announces 1 words but holds 2"),
         (b"2 2\na 1 2\nb 1\n", False, "line 3"),
+        (b"1 2\na 1 2.5", False, "line 2.*cut short in its last number.*add a line break"),
         (b"1 2\na 1,5 2\n", False, "decimal points"),
         (b"1 2\na 1 nan\n", False, "'a' holds NaN"),
         (b"1 2\n\xe4 1 2\n", False, "encoding="),
@@ -155,6 +156,30 @@ def test_a_damaged_archive_is_named(tmp_path, suffix, read):
     (path := tmp_path / f"v{suffix}").write_text("1 2\nnot-compressed 1 2\n")
     with pytest.raises(ModelFileError, match="cannot be decompressed"):
         read(path)
+
+
+@pytest.mark.parametrize("name", ["v.txt", "v.bin", "v.txt.gz", "v.bin.gz", "v.bin.bz2", "v.xz"])
+def test_a_file_cut_anywhere_is_refused(tmp_path, name):
+    path, binary = tmp_path / name, formats.is_binary_name(name)
+    KeyedVectors(WORDS[:3], VECTORS[:3]).save_word2vec_format(path, binary=binary)
+    whole = path.read_bytes()
+    # The line break after a binary vector is optional: gensim writes none.
+    for length in range(len(whole) - (name == "v.bin")):
+        path.write_bytes(whole[:length])
+        with pytest.raises(ModelFileError):
+            KeyedVectors.load_word2vec_format(path, binary=binary)
+
+
+@pytest.mark.parametrize("limit", [None, 3])
+def test_a_file_without_a_header_cut_inside_any_line_is_refused(tmp_path, limit):
+    path = tmp_path / "v"
+    KeyedVectors(WORDS[:3], VECTORS[:3]).save_word2vec_format(path, write_header=False)
+    whole = path.read_bytes()
+    for length in range(len(whole)):
+        path.write_bytes(whole[:length])
+        if not whole[:length].endswith(b"\n"):
+            with pytest.raises(ModelFileError):
+                KeyedVectors.load_word2vec_format(path, no_header=True, limit=limit)
 
 
 def test_a_repeated_word_keeps_its_first_vector(tmp_path):

@@ -153,7 +153,15 @@ def test_damaged_and_foreign_files_are_refused(tmp_path):
         np.savez(path, **arrays | change)
         with pytest.raises(ModelFileError, match="not a usable"):
             hb.Word2Vec.load(path)
-    for content in (whole[:-30], whole[:9000] + b"flip" + whole[9004:], pickle.dumps({}), b""):
+    cuts = [whole[:length] for length in range(1, len(whole), 397)]
+    for content in (
+        *cuts,
+        whole[:-1],
+        whole[:-30],
+        whole[:9000] + b"flip" + whole[9004:],
+        pickle.dumps({}),
+        b"",
+    ):
         path.write_bytes(content)
         with pytest.raises(ModelFileError):
             hb.Word2Vec.load(path)

@@ -102,7 +102,7 @@ def test_a_checkpoint_holds_what_was_flushed(run, tmp_path):
 def test_a_server_checks_requests_itself():
     def work(table, _):
         for ids, deltas in (([0, 99], np.ones((1, 3), "f4")), ([0, 1], np.ones((1, 2), "f4"))):
-            table._receipts.append(table._ask(0, (Tag.PUSH, np.array(ids)), (Tag.DELTAS, deltas)))
+            table._acks.append(table._request(0, (Tag.PUSH, np.array(ids)), (Tag.DELTAS, deltas)))
             with pytest.raises(DataError, match="Server 0 refused"):
                 table.flush()
 

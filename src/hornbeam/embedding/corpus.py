@@ -22,6 +22,7 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 
+from hornbeam.embedding.sentences import Word, as_word, sentences_of
 from hornbeam.errors import DataError, DataTypeError, ParameterError
 from hornbeam.runtime.kernel import Array
 
@@ -29,7 +30,8 @@ END = -1
 PIECE = 1 << 20
 MEMORY_BYTES = 64 << 20
 
-Source: TypeAlias = str | os.PathLike[str] | Iterable[Iterable[str]]
+# A path, or anything that `sentences_of` reads.
+Source: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 
 _OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
@@ -83,12 +85,12 @@ class TokenStore:
 class RawCorpus:
     """Every distinct word, numbered as first seen."""
 
-    words: list[str]
+    words: list[Word]
     counts: Array
     tokens: TokenStore
     sentences: int
 
-    def renumbered(self, index: dict[str, int]) -> TokenStore:
+    def renumbered(self, index: dict[Word, int]) -> TokenStore:
         """The stream in a vocabulary's ids, without unknown words and empty sentences."""
         unknown = -2
         new_id = np.array([*(index.get(word, unknown) for word in self.words), END], np.int32)
@@ -122,7 +124,9 @@ def read_corpus(source: Source) -> RawCorpus:
         try:
             ids = np.fromiter(map(numbers.__getitem__, words), np.int32, len(words))
         except TypeError as error:
-            raise DataTypeError(f"A sentence must be a list of strings ({error}).") from None
+            raise DataTypeError(
+                f"A sentence must be a list of strings or integers ({error})."
+            ) from None
         tokens.append(ids)
         known = ids[ids != END]
         sentences += len(ids) - len(known)
@@ -130,10 +134,10 @@ def read_corpus(source: Source) -> RawCorpus:
             counts = np.concatenate([counts, np.zeros(len(numbers), np.int64)])
         np.add.at(counts, known, 1)
     del numbers[_BREAK]
-    for word in numbers:
-        if not isinstance(word, str):
-            raise DataTypeError(f"Words must be strings; the corpus holds {word!r}.")
-    return RawCorpus(list(map(str, numbers)), counts[: len(numbers)], tokens, sentences)
+    distinct = list(map(as_word, numbers))
+    if len(set(distinct)) < len(distinct):
+        raise DataTypeError("The corpus has some words both as bytes and as strings. Decode them.")
+    return RawCorpus(distinct, counts[: len(numbers)], tokens, sentences)
 
 
 _BREAK = object()
@@ -141,14 +145,9 @@ _WORDS_AT_ONCE = 1 << 15
 _CHARACTERS_AT_ONCE = 1 << 17
 
 
-def _sentence_words(sentences: Iterable[Iterable[str]]) -> Iterator[list[Any]]:
+def _sentence_words(corpus: Any) -> Iterator[list[Any]]:
     words: list[Any] = []
-    for number, sentence in enumerate(sentences):
-        if isinstance(sentence, str | bytes) or not isinstance(sentence, Iterable):
-            raise DataTypeError(
-                f"Sentence {number} is a {type(sentence).__name__}, not a list of words. "
-                "Split it first, for instance with str.split."
-            )
+    for sentence in sentences_of(corpus):
         words.extend(sentence)
         words.append(_BREAK)
         if len(words) >= _WORDS_AT_ONCE:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.embedding.sentences import Word
 from hornbeam.errors import DataError
 from hornbeam.runtime.kernel import Array
 
@@ -26,11 +27,12 @@ def unit_rows(vectors: Array) -> Array:
 class Lookup:
     """Finds words, perhaps in any letter case. Of several spellings the most frequent is used."""
 
-    def __init__(self, words: list[str], ignore_case: bool) -> None:
+    def __init__(self, words: list[Word], ignore_case: bool) -> None:
         self.fold = str.upper if ignore_case else str
         self.rows: dict[str, int] = {}
         self.first_spelling = np.array(
-            [self.rows.setdefault(self.fold(word), row) for row, word in enumerate(words)], np.int64
+            [self.rows.setdefault(self.fold(str(word)), row) for row, word in enumerate(words)],
+            np.int64,
         )
 
 

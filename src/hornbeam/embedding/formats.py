@@ -4,6 +4,7 @@ Both begin with the line "COUNT SIZE". Then each word is followed by a space and
 text format as decimals up to the end of the line, in the binary one as little-endian float32.
 """
 
+import collections
 import itertools
 import os
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from typing import IO
 import numpy as np
 
 from hornbeam.embedding.corpus import damage_as, opener
+from hornbeam.embedding.sentences import Word
 from hornbeam.errors import DataError, ModelFileError, ParameterError
 from hornbeam.runtime import log
 from hornbeam.runtime.files import atomic_write
@@ -35,8 +37,15 @@ def has_header(path: _Path) -> bool:
 
 
 def write_vectors(
-    path: _Path, words: list[str], vectors: Array, binary: bool, header: bool
+    path: _Path, keys: list[Word], vectors: Array, binary: bool, header: bool
 ) -> None:
+    words = list(map(str, keys))
+    if len(set(words)) < len(words):
+        twice = collections.Counter(words).most_common(1)[0][0]
+        raise DataError(
+            f"The word2vec formats cannot tell the number {twice} from the string {twice!r}, "
+            "and both are words here. Use Word2Vec.save."
+        )
     for word in words:
         if not word or " " in word or "\n" in word:
             raise DataError(
@@ -89,6 +98,8 @@ def read_vectors(
             f"{path} announces {count} words but holds {seen}: it is cut short or damaged, "
             f"or binary={binary} is wrong."
         )
+    if count is None and not seen and limit != 0:
+        raise ModelFileError(f"{path} holds no vectors: it is empty or cut short.")
     vectors = np.frombuffer(values, "<f4").reshape(len(words), size)
     if not np.isfinite(vectors).all():
         word = list(words)[int(np.isfinite(vectors).all(axis=1).argmin())]
@@ -134,6 +145,13 @@ def _text_entries(file: IO[bytes], size: int, path: _Path) -> Iterator[tuple[byt
         fields = [word, *numbers.split()]
         if not (word and size and len(fields) == size + 1) and not (fields := line.split()):
             continue
+        # Only white space shows that a number is whole, and only a line break that a first line is.
+        if not (line[-1:].isspace() if size else line.endswith((b"\n", b"\r"))):
+            raise ModelFileError(
+                f"{path}, line {number}: the file ends without a line break, so it may be cut "
+                "short in its last number. If it is whole, add a line break at its end; "
+                "if it is binary, pass binary=True."
+            )
         size = size or len(fields) - 1
         try:
             vector = np.array(list(map(float, fields[1:])), "<f4")

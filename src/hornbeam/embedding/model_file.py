@@ -2,7 +2,8 @@
 
 Version 1 has `header` (UTF-8 JSON: `format`, `version`, `settings`, `words`, `progress`), `counts`
 (int64, one a word) and `weights` (float32: word vectors, then those of negative sampling, then
-the Huffman nodes', each a row for every word).
+the Huffman nodes', each a row for every word). In version 2 a word may be an integer; a model
+whose words are all strings is written as version 1.
 """
 
 import dataclasses
@@ -20,7 +21,7 @@ from hornbeam.runtime.files import atomic_write
 from hornbeam.runtime.kernel import Array
 
 FORMAT = "hornbeam word2vec"
-VERSION = 1
+VERSION = 2
 PROGRESS = ("epochs_trained", "corpus_count", "corpus_total_words")
 
 
@@ -35,7 +36,7 @@ class StoredModel:
 def save(path: str | os.PathLike[str], model: StoredModel) -> None:
     header = {
         "format": FORMAT,
-        "version": VERSION,
+        "version": 1 if all(isinstance(w, str) for w in model.vocabulary.words) else VERSION,
         "settings": dataclasses.asdict(model.settings),
         "words": model.vocabulary.words,
         "progress": model.progress,
@@ -62,11 +63,11 @@ def load(path: str | os.PathLike[str]) -> StoredModel:
 
 def _checked(text: Array, counts: Array, weights: Array) -> StoredModel:
     header = json.loads(text.tobytes())
-    if (header["format"], header["version"]) != (FORMAT, VERSION):
+    if header["format"] != FORMAT or header["version"] not in (1, VERSION):
         raise ValueError(f"it has format version {header['version']}; upgrade Hornbeam.")
     settings, words = Settings.from_mapping(header["settings"]), list(header["words"])
-    if not words or not all(isinstance(w, str) for w in words) or len(set(words)) != len(words):
-        raise ValueError("its words are not distinct strings.")
+    if not words or not set(map(type, words)) <= {str, int} or len(set(words)) != len(words):
+        raise ValueError("its words are not distinct strings or integers.")
     if counts.dtype != np.int64 or counts.shape != (len(words),) or counts.min() < 1:
         raise ValueError("its counts do not fit its words.")
     if counts.sum(dtype=np.float64) > 2.0**62:

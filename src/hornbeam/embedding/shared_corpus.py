@@ -11,6 +11,7 @@ import numpy as np
 
 from hornbeam.comm import Communicator
 from hornbeam.embedding.corpus import PIECE, Source, TokenStore, read_corpus
+from hornbeam.embedding.sentences import Word
 from hornbeam.embedding.settings import Settings
 from hornbeam.embedding.vocabulary import Vocabulary, choose_words
 from hornbeam.runtime.kernel import Array
@@ -53,10 +54,11 @@ class SharedCorpus:
 
 def read_together(comm: Communicator, source: Source, settings: Settings) -> SharedCorpus:
     corpus = read_corpus(source)
-    totals: collections.Counter[str] = collections.Counter()
-    counted = dict(zip(corpus.words, corpus.counts.tolist(), strict=True))
-    for part in comm.allgather_json(counted) if comm.size > 1 else [counted]:
-        totals.update(part)
+    totals: collections.Counter[Word] = collections.Counter()
+    # Two lists, because JSON would turn the integer keys of a dict into strings.
+    counted = [corpus.words, corpus.counts.tolist()]
+    for words, counts in comm.allgather_json(counted) if comm.size > 1 else [counted]:
+        totals.update(dict(zip(words, counts, strict=True)))
     vocabulary = choose_words(totals.items(), settings)
     tokens = corpus.renumbered(vocabulary.index())
     sizes = np.array(comm.allgather_json([len(tokens), corpus.sentences]))

@@ -22,8 +22,8 @@ from hornbeam.runtime import hashing
 from hornbeam.runtime.kernel import Array, kernel
 from hornbeam.runtime.pool import run_tasks
 
-# How many steps use each negative sample, on average.
-_REUSE = 32
+# How many steps use each negative sample, on average. More is quicker, and learns a little less.
+_REUSE, _DETERMINISTIC_REUSE = 16, 32
 
 
 @dataclass(frozen=True)
@@ -172,7 +172,8 @@ class Trainer:
         epoch, turn = divmod(number, self.schedule.rounds)
         start, stop = self.schedule.block(shard, turn)
         settings, tokens = self.settings, self._tokens.read(start, stop)
-        draws = settings.negative * min(1.0, merging.steps_per_word(settings) / _REUSE)
+        reuse = _DETERMINISTIC_REUSE if settings.deterministic else _REUSE
+        draws = settings.negative * min(1.0, merging.steps_per_word(settings) / reuse)
         epoch += self._epochs_before
         return make_block(tokens, start, epoch, settings, self._sampling, draws)
 

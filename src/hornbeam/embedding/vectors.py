@@ -22,13 +22,20 @@ class UnknownWordError(DataError, KeyError):
 
 
 class KeyedVectors:
-    """Row i of `vectors` belongs to the word `index_to_key[i]`."""
+    """Row i of `vectors` belongs to the word `index_to_key[i]`.
 
-    def __init__(self, words: Iterable[str], vectors: Any, counts: Array | None = None) -> None:
-        self.index_to_key = list(words)
+    An integer in place of a word is a row number, unless some of the words are integers.
+    """
+
+    _has_integer_words = False  # for pickles that lack it
+
+    def __init__(self, words: Iterable[Any], vectors: Any, counts: Array | None = None) -> None:
+        self.index_to_key: list[Any] = list(words)
         self.key_to_index = {word: number for number, word in enumerate(self.index_to_key)}
         self.vectors: Array = np.asarray(vectors, np.float32)
         self.counts = counts
+        kinds = set(map(type, self.index_to_key))
+        self._has_integer_words = any(issubclass(kind, numbers.Integral) for kind in kinds)
         if self.vectors.ndim != 2 or len(self.vectors) != len(self.index_to_key):
             raise DataError(
                 f"{len(self.index_to_key)} words need a matrix with as many rows; "
@@ -45,27 +52,31 @@ class KeyedVectors:
     def __len__(self) -> int:
         return len(self.index_to_key)
 
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[Any]:
         return iter(self.index_to_key)
 
     def __contains__(self, word: object) -> bool:
-        is_row = isinstance(word, numbers.Integral) and 0 <= int(word) < len(self)
-        return is_row or word in self.key_to_index
+        return self._find(word) is not None
 
     def __repr__(self) -> str:
         return f"KeyedVectors<vector_size={self.vector_size}, {len(self)} keys>"
 
     def __getitem__(self, key: Any) -> Array:
-        if isinstance(key, str | numbers.Integral):
+        if isinstance(key, str | bytes | numbers.Real):
             return self.get_vector(key)
         return self.vectors[[self.get_index(word) for word in key]]
 
     def get_index(self, key: Any) -> int:
-        if isinstance(key, numbers.Integral) and 0 <= int(key) < len(self):
-            return int(key)
-        if key not in self.key_to_index:
+        if (row := self._find(key)) is None:
             raise UnknownWordError(f"The word {key!r} is not in the vocabulary.")
-        return self.key_to_index[key]
+        return row
+
+    def _find(self, key: Any) -> int | None:
+        if isinstance(key, numbers.Integral) and not self._has_integer_words:
+            return int(key) if 0 <= int(key) < len(self) else None
+        if isinstance(key, bytes) and key not in self.key_to_index:
+            key = key.decode(errors="surrogateescape")
+        return self.key_to_index.get(key)
 
     def get_vector(self, key: Any, norm: bool = False) -> Array:
         """A read-only view of the word's vector, or with `norm` a copy of length 1."""
@@ -116,7 +127,7 @@ class KeyedVectors:
         about are left out. With `topn=None` the result is every word's cosine, as an array.
         """
         query, asked = np.zeros(self.vector_size, np.float32), set()
-        terms = [*_weighted(positive, 1.0), *_weighted(negative, -1.0)]
+        terms = [*self._weighted(positive, 1.0), *self._weighted(negative, -1.0)]
         if not terms:
             raise ParameterError("most_similar needs at least one word or vector.")
         for term, weight in terms:
@@ -136,16 +147,18 @@ class KeyedVectors:
         return [(self.index_to_key[i], float(cosines[i])) for i in ranked[: max(0, topn)]]
 
     def similar_by_word(
-        self, word: str, topn: int | None = 10, restrict_vocab: int | None = None
+        self, word: Any, topn: int | None = 10, restrict_vocab: int | None = None
     ) -> Any:
         return self.most_similar(word, topn=topn, restrict_vocab=restrict_vocab)
 
     def similar_by_vector(
         self, vector: Any, topn: int | None = 10, restrict_vocab: int | None = None
     ) -> Any:
-        return self.most_similar(np.asarray(vector), topn=topn, restrict_vocab=restrict_vocab)
+        return self.most_similar(
+            np.asarray(vector, np.float32), topn=topn, restrict_vocab=restrict_vocab
+        )
 
-    def doesnt_match(self, words: Sequence[str]) -> str:
+    def doesnt_match(self, words: Sequence[Any]) -> Any:
         """The known word that is furthest from the mean of them all."""
         known = [word for word in words if word in self]
         if not known:
@@ -194,11 +207,11 @@ class KeyedVectors:
     ) -> "KeyedVectors":
         return cls(*formats.read_vectors(fname, binary, encoding, unicode_errors, limit, no_header))
 
-
-def _weighted(terms: Any, weight: float) -> list[tuple[Any, float]]:
-    if terms is None:
-        return []
-    is_vector = isinstance(terms, np.ndarray) and terms.ndim == 1 and terms.dtype.kind in "fiu"
-    if is_vector or isinstance(terms, str | numbers.Integral):
-        terms = [terms]
-    return [term if isinstance(term, tuple) else (term, weight) for term in terms]
+    def _weighted(self, terms: Any, weight: float) -> list[tuple[Any, float]]:
+        if terms is None:
+            return []
+        kinds = "f" if self._has_integer_words else "fiu"
+        is_vector = isinstance(terms, np.ndarray) and terms.ndim == 1 and terms.dtype.kind in kinds
+        if is_vector or isinstance(terms, str | bytes | numbers.Real):
+            terms = [terms]
+        return [term if isinstance(term, tuple) else (term, weight) for term in terms]

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from hornbeam.embedding.sentences import Word
 from hornbeam.embedding.settings import Settings
 from hornbeam.errors import DataError
 from hornbeam.runtime.kernel import Array
@@ -13,24 +14,24 @@ from hornbeam.runtime.kernel import Array
 # Rows are numbered in 32 bits, and a word has up to three.
 MAX_WORDS = 1 << 29
 
-TrimRule: TypeAlias = Callable[[str, int, int], int | None]
+TrimRule: TypeAlias = Callable[[Any, int, int], int | None]
 _RULE_DISCARD, _RULE_KEEP = 1, 2
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    words: list[str]
+    words: list[Word]
     counts: Array
 
     def __len__(self) -> int:
         return len(self.words)
 
-    def index(self) -> dict[str, int]:
+    def index(self) -> dict[Word, int]:
         return {word: number for number, word in enumerate(self.words)}
 
 
 def choose_words(
-    counted: Iterable[tuple[str, int]],
+    counted: Iterable[tuple[Word, int]],
     settings: Settings,
     trim_rule: TrimRule | None = None,
     known: Vocabulary | None = None,
@@ -44,9 +45,9 @@ def choose_words(
         if word in totals:
             totals[word] += count
         elif verdict == _RULE_KEEP or (verdict != _RULE_DISCARD and count >= settings.min_count):
-            fresh.append((-count, word))
+            fresh.append((-count, isinstance(word, str), word))
     limit = min(settings.max_vocab_size or MAX_WORDS + 1, settings.max_final_vocab or MAX_WORDS + 1)
-    totals.update((word, -count) for count, word in sorted(fresh)[: max(0, limit - len(totals))])
+    totals.update((word, -count) for count, _, word in sorted(fresh)[: max(0, limit - len(totals))])
     if not seen:
         raise DataError("The vocabulary is empty: the corpus has no words.")
     if not totals:

@@ -20,7 +20,7 @@ from hornbeam.paramserver.table import LocalTable, empty_rows
 from hornbeam.runtime.kernel import Array
 
 _Path = str | os.PathLike[str]
-_Sentences = Iterable[Iterable[str]]
+_Sentences = Iterable[Any]
 
 _SETTINGS = frozenset(field.name for field in dataclasses.fields(Settings))
 _SHAPE_SETTINGS = ("vector_size", "hs", "negative")

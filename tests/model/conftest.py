@@ -9,7 +9,9 @@ def method(request, monkeypatch):
     """Make every prediction take one method, whatever it costs."""
 
     def expect(self, *sizes):
-        if request.param == "sweep" and self._plan is None:
+        if self._shared:
+            expect(self._shared[0])
+        elif request.param == "sweep" and self._plan is None:
             self._plan = SweepPlan(self.packed)
 
     monkeypatch.setattr(Scorer, "expect", expect)

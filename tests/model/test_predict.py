@@ -2,6 +2,7 @@ import copy
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -246,3 +247,22 @@ def test_extreme_scores_do_not_overflow():
     assert link_of("multiclass num_class:3")(raw[None]).tolist() == [[0, 0, 1]]
     assert link_of("regression sqrt")(raw).tolist() == [-1e8, 0, 1e8]
     assert raw.tolist() == [-1e4, 0, 1e4]
+
+
+@pytest.mark.parametrize("outputs", [3, 20])
+def test_shared_trees_are_walked_once(method, outputs):
+    random, trees = np.random.default_rng(outputs), []
+    for size in (1, 9, 9, 300, 2, *[5] * 16):
+        first = random_tree(random, size, 4)
+        trees += [replace(first, leaf_value=random.normal(size=size)) for _ in range(outputs)]
+    # Trees that differ from their neighbours in one respect only.
+    changes = {"threshold": np.floor, "cat_threshold": np.invert, "split_feature": np.flip}
+    for place, (name, change) in enumerate(changes.items(), 1):
+        tree = trees[place * outputs + 1]
+        trees[place * outputs + 1] = replace(tree, **{name: change(getattr(tree, name))})
+    trees[4 * outputs + 1] = random_tree(random, 2, 4)
+    trees += [replace(trees[3 * outputs], leaf_value=random.normal(size=300))] * (3 * outputs)
+    forest, rows = forest_of(trees, 4, outputs), random_rows(random, 900 // outputs, 4)
+    assert_matches_reference(forest, rows)
+    (scorer,) = forest.compiled.values()
+    assert 24 < len(scorer._shared[0].packed.trees) <= 24 + 8

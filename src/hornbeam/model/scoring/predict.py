@@ -55,7 +55,7 @@ def add_raw_scores(
         raise DataError(
             f"Expected scores of shape {(trees_per_round, source.num_rows)}, got {scores.shape}."
         )
-    scorer = Scorer(trees, len(source.schema.features))
+    scorer = Scorer(trees, len(source.schema.features), outputs=trees_per_round)
     scorer.for_each_block(
         source,
         lambda first, rows: scorer.add_scores(rows, scores, first),
@@ -143,7 +143,7 @@ def _scorer(forest: Forest, start_round: int, num_rounds: int | None) -> Scorer:
     key = (start_round, len(trees), len(forest.schema.features))
     scorer: Scorer | None = forest.compiled.get(key)
     if scorer is None or scorer.packed.trees != trees:
-        scorer = Scorer(trees, forest.num_features)
+        scorer = Scorer(trees, forest.num_features, outputs=forest.trees_per_round)
         # The dictionary is replaced, not changed, because other threads may be reading it.
         recent = list(forest.compiled.items())[1 - _SCORERS_KEPT :]
         forest.compiled = dict([*recent, (key, scorer)])

@@ -13,10 +13,13 @@ splits are swept. `exits` says which node each label stands for in the end.
 
 import numpy as np
 
+from hornbeam.model.scoring.intrinsics import choose
 from hornbeam.model.scoring.packed import PackedTrees
-from hornbeam.model.tree import DEFAULT_LEFT, MISSING_MASK, MISSING_NONE, MISSING_ZERO
+from hornbeam.model.tree import CATEGORICAL, DEFAULT_LEFT, MISSING_MASK, MISSING_NONE, MISSING_ZERO
 from hornbeam.model.tree_table import starts_of
-from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.hashing import draw_bits
+from hornbeam.runtime.intrinsics import float_bits, lowest_bit
+from hornbeam.runtime.kernel import Array, kernel
 
 STEP = np.dtype([("slot", "u4"), ("mask", "u1"), ("limit", "u1"), ("parent", "u1")], align=True)
 # `size` counts thresholds or categories. Code `size + 1` is NaN, or for a categorical coder any
@@ -31,98 +34,101 @@ _BYTE_RANKS = 255
 
 def table_bytes(packed: PackedTrees) -> float:
     """About how much memory a plan's categorical tables would take."""
-    splits = packed.splits[packed.splits["categorical"]]
-    widest = np.zeros(len(packed.features))
-    np.maximum.at(widest, splits["column"], splits["threshold"])
-    return float(widest[splits["column"]].sum()) / 8
+    sets = np.flatnonzero(packed.decision_types & CATEGORICAL)
+    columns, widest = packed.splits["column"][sets], np.zeros(len(packed.features))
+    np.maximum.at(widest, columns, packed.splits["threshold"][sets])
+    return float(widest[columns].sum()) / 8
 
 
 class SweepPlan:
     def __init__(self, packed: PackedTrees) -> None:
         self._packed = packed
-        counts = _swept_counts(packed)
-        self.step_starts = starts_of(counts)
-        self._tree = np.repeat(np.arange(len(counts)), counts)
-        self._number = np.arange(len(self._tree)) - self.step_starts[self._tree]
-        swept = packed.split_starts[self._tree] + self._number
-        self._splits = packed.splits[swept]
-        self._decision_types = packed.decision_types[swept]
-        self.steps = np.zeros(len(swept), STEP)
-        self.is_deep = counts < packed.split_counts
-        self._assign_labels(counts)
+        num_trees, most = len(packed.trees), int(np.minimum(packed.split_counts, MOST_STEPS).sum())
+        self.step_starts, self.steps = np.zeros(num_trees + 1, np.int64), np.zeros(most, STEP)
+        self.exits = np.empty(most + num_trees, np.int32)
+        self.exit_values = np.zeros(most + num_trees)
+        split_of_step = np.empty(most, np.int32)
+        labels = np.empty(MOST_STEPS + 1, np.uint8)  # the last is for children that are not swept
+        _label_rows(
+            packed.splits, packed.split_starts, packed.roots, packed.leaf_values, self.step_starts,
+            self.steps, split_of_step, self.exits, self.exit_values, labels,
+        )  # fmt: skip
+        self.is_deep = np.diff(self.step_starts) < packed.split_counts
+        self.steps, split_of_step = (a[: self.step_starts[-1]] for a in (self.steps, split_of_step))
 
-        self.num_slots = 0
-        self._coders: list[tuple[int, int, int, bool]] = []
-        self._fills: list[tuple[int, int, int, int]] = []
-        self._thresholds, self._tables = [np.empty(0)], [np.empty(0, np.uint8)]
-        self._num_thresholds = self._table_bytes = 0
-        key = 2 * self._splits["column"].astype(np.int64) + self._splits["categorical"]
-        order = np.argsort(key, kind="stable")
-        keys, firsts = np.unique(key[order], return_index=True)
-        for group, members in zip(keys.tolist(), np.split(order, firsts)[1:], strict=True):
-            (self._add_categorical if group % 2 else self._add_numeric)(group // 2, members)
-        self.coders = np.array(self._coders, CODER)
-        self.fills = np.array(sorted(self._fills), FILL)
-        self.thresholds = np.concatenate(self._thresholds)
+        self.num_slots = self._table_bytes = 0
+        self._coders: list[Array] = []
+        self._fills: list[Array] = []
+        self._tables: list[Array] = []
+        self._add_numeric(split_of_step)
+        steps = np.flatnonzero(packed.decision_types[split_of_step] & CATEGORICAL)
+        columns = packed.splits["column"][split_of_step[steps]]
+        for column in np.unique(columns).tolist():
+            members = steps[columns == column]
+            self._add_categorical(column, members, packed.splits.take(split_of_step[members]))
+        self.coders, fills = np.concatenate(self._coders), np.concatenate(self._fills)
+        self.fills = fills.take(np.argsort(fills["tree"], kind="stable"))
         self.tables = np.concatenate(self._tables)
-        del self._thresholds, self._tables, self._splits, self._fills
+        del self._coders, self._fills, self._tables
 
-    def _assign_labels(self, counts: Array) -> None:
-        packed, tree = self._packed, self._tree
-        children = self._splits["children"]
-        number = children - packed.split_starts[tree, None]
-        is_swept = (children >= 0) & (number < counts[tree, None])
-        child_step = number + self.step_starts[tree, None]
+    def _add_planes(
+        self, trees: Array | int, slots: Array, coders: Array | int, starts: Array, tables: Array
+    ) -> None:
+        """`tables` are the planes' tables end to end, and `starts` says where each begins."""
+        fills = _records(FILL, trees, self.num_slots + slots, coders, self._table_bytes + starts)
+        self._fills.append(fills)
+        self._tables.append(tables)
+        self._table_bytes += len(tables)
 
-        # A split's rows bear the label made by its nearest ancestor that they left to the right.
-        made, heir_of = np.zeros(len(tree), np.int64), np.arange(len(tree))
-        made[child_step[is_swept[:, 1], 1]] = self._number[is_swept[:, 1]] + 1
-        heir_of[child_step[is_swept[:, 0], 0]] = np.flatnonzero(is_swept[:, 0])
-        for _ in range(MOST_STEPS.bit_length()):
-            heir_of = heir_of[heir_of]
-        self.steps["parent"] = made[heir_of]
+    def _add_numeric(self, split_of_step: Array) -> None:
+        """Trees use the same few tests again and again, so each test is worked out once."""
+        packed = self._packed
+        test_of_step, examples = np.empty((2, len(split_of_step)), np.int32)
+        places = np.zeros(2 << len(split_of_step).bit_length(), np.int32)
+        count = _number_tests(
+            packed.splits, packed.decision_types, split_of_step, places, test_of_step, examples
+        )
+        examples = examples[:count]
+        threshold, column = packed.splits["threshold"][examples], packed.splits["column"][examples]
+        order = np.argsort(threshold)
+        order = order[np.argsort(column[order], kind="stable")]
+        threshold, column = threshold[order], column[order]
+        new_coder, new_threshold = np.ones((2, count), np.bool_)
+        new_coder[1:] = column[1:] != column[:-1]
+        new_threshold[1:] = new_coder[1:] | (threshold[1:] != threshold[:-1])
+        coder, place = np.cumsum(new_coder) - 1, np.cumsum(new_threshold) - 1
+        self.thresholds, firsts = threshold[new_threshold], place[new_coder]
+        sizes, rank = np.diff(firsts, append=len(self.thresholds)), place - firsts[coder]
+        self._coders.append(_records(CODER, column[new_coder], firsts, sizes, 0))
 
-        first_label = self.step_starts + np.arange(len(counts) + 1)
-        labels = np.stack([made[heir_of], self._number + 1], axis=1) + first_label[tree, None]
-        self.exits = np.empty(first_label[-1], np.int32)
-        self.exits[first_label[:-1]] = packed.roots
-        self.exits[labels[~is_swept]] = children[~is_swept]
-        self.exit_values = packed.leaf_values[np.where(self.exits < 0, ~self.exits, 0)]
-
-    def _add_plane(self, tree: int, slot: int, table: Array) -> None:
-        self._fills.append((tree, slot, len(self._coders) - 1, self._table_bytes))
-        self._tables.append(table)
-        self._table_bytes += len(table)
-
-    def _add_numeric(self, column: int, members: Array) -> None:
-        thresholds, rank = np.unique(self._splits["threshold"][members], return_inverse=True)
-        self._coders.append((column, self._num_thresholds, len(thresholds), False))
-        self._thresholds.append(thresholds)
-        self._num_thresholds += len(thresholds)
-
-        rule = self._decision_types[members] & (MISSING_MASK | DEFAULT_LEFT)
+        rule = packed.decision_types[examples[order]] & (MISSING_MASK | DEFAULT_LEFT)
         rule[rule == DEFAULT_LEFT] = MISSING_NONE
-        planes, plane_of = np.unique(rank // _BYTE_RANKS * 16 + rule, return_inverse=True)
-        self.steps["slot"][members] = self.num_slots + plane_of
-        self.steps["mask"][members] = 0xFF
-        self.steps["limit"][members] = rank % _BYTE_RANKS
+        lowest = rank - rank % _BYTE_RANKS
+        key = (firsts[coder] + lowest) * 16 + rule
+        _, planes, plane_of = np.unique(key, return_index=True, return_inverse=True)
+        slots, limits = np.zeros(count + 1, np.uint32), np.zeros(count + 1, np.uint8)
+        slots[order], limits[order] = plane_of, rank - lowest
+        self.steps["slot"] = slots.take(test_of_step)
+        self.steps["limit"] = limits.take(test_of_step)
+        self.steps["mask"] = 0xFF
 
-        ranks = np.arange(len(thresholds) + 3)
-        ranks[-2:] = np.searchsorted(thresholds, 0.0)
-        for plane in planes.tolist():
-            table = np.minimum(np.maximum(ranks - plane // 16 * _BYTE_RANKS, 0), 0xFF)
-            default = 0 if plane & DEFAULT_LEFT else 0xFF
-            if plane & MISSING_MASK != MISSING_NONE:
-                table[-2] = default
-            if plane & MISSING_MASK == MISSING_ZERO:
-                table[-1] = default
-            self._add_plane(0, self.num_slots, table.astype(np.uint8))
-            self.num_slots += 1
+        coder, rule, lowest = coder[planes], rule[planes], lowest[planes]
+        lengths = sizes[coder] + 3
+        starts = starts_of(lengths)
+        ranks = np.arange(starts[-1]) - np.repeat(starts[:-1] + lowest, lengths)
+        negative = starts_of(self.thresholds < 0)
+        zero = (negative[firsts + sizes] - negative[firsts])[coder] - lowest
+        default, missing = np.where(rule & DEFAULT_LEFT, 0, 0xFF), rule & MISSING_MASK
+        ranks[starts[1:] - 2] = np.where(missing != MISSING_NONE, default, zero)
+        ranks[starts[1:] - 1] = np.where(missing == MISSING_ZERO, default, zero)
+        tables = np.minimum(np.maximum(ranks, 0), 0xFF).astype(np.uint8)
+        self._add_planes(0, np.arange(len(planes)), coder, starts[:-1], tables)
+        self.num_slots += len(planes)
 
-    def _add_categorical(self, column: int, members: Array) -> None:
-        splits, tree = self._splits[members], self._tree[members]
-        size = int(splits["threshold"].max())
-        self._coders.append((column, 0, size, True))
+    def _add_categorical(self, column: int, members: Array, splits: Array) -> None:
+        tree = np.searchsorted(self.step_starts, members, "right") - 1
+        size, coder = int(splits["threshold"].max()), sum(map(len, self._coders))
+        self._coders.append(np.array([(column, 0, size, True)], CODER))
 
         # Planes come into use in order and then are done with, so they take turns in a few slots.
         slots = int(np.bincount(tree).max()) // 8 + 2
@@ -130,24 +136,89 @@ class SweepPlan:
         self.steps["slot"][members] = self.num_slots + place // 8 % slots
         self.steps["mask"][members] = 1 << place % 8
 
-        tables = np.full(((len(members) + 7) // 8, size + 2), 0xFF, np.uint8)
-        word = np.arange(size // 32)
-        for bit in range(8):
-            sets = splits[bit::8, None]
-            present = 32 * word < sets["threshold"]
-            words = np.zeros(present.shape, "<u4")
-            words[present] = self._packed.words[(sets["first_word"] + word)[present]]
-            left = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")
-            tables[: len(sets), :size] ^= left * np.uint8(1 << bit)
-        for plane, table in enumerate(tables):
-            self._add_plane(int(tree[8 * plane]), self.num_slots + plane % slots, table)
+        planes = np.arange((len(members) + 7) // 8)
+        tables = np.full((len(planes), size + 2), 0xFF, np.uint8)
+        _clear_left_bits(splits, self._packed.words, tables)
+        self._add_planes(tree[::8], planes % slots, coder, planes * (size + 2), tables.ravel())
         self.num_slots += slots
 
 
-def _swept_counts(packed: PackedTrees) -> Array:
-    """How many splits of each tree are swept: none, if a child is numbered before its parent."""
-    children = packed.splits["children"]
-    backward = (children >= 0) & (children < np.arange(len(children))[:, None])
-    counts: Array = np.minimum(packed.split_counts, MOST_STEPS)
-    counts[packed.tree_of_split[backward.any(axis=1)]] = 0
-    return counts
+def _records(dtype: np.dtype[np.void], *fields: Array | int) -> Array:
+    records = np.empty(len(np.asarray(fields[1])), dtype)
+    for name, values in zip(dtype.names or (), fields, strict=True):
+        records[name] = values
+    return records
+
+
+@kernel
+def _label_rows(
+    splits: Array, split_starts: Array, roots: Array, leaf_values: Array, step_starts: Array,
+    steps: Array, split_of_step: Array, exits: Array, exit_values: Array, labels: Array,
+) -> None:  # fmt: skip
+    """Choose each tree's swept splits: none, if a child is numbered before its parent."""
+    for tree in range(len(roots)):
+        first, first_step = split_starts[tree], step_starts[tree]
+        count = min(split_starts[tree + 1] - first, MOST_STEPS)
+        for index in range(first, split_starts[tree + 1]):
+            left, right = splits[index].children[0], splits[index].children[1]
+            if min(np.uint32(left), np.uint32(right)) < index:
+                count = 0
+        step_starts[tree + 1] = first_step + count
+
+        # A label's last node to be written here is the one that it stands for in the end.
+        first_label = first_step + tree
+        exits[first_label], labels[0] = roots[tree], 0
+        for number in range(count):
+            steps[first_step + number].parent = labels[number]
+            split_of_step[first_step + number] = first + number
+            for side in range(2):
+                child = splits[first + number].children[side]
+                label = number + 1 if side else np.int64(labels[number])
+                exits[first_label + label] = child
+                swept = np.uint64(child - first) < np.uint64(count)
+                labels[choose(swept, child - first, MOST_STEPS)] = label
+        for label in range(first_label, first_label + count + 1):
+            if exits[label] < 0:
+                exit_values[label] = leaf_values[~exits[label]]
+
+
+@kernel
+def _number_tests(
+    splits: Array, decision_types: Array, split_of_step: Array, places: Array,
+    test_of_step: Array, examples: Array,
+) -> int:  # fmt: skip
+    """Number the distinct numeric tests, with an example split of each; categorical ones get -1.
+
+    `places` is an empty hash table, whose length is a power of two.
+    """
+    count, mask = 0, np.uint64(len(places) - 1)
+    for step in range(len(split_of_step)):
+        index = split_of_step[step]
+        split, decision = splits[index], decision_types[index]
+        test_of_step[step] = -1
+        if split.categorical:
+            continue
+        place = draw_bits(float_bits(split.threshold), 16 * split.column + decision) & mask
+        while places[place]:
+            example = examples[places[place] - 1]
+            same = splits[example].column == split.column and decision_types[example] == decision
+            if same and splits[example].threshold == split.threshold:
+                break
+            place = place + np.uint64(1) & mask
+        if not places[place]:
+            examples[count] = index
+            count += 1
+            places[place] = count
+        test_of_step[step] = places[place] - 1
+    return count
+
+
+@kernel
+def _clear_left_bits(splits: Array, words: Array, tables: Array) -> None:
+    """Split `i` owns bit `i % 8` of table `i // 8`."""
+    for index in range(len(splits)):
+        for place in range(np.int64(splits[index].threshold) // 32):
+            word = np.uint64(words[splits[index].first_word + place])
+            while word:
+                tables[index // 8, 32 * place + lowest_bit(word)] ^= 1 << index % 8
+                word &= word - np.uint64(1)

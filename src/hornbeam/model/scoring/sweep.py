@@ -15,6 +15,7 @@ from hornbeam.runtime.kernel import CHECKED, Array, Record, Scalar, inline, kern
 
 _CACHE_LINE = 64
 _FEW_THRESHOLDS = 12  # up to here, comparing with each in vectors beats searching
+_ROUNDS_AT_ONCE = 8  # whose values are added to a score while it is in a register
 _SEARCHES = 8  # divides LANES, so the last group may run past the rows but not the arrays
 
 
@@ -23,14 +24,15 @@ def sweep_trees(
     leaves: Array | None,
 ) -> None:  # fmt: skip
     """Add leaf values to `scores[:, offset:]` or, given `leaves`, write the leaves there."""
-    memory = np.zeros((plan.num_slots + 1) * LANES + _CACHE_LINE, np.uint8)
+    band = _ROUNDS_AT_ONCE * len(scores)
+    memory = np.zeros((plan.num_slots + band) * LANES + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
     planes = memory[start : start - _CACHE_LINE].reshape(-1, LANES)
     codes = np.empty((len(plan.coders), LANES), np.uint32)
     _sweep(
         plan.coders, plan.thresholds, plan.fills, plan.tables, plan.steps, plan.step_starts,
         plan.is_deep, plan.exits, plan.exit_values, packed.splits, packed.words, packed.leaf_values,
-        rows, scores, offset, leaves, np.zeros(LANES), codes, planes[1:], planes[0],
+        rows, scores, offset, leaves, np.zeros(LANES), codes, planes[band:], planes[:band],
     )  # fmt: skip
 
 
@@ -80,6 +82,25 @@ def _encode(
         codes[which, row] = outside if value != value else code
 
 
+@inline
+def _add_rounds(
+    exit_values: Array, step_starts: Array, first_tree: int, labels: Array, scores: Array,
+    first_score: Scalar, count: Scalar,
+) -> None:  # fmt: skip
+    """Add in order the values of the trees from `first_tree` on, each a row of `labels`."""
+    first_labels = stack_array(_ROUNDS_AT_ONCE, np.uint64)
+    for target in range(len(scores)):
+        for later in range(_ROUNDS_AT_ONCE):
+            tree = first_tree + later * len(scores) + target
+            first_labels[later] = step_starts[tree] + tree
+        for row in range(count):
+            total = scores[target, first_score + row]
+            for later in range(_ROUNDS_AT_ONCE):
+                label = labels[np.uint64(later * len(scores) + target), row]
+                total += exit_values[first_labels[later] + label]
+            scores[target, first_score + row] = total
+
+
 @kernel
 def _sweep(
     coders: Array, thresholds: Array, fills: Array, tables: Array, steps: Array, step_starts: Array,
@@ -97,8 +118,12 @@ def _sweep(
                 values[row] = rows[first_row + row, column]
             _encode(coders[which], thresholds, values, codes, which, count)
 
-        filled = 0
+        filled, place, at_once = 0, 0, False
         for tree in range(len(is_deep)):
+            if place == 0:
+                at_once = leaves is None and tree + len(labels) <= len(is_deep)
+                for other in range(tree, tree + len(labels) * at_once):
+                    at_once &= not is_deep[other]
             while filled < len(fills) and fills[filled].tree == tree:
                 slot, coder, table = fills[filled].slot, fills[filled].coder, fills[filled].table
                 for row in range(count):
@@ -109,15 +134,20 @@ def _sweep(
             if CHECKED:
                 for step in range(first, stop):
                     assert steps[step].slot < len(planes)
-            sweep_steps(steps, first, stop - first, planes, labels)
+            own = labels[place]
+            sweep_steps(steps, first, stop - first, planes, own)
+            place = place + 1 if place + 1 < len(labels) else 0
+            if at_once:
+                if place == 0:
+                    first_tree = tree + 1 - len(labels)
+                    _add_rounds(
+                        exit_values, step_starts, first_tree, labels, scores, first_score, count
+                    )
+                continue
 
             first_label, target = np.uint64(first + tree), np.uint64(tree % len(scores))
-            if leaves is None and not is_deep[tree]:
-                for row in range(count):
-                    scores[target, first_score + row] += exit_values[first_label + labels[row]]
-                continue
             for row in range(count):
-                nodes[row] = exits[first_label + labels[row]]
+                nodes[row] = exits[first_label + own[row]]
             if is_deep[tree]:
                 descend(splits, words, rows, nodes, count, start, 1)
             for row in range(count):

@@ -18,23 +18,23 @@ if TYPE_CHECKING:
     from hornbeam.model.scoring.predict import Walker
 
 
-def surveyor_for(config: Config, rank: int) -> Surveyor | None:
+def surveyor_for(config: Config, local_rank: int) -> Surveyor | None:
     if config.device_type == "cpu":
         return None
     from hornbeam.backends.cuda import edges, gpu
 
-    return partial(edges.survey, gpu.open_gpu(config.gpu_device_id, rank), config)
+    return partial(edges.survey, gpu.open_gpu(config.gpu_device_id, local_rank), config)
 
 
 def bin_rows_on(
-    config: Config, rank: int, source: FeatureSource, bins: Bins
+    config: Config, local_rank: int, source: FeatureSource, bins: Bins
 ) -> tuple[BinnedRows, Array]:
     threads = thread_count(config.num_threads)
     if config.device_type == "cpu":
         return bin_rows(source, bins, threads)
     from hornbeam.backends.cuda import gpu, rows
 
-    return rows.bin_rows(gpu.open_gpu(config.gpu_device_id, rank), source, bins, threads)
+    return rows.bin_rows(gpu.open_gpu(config.gpu_device_id, local_rank), source, bins, threads)
 
 
 def make_backend(config: Config, setup: Setup) -> Backend:

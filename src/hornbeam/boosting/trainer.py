@@ -93,7 +93,7 @@ class Trainer:
             max_histograms=useful_histograms(max_splits),
             threads=self._threads,
             device=config.gpu_device_id,
-            rank=comm.rank,
+            rank=comm.local_rank,
         )
         backend = make_backend(config, setup)
         for part in self._parts[1:]:

@@ -48,10 +48,10 @@ def bin_features(
                 f"The data has {width} features, but the training data has "
                 f"{reference.num_features}."
             )
-        rows, _ = bin_rows_on(config, comm.rank, source, reference.bins)
+        rows, _ = bin_rows_on(config, comm.local_rank, source, reference.bins)
         return BinnedData(reference.schema, reference.bins, rows, reference.has_missing)
-    bins = find_bins(source, targets, config, comm, surveyor_for(config, comm.rank))
-    rows, has_missing = bin_rows_on(config, comm.rank, source, bins)
+    bins = find_bins(source, targets, config, comm, surveyor_for(config, comm.local_rank))
+    rows, has_missing = bin_rows_on(config, comm.local_rank, source, bins)
     data = BinnedData(source.schema, bins, rows, has_missing)
     if targets.weight is not None and not targets.weight.all():
         for feature in np.flatnonzero(has_missing).tolist():

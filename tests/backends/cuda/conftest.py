@@ -17,7 +17,7 @@ class EmulatedCard:
         self.gpu = EmulatedGpu(order)
         self.launched, self.to_device = self.gpu.launched, self.gpu.to_device
 
-    def open(self, requested=-1, rank=0):
+    def open(self, requested=-1, local_rank=0):
         return self.gpu
 
     def bytes_in_use(self):

@@ -19,7 +19,9 @@ def compile_for(*arguments):
     return nvrtc.compile_for(*arguments)
 
 
-@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+@pytest.mark.parametrize(
+    "architecture", ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"]
+)
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_no_spills_no_fused_arithmetic_and_the_same_structs(program, architecture):
     text = program_text(program)

@@ -10,6 +10,7 @@ import pytest
 
 from hornbeam.backends.cuda import gpu, memory
 from hornbeam.backends.cuda.backend import plan_training
+from hornbeam.backends.cuda.geometry import build_shape
 from hornbeam.backends.protocol import Setup
 from hornbeam.boosting.growth.replay import max_nodes
 from hornbeam.columns import cast
@@ -17,7 +18,7 @@ from hornbeam.data.binned import BinnedData
 from hornbeam.data.bins import Bins
 from hornbeam.data.rows import BinnedRows
 from hornbeam.errors import DeviceError, ParameterError
-from tests.backends.cuda.emulator.device import EmulatedGpu
+from tests.backends.cuda.emulator.device import SHARED_MEMORY, EmulatedGpu
 from tests.tables import fit, mixed_table
 
 USES = {
@@ -27,20 +28,28 @@ USES = {
 }
 
 
-def fake_cupy(count):
+def fake_cupy(count, capability="90", version=13000):
     def get_count():
         if not count:
             raise RuntimeError("cudaErrorInsufficientDriver")
         return count
 
-    runtime = SimpleNamespace(getDeviceCount=get_count, getDevice=lambda: 0)
-    return SimpleNamespace(cuda=SimpleNamespace(runtime=runtime))
+    runtime = SimpleNamespace(
+        getDeviceCount=get_count, getDevice=lambda: 0, runtimeGetVersion=lambda: version
+    )
+    attributes = {
+        "MultiProcessorCount": 40,
+        "MaxSharedMemoryPerBlockOptin": 65536,
+        "MaxSharedMemoryPerMultiprocessor": 65536,
+    }
+    device = SimpleNamespace(compute_capability=capability, attributes=attributes)
+    return SimpleNamespace(cuda=SimpleNamespace(runtime=runtime, Device=lambda index: device))
 
 
 @pytest.mark.parametrize("use", USES)
 @pytest.mark.parametrize(
     ("cupy", "advice"),
-    [(None, r"pip install 'hornbeam\[cuda\]'"), (fake_cupy(0), "InsufficientDriver.*nvidia-smi")],
+    [(None, "pip install 'cupy-cuda12x"), (fake_cupy(0), "InsufficientDriver.*nvidia-smi")],
 )
 def test_nothing_falls_back_to_the_cpu(monkeypatch, use, cupy, advice):
     monkeypatch.setitem(sys.modules, "cupy", cupy)
@@ -55,6 +64,40 @@ def test_each_rank_takes_its_own_gpu(monkeypatch):
     assert gpu.open_gpu(2, 1) == 2
     with pytest.raises(ParameterError, match="gpu_device_id is 3, but the GPUs are 0 to 2"):
         gpu.open_gpu(3)
+
+
+@pytest.mark.parametrize(
+    ("assigned", "visible", "count", "expected"),
+    [("2", "", 4, 2), ("5", "4,5", 2, 1), ("GPU-b", "GPU-a,GPU-b", 2, 1), ("3", "", 1, 0)],
+)
+def test_sparks_assignment_comes_before_the_rank(monkeypatch, assigned, visible, count, expected):
+    task = SimpleNamespace(resources=lambda: {"gpu": SimpleNamespace(addresses=[assigned])})
+    spark = SimpleNamespace(TaskContext=SimpleNamespace(get=lambda: task))
+    monkeypatch.setitem(sys.modules, "pyspark", spark)
+    monkeypatch.setitem(sys.modules, "cupy", fake_cupy(count))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert [gpu.open_gpu(-1, rank).index for rank in (0, 1)] == [expected] * 2
+
+
+@pytest.mark.parametrize(
+    ("capability", "version", "reason"),
+    [("60", 12090, "6.0.*warp instructions"), ("70", 13000, "7.0, which CUDA 13 cannot")],
+)
+def test_an_old_gpu_is_refused_with_the_true_reason(monkeypatch, capability, version, reason):
+    monkeypatch.setitem(sys.modules, "cupy", fake_cupy(1, capability, version))
+    with pytest.raises(DeviceError, match=reason):
+        gpu.open_gpu()
+
+
+@pytest.mark.parametrize(("capability", "version"), [("70", 12090), ("75", 12000), ("75", 13000)])
+def test_a_v100_or_a_t4_is_taken(monkeypatch, capability, version):
+    monkeypatch.setitem(sys.modules, "cupy", fake_cupy(1, capability, version))
+    assert gpu.open_gpu().shared_memory == SHARED_MEMORY["T4"]
+
+
+def test_blocks_are_planned_from_the_devices_shared_memory():
+    planned = {name: build_shape(each).groups_per_processor for name, each in SHARED_MEMORY.items()}
+    assert planned == {"V100": 1, "T4": 0.5, "A100": 1, "L4": 1, "H100": 2}
 
 
 @pytest.mark.cuda_emulated

@@ -7,7 +7,7 @@ import scipy.sparse
 import hornbeam as hb
 from hornbeam.backends.cuda import backend, batches
 from hornbeam.launch import run_threads
-from tests.backends.cuda.emulator.device import ORDERS
+from tests.backends.cuda.emulator.device import ORDERS, SHARED_MEMORY
 from tests.boosting.modes import MODES, OBJECTIVES, RANKING
 from tests.tables import CATEGORICAL, fit, label_for, mixed_table
 
@@ -89,6 +89,19 @@ def test_several_groups_of_features(card, fraction):
     params = {"num_leaves": 4, "feature_fraction": fraction}
     assert_same_model(params, x, x[:, ::7] @ random.normal(size=25), rounds=2)
     assert card.launched.count("pack_rows") == (1 if fraction == 1 else 2)
+
+
+@pytest.mark.cuda_emulated
+@pytest.mark.parametrize(("rows", "width", "least_share"), [(900, 50, 256), (7000, 20, 1 << 20)])
+def test_a_t4_builds_half_a_group_in_a_block(emulated, monkeypatch, rows, width, least_share):
+    monkeypatch.setattr(batches, "_LEAST_SHARE", least_share)
+    emulated.gpu.shared_memory = SHARED_MEMORY["T4"]
+    random = np.random.default_rng(0)
+    x = random.integers(0, 250, (rows, width)) * (random.random((rows, width)) < 0.6)
+    booster = assert_same_model({"num_leaves": 40}, x, x.sum(axis=1), rounds=1)
+    assert np.array_equal(booster.predict(x, device_type="cuda"), booster.predict(x))
+    assert "build_half_histograms" in emulated.launched
+    assert "build_histograms" not in emulated.launched
 
 
 def test_sparse_rows_stay_sparse(card):

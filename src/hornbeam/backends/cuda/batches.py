@@ -7,13 +7,7 @@ straight into the host's memory.
 import numpy as np
 
 from hornbeam.backends.cuda.batch_plan import ROOT_LIST, SEGMENT, plan_batch, record_outcomes
-from hornbeam.backends.cuda.geometry import (
-    BUILD_SHARED_BYTES,
-    BUILD_THREADS,
-    THREADS,
-    WARPS,
-    blocks_for,
-)
+from hornbeam.backends.cuda.geometry import BUILD_THREADS, THREADS, WARPS, blocks_for, build_shape
 from hornbeam.backends.cuda.gpu import DeviceArray, Gpu
 from hornbeam.backends.cuda.memory import Buffer, buffer
 from hornbeam.backends.cuda.packing import Packing
@@ -32,7 +26,6 @@ _SCRATCH_BYTES = 256 << 20
 _LEAST_SHARE = 2048
 # With more than this, blocks that finish late keep the device waiting.
 _MOST_SHARE = 24576
-_BLOCKS_PER_PROCESSOR = 2
 _SCATTER_BLOCKS = 8
 _CLEARED_PER_BLOCK = 16 * THREADS
 _SUBTRACT, _SEARCH = int(Stage.SUBTRACT), int(Stage.SEARCH)
@@ -71,6 +64,7 @@ class Batches:
         buffers: dict[str, DeviceArray],
     ) -> None:
         self._gpu, self._packing, self._threads = gpu, packing, setup.threads
+        self._shape = build_shape(gpu.shared_memory)
         self._at = at = {name: address(array) for name, array in buffers.items()}
         self._all_bins, self._num_features = setup.data.bins.total, setup.data.num_features
         self._exchanged = buffers["exchanged_slots"].size
@@ -126,7 +120,7 @@ class Batches:
             raise ValueError(
                 f"A batch has at most {len(self._tasks) // 2} expansions; got {len(expansions)}."
             )
-        at_once = gpu.processors * _BLOCKS_PER_PROCESSOR / max(packing.groups, 1)
+        at_once = gpu.processors * self._shape.groups_per_processor / max(packing.groups, 1)
         tiles, shares, clears = plan_batch(
             *(expansions, stages, tables.nodes, tables.splits, self._segments, self._lists),
             *(
@@ -156,10 +150,10 @@ class Batches:
             each = min(blocks_for(3 * self._pool.size, _CLEARED_PER_BLOCK), self._gpu.processors)
             launch("histograms.clear_histograms", count * each, batch, each)
         launch(
-            *("histograms.build_histograms", shares * packing.groups),
+            *(self._shape.kernel, shares * packing.groups * self._shape.blocks_per_group),
             *(batch, packing.argument, count),
             threads=BUILD_THREADS,
-            shared=BUILD_SHARED_BYTES,
+            shared=self._shape.shared_bytes,
         )
         if packing.scatters:
             launch(

@@ -12,7 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from hornbeam.backends.cuda.geometry import BUILD_SHARED_BYTES, THREADS
+from hornbeam.backends.cuda.geometry import GROUP, STRIP_SHARED_BYTES, THREADS, SharedMemory
+from hornbeam.backends.cuda.placement import default_gpu
 from hornbeam.backends.cuda.sources import OPTIONS, program_text
 from hornbeam.errors import DeviceError, ParameterError
 from hornbeam.runtime.kernel import Array
@@ -20,27 +21,44 @@ from hornbeam.runtime.kernel import Array
 DeviceArray: TypeAlias = Any
 
 _OR_CPU = "or leave out the CUDA option to work on the CPU"
+_CUPY = "pip install 'cupy-cuda12x[ctk]' (or cupy-cuda13x, for a driver from 580 on)"
 
 
-def open_gpu(requested: int = -1, rank: int = 0) -> "Gpu":
-    """GPU `requested` or, if that is -1, the one `rank` places after the current one."""
+def open_gpu(requested: int = -1, local_rank: int = 0) -> "Gpu":
+    """GPU `requested` or, if that is -1, the one that falls to this rank of its host."""
     try:
         import cupy
     except ImportError as error:
         raise DeviceError(
             f"Using a GPU needs CuPy, which could not be imported ({error}). Install it with "
-            f"pip install 'hornbeam[cuda]', {_OR_CPU}."
+            f"{_CUPY}, {_OR_CPU}."
         ) from error
     try:
         count, current = cupy.cuda.runtime.getDeviceCount(), cupy.cuda.runtime.getDevice()
     except RuntimeError as error:
         raise DeviceError(
-            f"No usable NVIDIA GPU was found ({error}). Install a driver for CUDA "
-            f"13 (580 or later) and check nvidia-smi and CUDA_VISIBLE_DEVICES, {_OR_CPU}."
+            f"No usable NVIDIA GPU was found ({error}). Check nvidia-smi and CUDA_VISIBLE_DEVICES, "
+            "and that the driver suits CuPy (cupy-cuda12x needs 525 or later, and cupy-cuda13x "
+            f"580), {_OR_CPU}."
         ) from error
     if requested >= count:
         raise ParameterError(f"gpu_device_id is {requested}, but the GPUs are 0 to {count - 1}.")
-    return Gpu(cupy, requested if requested >= 0 else (current + rank) % count)
+    return Gpu(cupy, requested if requested >= 0 else default_gpu(count, current, local_rank))
+
+
+def _check_architecture(index: int, capability: int, cuda_version: int) -> None:
+    """`capability` is 75 for compute capability 7.5, and `cuda_version` 13000 for CUDA 13.0."""
+    has = f"GPU {index} has compute capability {capability / 10:.1f}"
+    if capability < 70:
+        raise DeviceError(
+            f"{has}, and the kernels use warp instructions that came with 7.0. Use a newer GPU, "
+            f"such as a T4, {_OR_CPU}."
+        )
+    if capability < 75 and cuda_version >= 13000:
+        raise DeviceError(
+            f"{has}, which CUDA 13 cannot compile for. Replace cupy-cuda13x with "
+            f"'cupy-cuda12x[ctk]', {_OR_CPU}."
+        )
 
 
 @functools.cache
@@ -49,17 +67,19 @@ def _module(cupy: Any, program: str) -> Any:
 
 
 @functools.cache
-def _kernel(cupy: Any, device: int, name: str, shares: bool) -> Any:
+def _kernel(cupy: Any, device: int, name: str, most_shared: int) -> Any:
     program, function = name.split(".")
     try:
         kernel = _module(cupy, program).get_function(function)
-    except (RuntimeError, cupy.cuda.compiler.CompileException) as error:
+    except cupy.cuda.compiler.CompileException as error:
+        raise DeviceError(f"NVRTC could not compile {program} for GPU {device}: {error}") from error
+    except RuntimeError as error:
         raise DeviceError(
-            f"The GPU's kernels could not be compiled: {error}. They need NVRTC, which comes "
-            "with pip install 'hornbeam[cuda]'."
+            f"The GPU's kernels could not be built or loaded: {error}. If NVRTC is missing, it "
+            f"comes with {_CUPY}."
         ) from error
-    if shares:
-        kernel.max_dynamic_shared_size_bytes = BUILD_SHARED_BYTES
+    if most_shared:
+        kernel.max_dynamic_shared_size_bytes = most_shared
     return kernel
 
 
@@ -71,13 +91,18 @@ class Gpu:
         self.index = index
         self._outer_devices: list[int] = []
         self._stream: Any = None
-        attributes = cupy.cuda.Device(index).attributes
+        device = cupy.cuda.Device(index)
+        _check_architecture(
+            index, int(device.compute_capability), self._runtime.runtimeGetVersion()
+        )
+        attributes = device.attributes
         self.processors: int = attributes["MultiProcessorCount"]
-        if attributes["MaxSharedMemoryPerBlockOptin"] < BUILD_SHARED_BYTES:
-            raise DeviceError(
-                f"GPU {index} has too little shared memory. Use one of compute capability 8.0 "
-                f"or later, {_OR_CPU}."
-            )
+        self.shared_memory = SharedMemory(
+            attributes["MaxSharedMemoryPerBlockOptin"],
+            attributes["MaxSharedMemoryPerMultiprocessor"],
+            attributes.get("ReservedSharedMemoryPerBlock", 0),
+        )
+        self._most_shared = min(self.shared_memory.per_block, GROUP * STRIP_SHARED_BYTES)
 
     def __enter__(self) -> "Gpu":
         self._outer_devices.append(self._runtime.getDevice())
@@ -138,7 +163,7 @@ class Gpu:
     ) -> None:
         """Queue "program.kernel". Arguments are ints (64 bits), floats and structs."""
         if blocks:
-            kernel = _kernel(self._cupy, self.index, name, shared > 0)
+            kernel = _kernel(self._cupy, self.index, name, self._most_shared if shared else 0)
             values = [a.base if type(a) is np.ndarray else a for a in arguments]
             kernel((blocks,), (threads,), tuple(values), shared_mem=shared)
 

@@ -14,7 +14,8 @@ from hornbeam.runtime.kernel import Array
 
 _RESULT_BYTES = 256 << 20
 # More would leave too few blocks on a processor to hide the waits for the trees.
-_CACHED_COLUMNS = 32
+_CACHED_COLUMNS, _LEAST_BLOCKS = 32, 2
+_COLUMN_BYTES = 8 * THREADS
 
 
 def _forks(packed: PackedTrees) -> tuple[Array, Array]:
@@ -51,7 +52,8 @@ def walk_forest(
     arrays = {"forks": forks, "words": packed.words, "features": features}
     plan = {name: buffer(array.dtype, len(array)) for name, array in arrays.items()}
     plan |= plan_staging(source) | {"results": buffer("u1", step, row_bytes)}
-    cached = min(len(features), _CACHED_COLUMNS)
+    room = gpu.shared_memory.per_processor // _LEAST_BLOCKS - gpu.shared_memory.reserved
+    cached = min(len(features), _CACHED_COLUMNS, room // _COLUMN_BYTES)
     with gpu:
         buffers = allocate(gpu, plan, "Prediction", "Use device_type='cpu'.")
         for name, array in arrays.items():
@@ -69,7 +71,7 @@ def walk_forest(
         for first, size, columns in device_runs(gpu, source, buffers, threads, step):
             gpu.launch(
                 *("predict.predict_rows", blocks_for(size), forest, columns, size),
-                shared=8 * THREADS * cached,
+                shared=_COLUMN_BYTES * cached,
             )
             rows = slice(first, first + size)
             for index, target in enumerate([result[rows]] if leaves else result[:, rows]):

@@ -11,15 +11,21 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from hornbeam.backends.cuda.geometry import THREADS
+from hornbeam.backends.cuda.geometry import THREADS, SharedMemory
 from hornbeam.backends.cuda.sources import program_text
 from tests.backends.cuda.emulator import build
 
 ORDERS = ("forward", "backward", "shuffled")
 MOST_BLOCKS = 2**31 - 1
 MOST_THREADS = 1024
-MOST_SHARED_BYTES = 99 << 10  # the least of any GPU since compute capability 8.0
 MOST_ARGUMENT_BYTES = 4096
+SHARED_MEMORY = {
+    "V100": SharedMemory(96 << 10, 96 << 10, 0),
+    "T4": SharedMemory(64 << 10, 64 << 10, 0),
+    "A100": SharedMemory(163 << 10, 164 << 10, 1 << 10),
+    "L4": SharedMemory(99 << 10, 100 << 10, 1 << 10),  # and A10
+    "H100": SharedMemory(227 << 10, 228 << 10, 1 << 10),
+}
 
 _libc = ctypes.CDLL(None)
 _libc.malloc.restype = ctypes.c_void_p
@@ -80,6 +86,7 @@ class EmulatedGpu:
 
     def __init__(self, order="shuffled", capacity=8 << 30, processors=3):
         self.order, self.capacity, self.processors = order, capacity, processors
+        self.shared_memory = SHARED_MEMORY["L4"]
         self.used = self.allocations = 0
         self.launched = []
         self._queue, self._released, self._blocks = [], [], {}
@@ -146,7 +153,7 @@ class EmulatedGpu:
             raise LaunchError(f"{kernel}: {blocks!r} blocks")
         if threads % 32 or not 0 < threads <= min(entry.most_threads, MOST_THREADS):
             raise LaunchError(f"{kernel}: {threads} threads in a block")
-        if shared > MOST_SHARED_BYTES:
+        if shared > self.shared_memory.per_block:
             raise LaunchError(f"{kernel}: {shared} bytes of shared memory")
         values = [_by_value(argument) for argument in arguments]
         sizes = [-value.nbytes if value.dtype.kind == "f" else value.nbytes for value in values]

@@ -2,7 +2,8 @@
 //
 // A block sums one group of 32 strips in shared memory, laid out (bin, strip) so that a strip has a
 // bank to itself. A thread takes a row, and at step k adds to strip k ^ lane: a warp's 32 additions
-// always fall in 32 different banks, whatever the data.
+// always fall in 32 different banks, whatever the data. Where a block cannot have that much shared
+// memory it sums half a group, and two additions may share a bank.
 //
 // Shared memory adds only 32 bits at a time. A cell is three words: the low 32 bits of the gradient
 // sum, those of the hessian sum, and a tally of rows (12 bits) and of each sum's carries (10 bits).
@@ -10,12 +11,11 @@
 #include "tasks.cuh"
 #include "packed.cuh"
 
-constexpr int CELLS = 256 * GROUP;
 constexpr int GRAD_CARRY = 12, HESS_CARRY = 22;
 constexpr u32 MOST_ROWS = (1 << GRAD_CARRY) - 1;
 // After each round, a cell that might not survive another is moved to the device's memory.
 constexpr int ROUND = 3072;
-static_assert(ROUND % BUILD_THREADS == 0 && BUILD_SHARED_BYTES == 3 * CELLS * sizeof(u32), "");
+static_assert(ROUND % BUILD_THREADS == 0 && STRIP_SHARED_BYTES == 3 * 256 * sizeof(u32), "");
 static_assert(MOST_ROWS * 2 * BIAS >> 32 < 1 << (HESS_CARRY - GRAD_CARRY), "carries must fit");
 
 KERNEL pack_rows(Packed packed) {
@@ -80,8 +80,11 @@ DEVICE u32 row_at(const Span& span, u32 at) {
   return span.rows ? span.rows[at] : at;
 }
 
+// In what follows, STRIPS is the number of strips that a block sums: GROUP, or half of it.
+template <int STRIPS>
 DEVICE PackedRow load_row(const Packed& packed, const u8* group_cells, i64 row) {
   const uint4* halves = (const uint4*)(group_cells + row * LINE);
+  if (STRIPS < GROUP) return {halves[0], {}, packed.gradients[row * packed.gradient_stride]};
   int first = lane() / 16;
   return {halves[first], halves[1 - first], packed.gradients[row * packed.gradient_stride]};
 }
@@ -92,7 +95,9 @@ DEVICE void swap_if(bool condition, u32& a, u32& b) {
   a = first;
 }
 
+template <int STRIPS>
 DEVICE void add_row(u32* cells, const PackedRow& row) {
+  constexpr int CELLS = 256 * STRIPS;
   u32 words[8] = {row.first.x,  row.first.y,  row.first.z,  row.first.w,
                   row.second.x, row.second.y, row.second.z, row.second.w};
   // Registers cannot be indexed, so exchange them until words[w] is the row's word w ^ (lane / 4).
@@ -103,12 +108,12 @@ DEVICE void add_row(u32* cells, const PackedRow& row) {
   for (int w = 0; w < 8; w += 2) swap_if(lane() & 4, words[w], words[w + 1]);
   u32 grad = row.gradient.grad, hess = row.gradient.hess;
 #pragma unroll
-  for (int w = 0; w < 8; ++w) {
+  for (int w = 0; w < STRIPS / 4; ++w) {
     u32 *cell[4], grad_before[4], hess_before[4];
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       u32 bin = __byte_perm(words[w], 0, 0x4440 | (i ^ (lane() & 3)));
-      cell[i] = cells + bin * GROUP + ((4 * w + i) ^ lane());
+      cell[i] = cells + bin * STRIPS + ((4 * w + i) ^ (lane() & (STRIPS - 1)));
       grad_before[i] = atomicAdd(cell[i], grad);
       hess_before[i] = atomicAdd(cell[i] + CELLS, hess);
     }
@@ -121,7 +126,9 @@ DEVICE void add_row(u32* cells, const PackedRow& row) {
   }
 }
 
+template <int STRIPS>
 DEVICE void move_cell(const u32* cells, int cell, i64* target, i64 all_bins, bool overwrite) {
+  constexpr int CELLS = 256 * STRIPS;
   u32 tally = cells[cell + 2 * CELLS];
   i64 count = tally & MOST_ROWS;
   i64 grad = ((i64)(tally % (1 << HESS_CARRY) >> GRAD_CARRY) << 32) + cells[cell] - count * BIAS;
@@ -136,34 +143,40 @@ DEVICE void move_cell(const u32* cells, int cell, i64* target, i64 all_bins, boo
 }
 
 // A warp takes eight bins of four strips: whole sectors of the device's memory, in several banks.
+template <int STRIPS>
 DEVICE void move_cells(const u32* cells, const Strip* strips, i64* histogram, i64 all_bins,
                        bool overwrite) {
-  int place = threadIdx.x / 8 % GROUP;
+  int place = threadIdx.x / 8 % STRIPS;
   const Strip strip = strips[place];
-  int first = threadIdx.x / (8 * GROUP) * 8 + threadIdx.x % 8;
-  for (int bin = first; bin < strip.num_bins; bin += BUILD_THREADS / GROUP)
-    move_cell(cells, bin * GROUP + place, histogram + strip.offset + bin, all_bins, overwrite);
+  int first = threadIdx.x / (8 * STRIPS) * 8 + threadIdx.x % 8;
+  for (int bin = first; bin < strip.num_bins; bin += BUILD_THREADS / STRIPS)
+    move_cell<STRIPS>(cells, bin * STRIPS + place, histogram + strip.offset + bin, all_bins,
+                      overwrite);
 }
 
+template <int STRIPS>
 DEVICE void move_full_cells(u32* cells, const Strip* strips, i64* histogram, i64 all_bins) {
+  constexpr int CELLS = 256 * STRIPS;
   for (int cell = threadIdx.x; cell < CELLS; cell += BUILD_THREADS) {
     if ((cells[cell + 2 * CELLS] & MOST_ROWS) <= MOST_ROWS - ROUND) continue;
-    const Strip& strip = strips[cell % GROUP];
-    int bin = cell / GROUP;
+    const Strip& strip = strips[cell % STRIPS];
+    int bin = cell / STRIPS;
     if (bin < strip.num_bins)
-      move_cell(cells, cell, histogram + strip.offset + bin, all_bins, false);
+      move_cell<STRIPS>(cells, cell, histogram + strip.offset + bin, all_bins, false);
     cells[cell] = cells[cell + CELLS] = cells[cell + 2 * CELLS] = 0;
   }
 }
 
-extern "C" __global__ __launch_bounds__(BUILD_THREADS, 2) void
-build_histograms(Batch batch, Packed packed, i64 num_tasks) {
-  DYNAMIC_SHARED(u32, cells);
-  int group = blockIdx.x % packed.groups, share = blockIdx.x / packed.groups;
+template <int STRIPS>
+DEVICE void build(u32* cells, const Batch& batch, const Packed& packed, i64 num_tasks) {
+  constexpr int CELLS = 256 * STRIPS, PARTS = GROUP / STRIPS;
+  int part = blockIdx.x % PARTS, block = blockIdx.x / PARTS;
+  int group = block % packed.groups, share = block / packed.groups;
   int number = owner_of<&Task::first_share>(batch.tasks, num_tasks, share);
   const Span span = share_of(batch.tasks, number, share);
-  const Strip* strips = packed.strips + group * GROUP;
-  const u8* group_cells = first_row_of(packed, group);
+  const Strip* strips = packed.strips + group * GROUP + part * STRIPS;
+  if (part && !strips[0].num_bins) return;  // all padding
+  const u8* group_cells = first_row_of(packed, group) + part * STRIPS;
   i64* histogram = histogram_of(batch, number);
   // Only a node with a single share is left uncleared, and so this block is the only writer.
   bool overwrite = !batch.tasks[number].cleared;
@@ -172,29 +185,41 @@ build_histograms(Batch batch, Packed packed, i64 num_tasks) {
   __syncthreads();
   if (span.begin < span.end) {
     u32 at = span.begin + threadIdx.x;
-    PackedRow row = load_row(packed, group_cells, row_at(span, at));
+    PackedRow row = load_row<STRIPS>(packed, group_cells, row_at(span, at));
     u32 next = row_at(span, at + BUILD_THREADS);
     for (u32 done = 0; done < span.end - span.begin; done += BUILD_THREADS, at += BUILD_THREADS) {
       if (done && done % ROUND == 0) {
         __syncthreads();
         if (overwrite) {
-          move_cells(cells, strips, histogram, batch.all_bins, true);
+          move_cells<STRIPS>(cells, strips, histogram, batch.all_bins, true);
           __syncthreads();
           for (int i = threadIdx.x; i < 3 * CELLS / 4; i += BUILD_THREADS) ((uint4*)cells)[i] = {};
           overwrite = false;
         } else {
-          move_full_cells(cells, strips, histogram, batch.all_bins);
+          move_full_cells<STRIPS>(cells, strips, histogram, batch.all_bins);
         }
         __syncthreads();
       }
-      PackedRow coming = load_row(packed, group_cells, next);
+      PackedRow coming = load_row<STRIPS>(packed, group_cells, next);
       next = row_at(span, at + 2 * BUILD_THREADS);
-      if (at < span.end) add_row(cells, row);
+      if (at < span.end) add_row<STRIPS>(cells, row);
       row = coming;
     }
   }
   __syncthreads();
-  move_cells(cells, strips, histogram, batch.all_bins, overwrite);
+  move_cells<STRIPS>(cells, strips, histogram, batch.all_bins, overwrite);
+}
+
+extern "C" __global__ __launch_bounds__(BUILD_THREADS, BUILD_BLOCKS) void
+build_histograms(Batch batch, Packed packed, i64 num_tasks) {
+  DYNAMIC_SHARED(u32, cells);
+  build<GROUP>(cells, batch, packed, num_tasks);
+}
+
+extern "C" __global__ __launch_bounds__(BUILD_THREADS, BUILD_BLOCKS) void
+build_half_histograms(Batch batch, Packed packed, i64 num_tasks) {
+  DYNAMIC_SHARED(u32, cells);
+  build<GROUP / 2>(cells, batch, packed, num_tasks);
 }
 
 DEVICE void add_to_bin(i64* target, i64 all_bins, i64 grad, i64 hess) {

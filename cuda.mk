@@ -1,4 +1,5 @@
 # The CUDA back end's checks; docs/cuda.md says what each covers.
+CUDA ?= cuda13
 CUDA_TESTS = $(BIN)/python -m pytest -q --no-skips tests/backends/cuda
 ASAN = LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=0:quarantine_size_mb=16
@@ -12,7 +13,7 @@ test-cuda-emulated:
 	$(ASAN) $(CUDA_TESTS) -m cuda_emulated -k "not test_compilation" --capture=sys
 
 # Needs a GPU, and compute-sanitizer from the CUDA toolkit.
-test-cuda: $(VENV)/.has-test $(VENV)/.has-cuda
+test-cuda: $(VENV)/.has-test $(VENV)/.has-$(CUDA)
 	$(CUDA_TESTS) -m gpu
 	$(SANITIZER) --tool memcheck $(CUDA_TESTS) -m gpu
 	$(SANITIZER) --tool racecheck $(CUDA_TESTS) -m gpu \

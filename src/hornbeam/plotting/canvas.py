@@ -15,7 +15,9 @@ def optional(module: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise ImportError(f"This plot needs {module}: pip install 'hornbeam[plot]'") from error
+        raise ImportError(
+            f"This plot needs {module}: pip install {module.partition('.')[0]}"
+        ) from error
 
 
 def booster_of(model: Any) -> Booster:

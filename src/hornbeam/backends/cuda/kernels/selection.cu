@@ -92,7 +92,7 @@ KERNEL select_rows(Gradients all, RowDraw draw, u8* flags, u32* list, u64* liste
 }
 
 // Magnitudes sort as their bits do, with NaN above them all.
-KERNEL find_peaks(Gradients all, i64 output, u64* peaks) {
+KERNEL_FOR(4) find_peaks(Gradients all, i64 output, u64* peaks) {
   u64 grad = 0, hess = 0;
   for (i64 row = grid_thread(); row < all.rows; row += grid_threads()) {
     if (all.selected && !all.selected[row]) continue;

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from hornbeam.backends.cpu.simd import BIAS, BIAS_BITS
 from hornbeam.backends.protocol import (
     IMPORTANCE_DIGIT_BITS,
     IMPORTANCE_SHIFT,
@@ -14,7 +15,7 @@ from hornbeam.backends.protocol import (
     RowDraw,
 )
 from hornbeam.backends.records import record
-from hornbeam.runtime.hashing import draw_uniform
+from hornbeam.runtime.hashing import draw_bits, draw_uniform
 from hornbeam.runtime.intrinsics import float_bits
 from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 
@@ -24,38 +25,31 @@ GRADIENT = record(grad="i4", hess="i4")
 
 
 @inline
-def _peak_bits(grad: Array, hess: Array, selected: Array) -> tuple[int, int]:
+def _peak_bits(grad: Array, hess: Array) -> tuple[int, int]:
     """The bits of the greatest sizes. As integers they order like the floats, with NaN on top."""
     grad_peak = hess_peak = 0
-    if len(selected):
-        for i in range(len(grad)):
-            grad_peak = max(grad_peak, float_bits(abs(grad[i])) * selected[i])
-            hess_peak = max(hess_peak, float_bits(abs(hess[i])) * selected[i])
-    else:
-        for i in range(len(grad)):
-            grad_peak = max(grad_peak, float_bits(abs(grad[i])))
-            hess_peak = max(hess_peak, float_bits(abs(hess[i])))
+    for i in range(len(grad)):
+        grad_peak = max(grad_peak, float_bits(abs(grad[i])))
+        hess_peak = max(hess_peak, float_bits(abs(hess[i])))
     return grad_peak, hess_peak
 
 
 @inline
 def _round(value: float, factor: float, offset: float) -> Scalar:
-    return np.int32(np.floor(value * factor + offset))
+    """Through a float's bits, as most processors cannot convert a vector to int64."""
+    return float_bits(np.floor(value * factor + offset) + BIAS) - BIAS_BITS
 
 
 @inline
 def _round_pairs(
-    grad: Array, hess: Array, selected: Array, keys: Array, rounding: Rounding, out: Array
+    grad: Array, hess: Array, offsets: Array, rounding: Rounding, out: Array
 ) -> tuple[int, int]:
-    """Fill `out`, int32 pairs, and return the two sums. Rows that are not selected get zeros."""
+    """Fill `out`, each GRADIENT as one int64, and return the two sums."""
     grad_sum = hess_sum = 0
     for i in range(len(grad)):
-        counts = len(selected) == 0 or selected[i]
-        offset = draw_uniform(rounding.stream, keys[i]) if rounding.stochastic else 0.5
-        out[2 * i] = fixed_grad = _round(grad[i] if counts else 0.0, rounding.grad_factor, offset)
-        out[2 * i + 1] = fixed_hess = _round(
-            hess[i] if counts else 0.0, rounding.hess_factor, offset
-        )
+        fixed_grad = _round(grad[i], rounding.grad_factor, offsets[i])
+        fixed_hess = _round(hess[i], rounding.hess_factor, offsets[i])
+        out[i] = (fixed_hess << 32) | (fixed_grad & 0xFFFFFFFF)
         grad_sum, hess_sum = grad_sum + fixed_grad, hess_sum + fixed_hess
     return grad_sum, hess_sum
 
@@ -92,6 +86,9 @@ def rounding_kernel(loop: GradientLoop) -> Callable[..., tuple[int, int, int, in
     ) -> tuple[int, int, int, int]:
         """Return the two peaks' bits, and the two sums: junk if `rounding` does not suit them."""
         grad_peak = hess_peak = grad_sum = hess_sum = 0
+        offsets = tile[2]
+        for i in range(len(offsets)):
+            offsets[i] = 0.5
         for first in range(start, stop, tile.shape[1]):
             last = min(first + tile.shape[1], stop)
             rows, grad, hess = slice(first, last), tile[0, : last - first], tile[1, : last - first]
@@ -99,11 +96,15 @@ def rounding_kernel(loop: GradientLoop) -> Callable[..., tuple[int, int, int, in
                 loop(inputs[rows], label[rows], None, constants, grad, hess)
             else:
                 loop(inputs[rows], label[rows], weight[rows], constants, grad, hess)
-            peaks = _peak_bits(grad, hess, selected[rows])
+            chosen, own_keys = selected[rows], keys[rows]
+            for i in range(len(chosen)):
+                grad[i], hess[i] = grad[i] if chosen[i] else 0.0, hess[i] if chosen[i] else 0.0
+            peaks = _peak_bits(grad, hess)
             grad_peak, hess_peak = max(grad_peak, peaks[0]), max(hess_peak, peaks[1])
             if rounding.limit:
-                pairs = out[2 * first :]
-                sums = _round_pairs(grad, hess, selected[rows], keys[rows], rounding, pairs)
+                for i in range(len(own_keys) if rounding.stochastic else 0):
+                    offsets[i] = draw_uniform(rounding.stream, own_keys[i])
+                sums = _round_pairs(grad, hess, offsets, rounding, out[first:])
                 grad_sum, hess_sum = grad_sum + sums[0], hess_sum + sums[1]
         return grad_peak, hess_peak, grad_sum, hess_sum
 
@@ -135,11 +136,14 @@ def count_importance(
 def draw_rows(
     keys: Array, eligible: Array, positive: Array, draw: RowDraw, selected: Array
 ) -> None:
+    # `draw_uniform` is below a fraction if its 53 bits are below this, which vectorises.
+    positive_limit = np.int64(np.ceil(draw.positive_fraction * 2.0**53))
+    negative_limit = np.int64(np.ceil(draw.negative_fraction * 2.0**53))
     for i in range(len(keys)):
-        is_positive = len(positive) == 0 or positive[i]
-        fraction = draw.positive_fraction if is_positive else draw.negative_fraction
-        drawn = draw_uniform(draw.stream, keys[i]) < fraction
-        selected[i] = drawn & (len(eligible) == 0 or eligible[i])
+        limit = positive_limit if len(positive) == 0 or positive[i] else negative_limit
+        selected[i] = np.int64(draw_bits(draw.stream, keys[i]) >> np.uint64(11)) < limit
+    for i in range(len(eligible)):
+        selected[i] &= eligible[i]
 
 
 @kernel

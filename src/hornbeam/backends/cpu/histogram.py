@@ -9,6 +9,7 @@ three fit one int64, which halves the memory that the additions touch.
 import numpy as np
 
 from hornbeam.backends.cpu.blocks import COLUMN_CELLS, Blocks
+from hornbeam.backends.cpu.prefix_sums import GROUP, accumulate_groups
 from hornbeam.backends.cpu.row_adder import COUNT_BITS, add_row, addend_of
 from hornbeam.runtime.intrinsics import add_pair, prefetch, prefetch_near
 from hornbeam.runtime.kernel import Array, Record, Scalar, inline, subkernel
@@ -20,6 +21,8 @@ SPARE_CELLS = 260
 TWO_VALUED = 3
 _ROWS_AHEAD, _ROWS_NEAR = 48, 6
 _CLOSE_ROWS = 2
+# The rows of a table up to this size are in a near cache without being fetched ahead.
+_CACHED_BYTES = 1 << 19
 _COLUMN = np.uint64(COLUMN_CELLS)
 # In a narrow cell the hessian and count take this many bits, and the gradient the rest.
 _NARROW_BITS = 40
@@ -70,6 +73,30 @@ def _widen(narrow: Array, cells: Array, count: int) -> None:
         cells[2 * i], cells[2 * i + 1], narrow[i] = (narrow[i] - hess) >> _NARROW_BITS, hess, 0
 
 
+@inline
+def _prefetch_row(
+    rows: Array, i: int, gradients: Array, data: Array, start: Scalar, stride: Scalar
+) -> None:
+    ahead = np.uint64(rows[np.uint64(i + _ROWS_AHEAD)])
+    prefetch(data, start + ahead * stride)
+    prefetch(data, start + ahead * stride + stride - np.uint64(1))
+    prefetch(gradients, ahead)
+    near = np.uint64(rows[np.uint64(i + _ROWS_NEAR)])
+    prefetch_near(data, start + near * stride)
+    prefetch_near(data, start + near * stride + stride - np.uint64(1))
+    prefetch_near(gradients, near)
+
+
+@inline
+def _add_bytes(
+    cells: Array, narrow: Array | None, data: Array, at: Scalar, count: int, grad: int, hess: int
+) -> None:
+    if narrow is None:
+        add_row(cells, data, at, count, (grad, hess))
+    else:
+        add_row(narrow, data, at, count, (_narrowed(grad, hess),))
+
+
 @subkernel
 def sum_dense(
     rows: Array, gradients: Array, packed: Blocks, block: Record, cells: Array, narrow: Array | None
@@ -82,29 +109,26 @@ def sum_dense(
     num_wide, last = np.uint64(block.wide), len(rows) - 1
     # The processor fetches ahead by itself where the rows lie close together.
     scattered = last > 0 and rows[last] - rows[0] > _CLOSE_ROWS * last
-    fetching = len(rows) - _ROWS_AHEAD if scattered else 0
-    for i in range(len(rows)):
-        if i < fetching:
-            ahead = np.uint64(rows[np.uint64(i + _ROWS_AHEAD)])
-            prefetch(data, start + ahead * stride)
-            prefetch(data, start + ahead * stride + stride - np.uint64(1))
-            prefetch(gradients, ahead)
-            near = np.uint64(rows[np.uint64(i + _ROWS_NEAR)])
-            prefetch_near(data, start + near * stride)
-            prefetch_near(data, start + near * stride + stride - np.uint64(1))
-            prefetch_near(gradients, near)
-        grad, hess = addend_of(gradients, rows[i])
-        at = start + rows[i] * stride
-        if skips_columns:
-            for column in used:
-                _add(cells, narrow, column * _COLUMN + data[at + column], grad, hess)
-        elif narrow is None:
-            add_row(cells, data, at, num_bytes, (grad, hess))
-        else:
-            add_row(narrow, data, at, num_bytes, (_narrowed(grad, hess),))
-        if num_wide:
-            end = (at + stride) >> np.uint64(1)
-            _add_listed(cells, narrow, data_wide, end - num_wide, end, grad, hess)
+    fetching = len(rows) - _ROWS_AHEAD if scattered and len(data) > _CACHED_BYTES else 0
+    if fetching <= 0 and not skips_columns and not num_wide:
+        # With few columns, the choices of the loop below would take as long as the additions.
+        for i in range(len(rows)):
+            grad, hess = addend_of(gradients, rows[i])
+            _add_bytes(cells, narrow, data, start + rows[i] * stride, num_bytes, grad, hess)
+    else:
+        for i in range(len(rows)):
+            if i < fetching:
+                _prefetch_row(rows, i, gradients, data, start, stride)
+            grad, hess = addend_of(gradients, rows[i])
+            at = start + rows[i] * stride
+            if skips_columns:
+                for column in used:
+                    _add(cells, narrow, column * _COLUMN + data[at + column], grad, hess)
+            else:
+                _add_bytes(cells, narrow, data, at, num_bytes, grad, hess)
+            if num_wide:
+                end = (at + stride) >> np.uint64(1)
+                _add_listed(cells, narrow, data_wide, end - num_wide, end, grad, hess)
     if narrow is not None:
         _widen(narrow, cells, block.cells)
 
@@ -151,8 +175,10 @@ def _store(histogram: Array, at: Scalar, grad: int, hess: int, first: bool) -> N
 
 @inline
 def _accumulate(cells: Array, cell: int, histogram: Array, bins: slice, first: bool) -> None:
-    grad = hess = 0
-    for i in range(bins.stop - bins.start):
+    rows = histogram[0], histogram[1], histogram[2]
+    groups = (bins.stop - bins.start) // GROUP if first else 0
+    grad, hess = accumulate_groups(cells, cell, rows, bins.start, groups)
+    for i in range(GROUP * groups, bins.stop - bins.start):
         low, high = np.uint64(2 * (cell + i)), np.uint64(2 * (cell + i) + 1)
         grad, hess = grad + cells[low], hess + cells[high]
         cells[low] = cells[high] = 0

@@ -9,10 +9,12 @@ import numpy as np
 from hornbeam.backends.cpu.columns import Columns
 from hornbeam.backends.cpu.partition import Rule, first_not_below, goes_left
 from hornbeam.backends.cpu.vectors import (
+    HAS_AVX2,
     HAS_AVX512,
     SET_WORDS,
     WORD,
     add_where,
+    bits_in_byte_set,
     bits_in_set,
     bits_outside,
     write_bit_numbers,
@@ -37,14 +39,14 @@ def mask_of(selected: Array) -> Array:
 
 
 @inline
-def _padded_set(rule: Rule, categories: Array, padded: Array) -> int:
+def _padded_set(rule: Rule, categories: Array, narrow: bool, padded: Array) -> int:
     """Copy the set, and return its length in SET_WORDS; or -1 if vectors cannot look it up."""
     size = 0
     for i in range(len(categories) if rule.categorical else 0):
         size = i + 1 if categories[i] else size
-    if rule.categorical and (size > len(padded) or not HAS_AVX512):
+    if rule.categorical and (size > len(padded) or not (HAS_AVX2 if narrow else HAS_AVX512)):
         return -1
-    parts = -(-size // SET_WORDS)
+    parts = max(1, -(-size // SET_WORDS))
     for i in range(parts * SET_WORDS):
         padded[i] = categories[i] if i < size else 0
     return parts
@@ -55,7 +57,8 @@ def _flag_dense(
     mask: Array, first: int, column: Array, rule: Rule, categories: Array, scratch: Array
 ) -> None:
     flags, padded = scratch[: 2 * _TILE_WORDS].view(np.uint64), scratch[2 * _TILE_WORDS :]
-    parts = _padded_set(rule, categories, padded[:_MOST_SET_WORDS])
+    narrow = column.itemsize == 1
+    parts = _padded_set(rule, categories, narrow, padded[:_MOST_SET_WORDS])
     whole_words = len(column) // WORD - first if parts >= 0 else 0
     for i in range(len(mask)):
         row, found = np.uint64(first + i) * _WORD, _ZERO
@@ -65,6 +68,8 @@ def _flag_dense(
                 bit = lowest_bit(bits)
                 found |= np.uint64(goes_left(np.uint32(column[row + bit]), rule, categories)) << bit
                 bits &= bits - _ONE
+        elif rule.categorical and narrow:
+            found = bits_in_byte_set(column, row, padded)
         elif rule.categorical:
             found = bits_in_set(column, row, padded, parts)
         else:

@@ -1,7 +1,7 @@
 """The innermost step of a histogram: adding one row to a cell in each of its byte columns.
 
 A loop over the columns spends about a third of its instructions on addresses and leftovers. Here
-every column has code of its own, with its cells at a constant offset, and a jump enters that chain
+every column has code of its own, with its cells at a constant offset, and a jump leaves that chain
 at the row's last column. Bins are read a group at a time, ahead of the group's stores, so that the
 processor knows early which cells clash with those of the rows before.
 """
@@ -37,17 +37,16 @@ def addend_of(_: Any, gradients: Any, row: Any) -> Any:
     return types.UniTuple(types.int64, 2)(gradients, row), generate
 
 
-def _count_down(builder: Any, count: Any, most: int, emit: Callable[[int], None]) -> None:
-    """Emit steps 0 to `most` - 1 as one chain, of which those below `count` run."""
-    following = done = builder.append_basic_block()
-    entry = builder.switch(count, done)
+def _count_up(builder: Any, count: Any, most: int, emit: Callable[[int], None]) -> None:
+    """Emit steps 0 to `most` - 1 as one chain, which is left after `count` of them."""
+    done = builder.append_basic_block()
     for step in range(most):
         block = builder.append_basic_block()
-        entry.add_case(step + 1, block)
+        branch = builder.cbranch(builder.icmp_signed(">", count, _I64(step)), block, done)
+        branch.set_weights([99, 1])
         builder.position_at_end(block)
         emit(step)
-        builder.branch(following)
-        following = block
+    builder.branch(done)
     builder.position_at_end(done)
 
 
@@ -86,9 +85,7 @@ def add_row(_: Any, cells: Any, data: Any, at: Any, columns: Any, addend: Any) -
 
         groups, leftovers = builder.udiv(count, _I64(_GROUP)), builder.urem(count, _I64(_GROUP))
         grouped = builder.sub(count, leftovers)
-        _count_down(builder, groups, MAX_BLOCK_COLUMNS // _GROUP, add_group)
-        _count_down(
-            builder, leftovers, _GROUP - 1, lambda j: add_to([builder.add(grouped, _I64(j))])
-        )
+        _count_up(builder, groups, MAX_BLOCK_COLUMNS // _GROUP, add_group)
+        _count_up(builder, leftovers, _GROUP - 1, lambda j: add_to([builder.add(grouped, _I64(j))]))
 
     return types.void(cells, data, types.uint64, types.int64, addend), generate

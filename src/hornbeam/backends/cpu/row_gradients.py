@@ -1,5 +1,6 @@
 """The half of the CPU backend that holds a round's gradients and its selection of rows."""
 
+import struct
 from functools import partial
 from typing import cast
 
@@ -25,6 +26,7 @@ EVERY_ROW, EVERY_WORD = np.empty(0, bool), np.empty(0, np.uint64)
 # A pass over fewer rows than this is over before another thread has woken.
 GRAIN = 1 << 16
 _TILE_ROWS = 512
+_TWO_INTEGERS, _TWO_FLOATS = struct.Struct("qq"), struct.Struct("dd")
 # With a limit of zero a pass only measures.
 _NO_ROUNDING = Rounding(0.0, 0.0, False, np.uint64(0), 0)
 
@@ -41,6 +43,7 @@ class RowGradients:
         self._positive = EVERY_ROW if setup.positive is None else setup.positive
         self._grad, self._hess = np.zeros((2, *scores.shape))
         self._fixed = aligned_empty(self._num_rows, gradients.GRADIENT)
+        self._fixed_words = self._fixed.view(np.int64)
         # A loss and its inputs, while its gradients are not in `_grad` and `_hess`.
         self._deferred: tuple[PointwiseLoss, Array] | None = None
         self._last_roundings = [_NO_ROUNDING] * len(scores)
@@ -111,8 +114,9 @@ class RowGradients:
 
     def gradient_peaks(self, output: int) -> tuple[float, float]:
         # A power-of-two scale seldom changes, so this pass usually does the rounding too.
-        bits = self._round(output, self._last_roundings[output])
-        grad_peak, hess_peak = np.array(bits).view(np.float64).tolist()
+        grad_peak, hess_peak = _TWO_FLOATS.unpack(
+            _TWO_INTEGERS.pack(*self._round(output, self._last_roundings[output]))
+        )
         return grad_peak, hess_peak
 
     def _round_selected(self, output: int, rounding: Rounding) -> Array:
@@ -133,13 +137,13 @@ class RowGradients:
             loop = loss.loop
             given = inputs[output], loss.label, loss.weight, loss.class_constants(output)
         run = partial(gradients.rounding_kernel(loop), *given, self._selected, self._keys, rounding)
-        out = self._fixed.view(np.int32)
+        out = self._fixed_words
         ranges = run_ranges(
-            lambda start, stop: run(start, stop, np.empty((2, _TILE_ROWS)), out),
+            lambda start, stop: run(start, stop, np.empty((3, _TILE_ROWS)), out),
             self._num_rows,
             self._threads,
             GRAIN,
         )
         grad_peaks, hess_peaks, *sums = zip(*ranges, strict=True)
-        self._rounded = output, rounding, [sum(lane) for lane in sums]
+        self._rounded = output, rounding, list(map(sum, sums))
         return max(grad_peaks), max(hess_peaks)

@@ -20,7 +20,7 @@ WIDTH = 8
 # `load_integers` is exact for integers below this in size.
 EXACT_BELOW = 2**51
 # Where such an integer is added to the bits of this float, it is added to its value.
-_BIAS, _BIAS_BITS = 1.5 * 2.0**52, 0x4338 << 48
+BIAS, BIAS_BITS = 1.5 * 2.0**52, 0x4338 << 48
 
 _I64 = ir.IntType(64)
 
@@ -82,10 +82,10 @@ def load_integers(_: Any, array: Any, index: Any, addend: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         address = element_address(context, builder, signature.args, arguments, WIDTH)
         pointer = builder.bitcast(address, ir.VectorType(_I64, WIDTH).as_pointer())
-        biased = splat(builder, builder.add(arguments[2], _I64(_BIAS_BITS)), WIDTH)
+        biased = splat(builder, builder.add(arguments[2], _I64(BIAS_BITS)), WIDTH)
         bits = builder.add(builder.load(pointer, align=8), biased)
         floats = _LAYOUTS[_FLOATS]
-        return builder.fsub(builder.bitcast(bits, floats), floats([_BIAS] * WIDTH))
+        return builder.fsub(builder.bitcast(bits, floats), floats([BIAS] * WIDTH))
 
     return _FLOATS(array, index, types.int64), generate
 

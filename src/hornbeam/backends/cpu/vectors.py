@@ -16,6 +16,7 @@ if _FEATURES is None:
     _FEATURES = codegen.get_host_cpu_features()
 # Elsewhere, compressing a vector or looking up its lanes is no faster than a scalar loop.
 HAS_AVX512 = "+avx512bw" in _FEATURES.split(",")
+HAS_AVX2 = "+avx2" in _FEATURES.split(",")
 
 _I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
 _ROWS, _FLAGS = ir.VectorType(_I32, LANES), ir.VectorType(ir.IntType(8), LANES)
@@ -114,7 +115,9 @@ def add_where(_: Any, bits: Any, value: Any, scores: Any, at: Any) -> Any:
             pointer = _vector_at(context, builder, scores, array, builder.add(place, _I64(lane)), 8)
             old = builder.load(pointer, align=8)
             new = builder.fadd(old, splat(builder, addend, 8))
-            wanted = _lanes_of(builder, word, lane, 8)
+            own_bits = ir.VectorType(_I64, 8)([1 << (lane + i) for i in range(8)])
+            kept = builder.and_(splat(builder, word, 8), own_bits)
+            wanted = builder.icmp_unsigned("==", kept, own_bits)
             builder.store(builder.select(wanted, new, old), pointer, align=8)
 
     return types.void(types.uint64, types.float64, scores, types.uint64), generate
@@ -164,3 +167,38 @@ def bits_in_set(_: Any, column: Any, at: Any, members: Any, parts: Any) -> Any:
         return builder.bitcast(hits, _I64)
 
     return types.uint64(column, types.uint64, members, types.int64), generate
+
+
+@intrinsic
+def bits_in_byte_set(_: Any, column: Any, at: Any, members: Any) -> Any:
+    """`bits_in_set` for a column of bytes, whose set is 8 uint32. Only for AVX2."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, row, words = arguments
+        found, lanes = _I64(0), WORD // 2
+        if not HAS_AVX2 or column.dtype != types.uint8:
+            return found
+        kind = ir.VectorType(ir.IntType(8), lanes)
+
+        def each(value: int) -> Any:
+            return kind([value] * lanes)
+
+        def look_up(sixteen: Any, places: Any) -> Any:
+            return _call(builder, "llvm.x86.avx2.pshuf.b", sixteen, places)
+
+        table = builder.load(_vector_at(context, builder, members, words, _I64(0), 8), align=4)
+        low, high = (
+            builder.bitcast(builder.shuffle_vector(table, table, table.type(half * 2)), kind)
+            for half in ([0, 1, 2, 3], [4, 5, 6, 7])
+        )
+        for first in (0, lanes):
+            place = builder.add(row, _I64(first))
+            bins = builder.load(_vector_at(context, builder, column, array, place, lanes), align=1)
+            byte, is_high = builder.lshr(bins, each(3)), builder.icmp_signed("<", bins, each(0))
+            bits = builder.select(is_high, look_up(high, byte), look_up(low, byte))
+            own = look_up(kind([1 << i % 8 for i in range(lanes)]), builder.and_(bins, each(7)))
+            hits = builder.bitcast(builder.icmp_unsigned("==", builder.and_(bits, own), own), _I32)
+            found = builder.or_(found, builder.shl(builder.zext(hits, _I64), _I64(first)))
+        return found
+
+    return types.uint64(column, types.uint64, members), generate

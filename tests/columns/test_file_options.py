@@ -98,7 +98,9 @@ def test_plain_numbers_with_gaps_take_no_reading(write, monkeypatch, cell, gap):
     expected = [np.nan if row == gap else float(text) for row, text in enumerate(cells)]
     cells[gap] = " N/A"
     path = write(cells)
-    monkeypatch.setattr(spellings, "is_value", lambda text: spellings.matches(text, r"[\d.]+"))
+    monkeypatch.setattr(
+        spellings, "forms", lambda text: np.where(spellings.matches(text, r"[\d.]+"), "number", "")
+    )
     monkeypatch.setitem(spellings.READINGS, ".", None)
     np.testing.assert_array_equal(read(path)[1], expected)
 

@@ -23,6 +23,7 @@ from hornbeam.columns.matching import (
 from hornbeam.columns.matrices import as_device_array, as_host_array, as_matrix
 from hornbeam.columns.schema import Feature, Schema, first_repeated
 from hornbeam.columns.source import Batch, FeatureSource
+from hornbeam.columns.sparse_columns import SparseColumn, SparseFrameSource
 from hornbeam.errors import DataError, DataTypeError, ParameterError
 from hornbeam.runtime import log
 from hornbeam.runtime.pool import run_tasks
@@ -240,7 +241,7 @@ def _from_new_frame(
     categorical_feature: Any,
     threads: int,
     free_text: Container[Any],
-) -> MemorySource:
+) -> FeatureSource:
     _check_has_columns(len(frame.names))
     if _is_automatic(feature_name) and (twice := first_repeated(frame.names)) is not None:
         raise DataError(f"The table has several columns named {twice!r}. Give each its own name.")
@@ -251,10 +252,15 @@ def _from_new_frame(
         )
     chosen = categorical_positions(categorical_feature, outline)
 
-    def read(position: int) -> tuple[Feature, Array, str]:
-        named, column = outline.features[position], frame.column(position)
+    def read(position: int) -> tuple[Feature, Array | SparseColumn, str]:
+        named, sparse = outline.features[position], frame.sparse.get(position)
+        column = Column(sparse.kind, sparse.values) if sparse else frame.column(position)
         feature = infer_feature(named.name, column, None if chosen is None else position in chosen)
-        return replace(feature, alias=named.alias), feature_values(feature, column), column.kind
+        return (
+            replace(feature, alias=named.alias),
+            sparse or feature_values(feature, column),
+            column.kind,
+        )
 
     features, values, kinds = zip(
         *_each_column(read, len(frame.names), frame, threads), strict=True
@@ -263,8 +269,13 @@ def _from_new_frame(
         is_text = any(key in free_text for key in (position, feature.name, feature.alias))
         if position not in (chosen or ()) and not is_text:
             _advise(feature, kinds[position])
-    schema = replace(outline, features=features)
-    return MemorySource(schema, frame.num_rows, (batch_of_columns(values, frame.num_rows),))
+    return _source_of_columns(replace(outline, features=features), frame.num_rows, values)
+
+
+def _source_of_columns(schema: Schema, num_rows: int, columns: Sequence[Any]) -> FeatureSource:
+    if any(isinstance(column, SparseColumn) for column in columns):
+        return SparseFrameSource(schema, num_rows, columns)
+    return MemorySource(schema, num_rows, (batch_of_columns(columns, num_rows),))
 
 
 def _each_column(task: Callable[[int], Any], count: int, frame: Frame, threads: int) -> list[Any]:
@@ -288,7 +299,7 @@ def _advise(feature: Feature, kind: str) -> None:
     warn_of_lookalikes(feature)
 
 
-def _from_frame(frame: Frame, schema: Schema, threads: int) -> MemorySource:
+def _from_frame(frame: Frame, schema: Schema, threads: int) -> FeatureSource:
     if frame.named:
         positions = locate_features(schema, frame.names)
     else:
@@ -296,17 +307,24 @@ def _from_frame(frame: Frame, schema: Schema, threads: int) -> MemorySource:
         positions = list(range(len(frame.names)))
     if frame.matrix is not None and positions == list(range(len(frame.names))):
         return _from_matrix(native_numbers(frame.matrix), schema, None, None)
+    pairs = enumerate(zip(schema.features, positions, strict=True)) if frame.sparse else ()
+    sparse = {i: frame.sparse[at] for i, (f, at) in pairs if at in frame.sparse and f.takes_numbers}
 
     def read(index: int) -> Column:
+        if index in sparse:
+            return Column(sparse[index].kind, sparse[index].values)
         return frame.column(positions[index], is_parsed_from_text(schema.features[index]))
 
     columns = _each_column(read, len(positions), frame, threads)
     features = place_loose_categories(schema, columns)
     columns = with_text_parsed(features, columns)
     values = _each_column(
-        lambda i: feature_values(features[i], columns[i]), len(columns), frame, threads
+        lambda i: sparse.get(i) or feature_values(features[i], columns[i]),
+        len(columns),
+        frame,
+        threads,
     )
-    return MemorySource(schema, frame.num_rows, (batch_of_columns(values, frame.num_rows),))
+    return _source_of_columns(schema, frame.num_rows, values)
 
 
 def batch_of_columns(columns: Sequence[Array], num_rows: int) -> Batch:

@@ -1,12 +1,13 @@
 """Any library's table as names and a way to get each column."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from hornbeam.columns.column import Array, Column, as_array, as_column, library_of
+from hornbeam.columns.sparse_columns import SparseColumn, as_sparse_column
 from hornbeam.errors import DataError, DataTypeError
 
 
@@ -14,7 +15,8 @@ from hornbeam.errors import DataError, DataTypeError
 class Frame:
     """`native(i)` is column i in its library's own type.
 
-    `matrix` is the whole table as one array of numbers, where that needs no copy.
+    `matrix` is the whole table as one array of numbers, where that needs no copy. `sparse` has
+    the columns, by position, that are to stay sparse.
     """
 
     names: list[str]
@@ -22,6 +24,7 @@ class Frame:
     native: Callable[[int], Any]
     named: bool = True
     matrix: Array | None = None
+    sparse: Mapping[int, SparseColumn] = field(default_factory=dict)
 
     def column(self, position: int, may_mix: bool = False) -> Column:
         """With `may_mix`, numbers or dates that stand among strings become strings too."""
@@ -92,7 +95,9 @@ def _from_pandas(frame: Any) -> Frame:
         matrix = frame.to_numpy()
         return Frame(names, len(frame), lambda position: matrix[:, position], matrix=matrix)
     series = [column for _, column in frame.items()]
-    return Frame(names, len(frame), series.__getitem__)
+    # The first column is dense, so that the frame's SHAP values are an array as any frame's are.
+    sparse = {at: held for at in range(1, len(series)) if (held := as_sparse_column(series[at]))}
+    return Frame(names, len(frame), series.__getitem__, sparse=sparse)
 
 
 def _is_one_matrix(frame: Any) -> bool:

@@ -30,7 +30,13 @@ class _BinaryFile:
 
     def batches(self, positions: Sequence[int]) -> Iterator[raw.RawBatch]:
         size = max(1, raw.BATCH_CELLS // max(8, len(positions)))
-        names = [self._stored_names[position] for position in positions]
+        names: list[str] | None = [self._stored_names[position] for position in positions]
+        keys: Sequence[int | str] = names or ()
+        if len(set(self._stored_names)) < len(self._stored_names):
+            names, keys = (
+                None,
+                positions,
+            )  # A repeated name cannot pick its column, so all are read.
         start = self.first_row
         with self._reading() as file:
             for stored in self._record_batches(file, names, size):
@@ -38,7 +44,7 @@ class _BinaryFile:
                     batch = stored.slice(offset, size)
                     batch.validate(full=True)
                     rows = range(start, start + batch.num_rows)
-                    yield raw.RawBatch(list(map(batch.column, names)), self.path, "row", rows)
+                    yield raw.RawBatch(list(map(batch.column, keys)), self.path, "row", rows)
                     start = rows.stop
 
     @contextlib.contextmanager
@@ -55,7 +61,7 @@ class _BinaryFile:
     def _schema(self, file: Any) -> Any:
         raise NotImplementedError
 
-    def _record_batches(self, file: Any, names: list[str], size: int) -> Iterator[Any]:
+    def _record_batches(self, file: Any, names: list[str] | None, size: int) -> Iterator[Any]:
         raise NotImplementedError
 
 
@@ -79,7 +85,7 @@ class ParquetFile(_BinaryFile):
     def _schema(self, file: Any) -> Any:
         return self._open(file).schema_arrow
 
-    def _record_batches(self, file: Any, names: list[str], size: int) -> Iterator[Any]:
+    def _record_batches(self, file: Any, names: list[str] | None, size: int) -> Iterator[Any]:
         parquet = self._open(file)
         # One row group a call, or the reader keeps every group it has passed.
         for group in range(self._first_group, parquet.num_row_groups):
@@ -97,7 +103,7 @@ class ArrowFile(_BinaryFile):
     def _schema(self, file: Any) -> Any:
         return self._open(file).schema
 
-    def _record_batches(self, file: Any, names: list[str], size: int) -> Iterator[Any]:
+    def _record_batches(self, file: Any, names: list[str] | None, size: int) -> Iterator[Any]:
         reader = self._open(file)
         if isinstance(reader, pa.RecordBatchReader):
             yield from reader

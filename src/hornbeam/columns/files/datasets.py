@@ -252,10 +252,7 @@ def _read_sparse(
     if schema is None:
         schema = declare(Schema.numbered(width), None, categorical)
     elif width > len(schema.features):
-        log.warning(
-            f"{file.pattern} has indices up to {width - 1}, but the model's features end at "
-            f"{len(schema.features) - 1}. The others are ignored."
-        )
+        _check_extra_indices(file, width, schema, any(part.has_first_column for part in parts))
     plain = SparseSource(Schema.numbered(len(schema.features)), len(label), parts)
     table = FileTable(as_features(plain, schema=schema), file)
     if roles.label not in roles.vectors:
@@ -266,3 +263,18 @@ def _read_sparse(
         refuse_rows(file, queries < 0, "The qid is missing")
         table = replace(table, group=_group_sizes(file, queries))
     return replace(table, label=label)
+
+
+def _check_extra_indices(file: TableFile, width: int, schema: Schema, has_zero: bool) -> None:
+    """Features that training never saw are usual in sparse data, but a shift of all is not."""
+    first, count, spell = file.options.first_index, len(schema.features), file.options.spell
+    problem = (
+        f"{file.pattern} has indices up to {width - 1 + (first or 0)}, but the model's features "
+        f"end at {count - 1 + (first or 0)}"
+    )
+    if first is None and not has_zero and (schema.named or width == count + 1):
+        raise DataError(
+            f"{problem}, and it has no index 0. Pass {spell('first_index', 1)} if it counts from "
+            f"1, or {spell('first_index', 0)} to ignore the indices beyond the model's."
+        )
+    log.warning(f"{problem}. The others are ignored.")

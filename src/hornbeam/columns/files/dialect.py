@@ -1,42 +1,24 @@
 """Where the table lies in a delimited file: DuckDB finds the dialect, and we find the header."""
 
-import csv
 import itertools
 import tempfile
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from hornbeam.columns.files import spellings
+from hornbeam.columns.files.headers import judge_numbers
 from hornbeam.columns.files.options import ReadOptions
+from hornbeam.columns.files.quoting import Dialect
+from hornbeam.columns.matching import listed
 from hornbeam.errors import DataError
+from hornbeam.runtime import log
 
-_MAX_CELL_CHARACTERS = 1 << 24
 _TOP_RECORDS = 30
 _SAMPLE_RECORDS = 200
 _NO_EXTENSIONS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-
-
-@dataclass(frozen=True)
-class Dialect:
-    delimiter: str
-    quotes: bool
-    escape: str | None
-
-    def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
-        csv.field_size_limit(max(csv.field_size_limit(), _MAX_CELL_CHARACTERS))
-        return csv.reader(
-            lines,
-            delimiter=self.delimiter,
-            quoting=csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE,
-            escapechar=self.escape,
-            skipinitialspace=True,
-            strict=strict,
-        )
 
 
 @dataclass(frozen=True)
@@ -89,7 +71,8 @@ def find_dialect(sample: str, options: ReadOptions) -> Dialect:
     if quotes is None:
         # Only tab-separated text is commonly written with no quoting at all.
         quotes = delimiter != "\t" or quote == '"' or '"' not in sample
-    return Dialect(delimiter, quotes, "\\" if quotes and escape == "\\" else None)
+    is_escaped = quotes and escape == "\\" and '\\"' in sample
+    return Dialect(delimiter, quotes, options.backslash or ("quoted" if is_escaped else "plain"))
 
 
 @dataclass(frozen=True)
@@ -131,7 +114,7 @@ def find_layout(path: Path, sample: str, dialect: Dialect, options: ReadOptions)
 
 
 def _records(sample: str, dialect: Dialect, skipped: int) -> list[_Record]:
-    reader = dialect.reader(line + "\n" for line in sample.split("\n")[:-1])
+    reader = dialect.reader(dialect.standard_lines(line + "\n" for line in sample.split("\n")[:-1]))
     records, line = [], skipped
     for cells in reader:
         record = _Record(line + 1, skipped + reader.line_num, [cell.strip() for cell in cells])
@@ -146,19 +129,26 @@ def _records(sample: str, dialect: Dialect, skipped: int) -> list[_Record]:
 def _find_header(
     path: Path, top: list[_Record], records: list[_Record], options: ReadOptions
 ) -> _Record | None:
-    """The first record that fills the table's width, if it has words above the numbers."""
+    """The first record that fills the table's width, if it is unlike the values below it."""
     body = records[max(1, len(records) // 4) :]
     used = len({index for record in body for index, cell in enumerate(record.cells) if cell})
     looks = _looks(records, options)
-    numeric = [
-        index
+    # For each column that is mostly values, the forms that they have.
+    numeric = {
+        index: set(cells) - {"word", "missing", None}
         for index, cells in enumerate(itertools.zip_longest(*(looks[r.first_line] for r in body)))
-        if cells.count("value") > cells.count("word")
-    ]
+        if sum(look not in ("word", "missing", None) for look in cells) > cells.count("word")
+    }
 
     def above_numbers(record: _Record, look: str) -> list[str]:
+        """Its cells that are a "value" like those below, or a "word": a date above numbers is."""
         seen = looks[record.first_line]
-        return [record.cells[i] for i in numeric if i < len(seen) and seen[i] == look]
+        return [
+            record.cells[i]
+            for i, forms in numeric.items()
+            if i < len(seen) and seen[i] != "missing"
+            if _is_like(record.cells[i], seen[i], forms) == (look == "value")
+        ]
 
     def heads(record: _Record) -> bool:
         return bool(above_numbers(record, "word")) or not numeric
@@ -182,15 +172,39 @@ def _find_header(
     if options.header:
         return chosen
     if not body:
-        return None if "value" in looks[chosen.first_line] else chosen
+        return chosen if {*looks[chosen.first_line]} <= {"word", "missing"} else None
     numbers = above_numbers(chosen, "value")
-    if heads(chosen) and numbers and not _count_up(numbers):
+    if heads(chosen) and (not numbers or _count_up(numbers)):
+        return chosen
+    places = [i for i in numeric if looks[chosen.first_line][i : i + 1] in (["number"], ["amount"])]
+    below = [r.cells for r in records if r.first_line > chosen.last_line]
+    verdict = judge_numbers(
+        [chosen.cells[i] for i in places],
+        [[cells[i] if i < len(cells) else "" for i in places] for cells in below],
+    )
+    line, choice = f"Line {chosen.first_line} of {path}", options.spell("header", True, False)
+    if heads(chosen) and verdict != "names":
         raise DataError(
-            f"Line {chosen.first_line} of {path} has both words and numbers above columns of "
-            f"numbers ({above_numbers(chosen, 'word')[0][:40]!r}, {numbers[0]!r}). Say whether it "
-            f"names the columns with {options.spell('header', True, False)}."
+            f"{line} has both words and numbers above columns of numbers "
+            f"({above_numbers(chosen, 'word')[0][:40]!r}, {numbers[0]!r}). Say whether it names "
+            f"the columns with {choice}."
         )
-    return chosen if heads(chosen) else None
+    if heads(chosen) or (verdict == "names" and not options.by_position):
+        return chosen
+    if verdict != "data":
+        doubt = f"{line} ({listed(chosen.cells, 4)}) is unlike the rows below it"
+        if not options.by_position:
+            raise DataError(f"{doubt}. Say whether it names the columns with {choice}.")
+        log.warning(
+            f"{doubt}, but is read as data, since the model's features have no names. Say whether "
+            f"it names the columns with {choice}."
+        )
+    return None
+
+
+def _is_like(cell: str, look: str, forms: set[str | None]) -> bool:
+    # A zero needs no sign, and a column of 0 and 1 may be spelled as booleans too.
+    return look in forms or (cell in ("0", "1") and bool(forms & {"amount", "boolean"}))
 
 
 def _count_up(cells: list[str]) -> bool:
@@ -201,12 +215,11 @@ def _count_up(cells: list[str]) -> bool:
 
 
 def _looks(records: list[_Record], options: ReadOptions) -> dict[int, list[str]]:
-    """For each record's first line, whether each cell is a "value", a "word" or "missing"."""
+    """For each record's first line, each cell's form as a value, or else "word" or "missing"."""
     cells = pa.array([cell for record in records for cell in record.cells], pa.string())
     absent = spellings.means_missing(cells, options.missing)
-    parsed = spellings.is_value(cells)
     looks = (
-        "missing" if gone else "value" if value else "word"
-        for gone, value in zip(absent.tolist(), parsed.tolist(), strict=True)
+        "missing" if gone else form or "word"
+        for gone, form in zip(absent.tolist(), spellings.forms(cells).tolist(), strict=True)
     )
     return {r.first_line: list(itertools.islice(looks, len(r.cells))) for r in records}

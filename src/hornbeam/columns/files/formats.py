@@ -9,7 +9,7 @@ from pathlib import Path
 from hornbeam.columns.files import libsvm, side_files
 from hornbeam.columns.files.binary import ArrowFile, ParquetFile
 from hornbeam.columns.files.delimited import DelimitedFile
-from hornbeam.columns.files.jsonlines import JsonLinesFile
+from hornbeam.columns.files.json_files import JsonLinesFile, open_json
 from hornbeam.columns.files.options import ReadOptions
 from hornbeam.columns.files.raw import DECOMPRESSORS, RawFile, open_text, read_block
 from hornbeam.errors import DataError
@@ -18,7 +18,8 @@ _SUFFIXES = {
     **dict.fromkeys((".csv", ".tsv", ".tab"), "csv"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
+    ".json": "json",
     **dict.fromkeys((".libsvm", ".svm"), "libsvm"),
 }
 _SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "arrow"}
@@ -50,6 +51,8 @@ def open_raw(path: Path, options: ReadOptions) -> RawFile:
             return ParquetFile(path)
         case "arrow":
             return ArrowFile(path)
+        case "json":
+            return open_json(path, options)
         case "jsonl":
             return JsonLinesFile(path, options)
         case "libsvm":
@@ -70,6 +73,6 @@ def _format_of(path: Path, options: ReadOptions) -> str:
         return _SUFFIXES[inner.suffix.lower()]
     with open_text(path, options.encoding) as stream:
         sample = read_block(stream, 1 << 14)
-    if sample.lstrip().startswith("{"):
-        return "jsonl"
+    if re.match(r"\s*(\[\s*)?\{", sample):
+        return "json"
     return "libsvm" if libsvm.resembles(sample) else "csv"

@@ -1,4 +1,7 @@
-"""LibSVM text: `label [qid:N] index:value ...`. Absent values are zeros, and indices start at 0."""
+"""LibSVM text: `label [qid:N] index:value ...`. Absent values are zeros.
+
+Indices start at 0, as in LightGBM, unless the options say 1.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -43,10 +46,12 @@ class LibSvmFile:
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path, self._encoding = path, options.encoding
-        self.width = 0
+        self._first_index = options.first_index or 0
+        self.width, self.has_first_column = 0, False
         labels, queries = [np.empty(0)], [np.empty(0, np.int64)]
         for rows in self.sparse_rows(MAX_FEATURES):
             self.width = max(self.width, int(rows.matrix.indices.max(initial=-1)) + 1)
+            self.has_first_column |= bool((rows.matrix.indices == 0).any())
             labels.append(rows.label)
             queries.append(rows.query)
         self.label, self.query = np.concatenate(labels), np.concatenate(queries)
@@ -100,9 +105,10 @@ class LibSvmFile:
         labels, queries = np.flatnonzero(~is_pair), np.flatnonzero(is_query)
         refuse(labels[labels != starts[row_of[labels]]], "has no index")
         pairs = np.flatnonzero(is_pair & ~is_query)
-        rows, indices = row_of[pairs], read(pairs, 0, "int64")
+        rows, indices = row_of[pairs], read(pairs, 0, "int64") - self._first_index
         outside = (indices < 0) | (indices >= MAX_FEATURES)
-        refuse(pairs[outside], f"has an index outside 0 to {MAX_FEATURES - 1}")
+        last = self._first_index + MAX_FEATURES - 1
+        refuse(pairs[outside], f"has an index outside {self._first_index} to {last}")
         keys = rows * MAX_FEATURES + indices
         order = np.argsort(keys, kind="stable")
         refuse(pairs[order[1:][np.diff(keys[order]) == 0]], "repeats an index")

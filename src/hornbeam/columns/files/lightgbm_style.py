@@ -94,6 +94,9 @@ def _open(
     options = replace(options, threads=params.get("num_threads", options.threads))
     if options.header is None and params.get("header") is not None:
         options = replace(options, header=bool(params["header"]))
+    if options.first_index is None and params.get("predict_disable_shape_check"):
+        options = replace(options, first_index=0)
+    options = replace(options, by_position=schema is not None and not schema.named)
     # Names such as 2023 and 2024 look like data, except to someone who expects them.
     expects_names = options.header is None and schema is not None and schema.named
     file = open_file(pattern, replace(options, header=True) if expects_names else options)

@@ -1,5 +1,6 @@
 """A file's columns as features, converted one batch at a time on every pass."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -55,8 +56,22 @@ class ColumnSource:
 
         columns = run_tasks(read, len(self.places), threads)
         features = place_loose_categories(self.schema, columns)
+        if self.file.has_escapes:
+            columns = list(map(_as_first_read, features, columns))
         values = list(map(feature_values, features, columns, unseen))
         return batch_of_columns(values, batch.num_rows)
+
+
+def _as_first_read(feature: Feature, column: Column) -> Column:
+    """Models of format version 1 know the values of an escaped file without their backslashes."""
+    if column.levels is None or not feature.categories:
+        return column
+    levels = list(column.levels)
+    for index, level in enumerate(levels):
+        if isinstance(level, str) and "\\" in level and feature.code_of(level) < 0:
+            forms = (re.sub(r"\\(.)", r"\1", level), level.replace("\\", ""))
+            levels[index] = next((form for form in forms if feature.code_of(form) >= 0), level)
+    return replace(column, levels=levels)
 
 
 @dataclass(frozen=True)

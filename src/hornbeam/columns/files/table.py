@@ -77,6 +77,14 @@ class TableFile:
         self._kept: tuple[list[int], list[RawBatch]] | None = None
         self.threads = thread_count(options.threads)
 
+    @property
+    def has_escapes(self) -> bool:
+        """Whether a file has backslashes before its quotes, as Spark writes them."""
+        return any(
+            isinstance(file, DelimitedFile) and file.dialect.backslash == "quoted"
+            for file in self.files
+        )
+
     def position(self, name: str) -> int:
         """Of the column with this name, in any letter case, or failing that with this number."""
         if name in self.names:

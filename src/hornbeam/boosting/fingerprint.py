@@ -34,7 +34,8 @@ def fingerprint(
     hashes = _of_bins(data)
     if raw_features and part.source is not None:
         hashes += _of_values(part.source)
-    for values in (targets.label, 1.0 if targets.weight is None else targets.weight, *scores):
+    columns = np.atleast_2d(targets.label.T)
+    for values in (*columns, 1.0 if targets.weight is None else targets.weight, *scores):
         hashes = mix(hashes) + _bits(values)
     if targets.position is not None:
         hashes = mix(hashes) + targets.position.view(np.uint64)

@@ -7,14 +7,13 @@ from hornbeam.model.forest import Forest
 from hornbeam.params import Config
 
 
-def start_forest(config: Config, data: BinnedData, init: Forest | None) -> Forest:
+def start_forest(config: Config, data: BinnedData, outputs: int, init: Forest | None) -> Forest:
     """An empty forest, or a copy of `init` once it is known to fit this training."""
     averages = config.boosting == "rf"
     if init is None:
-        outputs = config.num_class
         forest = Forest(trees_per_round=outputs, num_class=outputs, average_output=averages)
     else:
-        _check_fit(init, config, data, averages)
+        _check_fit(init, data, outputs, averages)
         forest = init.copy()
     forest.schema = data.schema
     forest.feature_infos = [_feature_info(data, index) for index in range(data.num_features)]
@@ -28,10 +27,10 @@ def record_settings(forest: Forest, config: Config, objective: Objective | None)
     forest.parameters = config.model_parameters()
 
 
-def _check_fit(init: Forest, config: Config, data: BinnedData, averages: bool) -> None:
+def _check_fit(init: Forest, data: BinnedData, outputs: int, averages: bool) -> None:
     for what, theirs, ours in (
         ("features", init.num_features, data.num_features),
-        ("classes (num_class)", init.trees_per_round, config.num_class),
+        ("classes (num_class) or outputs", init.trees_per_round, outputs),
     ):
         if theirs != ours:
             raise ParameterError(f"init_model has {theirs} {what}, but this training has {ours}.")

@@ -70,7 +70,7 @@ def revise_leaves(
     grad, hess = backend.read_gradients()
     gradients, values = (grad[output], hess[output]), tree.leaf_value
     if objective is not None and objective.renews_leaves:
-        values = objective.renew_leaves(leaves, tree.num_leaves, fitted, threads)
+        values = objective.of_output(output).renew_leaves(leaves, tree.num_leaves, fitted, threads)
     elif config.use_quantized_grad and config.quant_train_renew_leaf:
         values = newton_steps(gradients, leaves, tree.num_leaves, config, comm, threads)
     tree = replace(tree, leaf_value=np.where(np.isnan(values), tree.leaf_value, values))

@@ -17,7 +17,16 @@ from hornbeam.runtime.hashing import stream, uniforms
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import thread_count
 
-_SCORES_LIKE_LABELS = ("regression", "regression_l1", "huber", "fair", "quantile", "mape", "custom")
+_SCORES_LIKE_LABELS = (
+    "regression",
+    "regression_l1",
+    "huber",
+    "fair",
+    "quantile",
+    "mape",
+    "normal",
+    "custom",
+)
 
 
 class Boosting:
@@ -136,7 +145,11 @@ class Dart(Boosting):
             targets = scores.parts[0].targets
             label = targets.label if objective is None else objective.label
             label = label if targets.weight is None else label[targets.weight > 0]
-            peak = float(comm.allreduce(np.abs(label).max(initial=0), MAX))
+            peak = float(
+                comm.allreduce(np.abs(label).max(initial=0, where=np.isfinite(label)), MAX)
+            )
+            if config.objective == "normal":  # one score is like the labels, and one a logarithm
+                peak = max(peak, 1.0)
             grid = math.frexp(peak if config.objective in _SCORES_LIKE_LABELS else 1.0)[1]
             stored = {"first": forest.num_rounds, "grid": grid - self._GRID_BITS, "weights": []}
         self._state = forest.extras["dart"] = stored

@@ -8,7 +8,6 @@ from hornbeam.boosting.leaves import newton_steps
 from hornbeam.boosting.linear import fit_linear_leaves
 from hornbeam.boosting.monotone import enforce_monotone
 from hornbeam.boosting.objectives import make_objective
-from hornbeam.boosting.objectives.regression import LogRegression
 from hornbeam.boosting.scores import leaves_of
 from hornbeam.columns.source import FeatureSource
 from hornbeam.comm import Communicator
@@ -19,6 +18,9 @@ from hornbeam.model.scoring.predict import add_raw_scores
 from hornbeam.model.tree import LinearLeaves, Tree
 from hornbeam.params import Config
 from hornbeam.runtime.pool import thread_count
+from hornbeam.tasks.catalogue import LinkFunction
+
+_LOGARITHMIC = LinkFunction.EXP, LinkFunction.EXP_OF_SECOND
 
 
 def refit(
@@ -33,7 +35,7 @@ def refit(
     # As in LightGBM, the first trees take a full step from zero. That would overflow a logarithmic
     # score, and a random forest's trees each hold the starting score, so those two begin from it.
     start = np.zeros(outputs)
-    needs_start = forest.average_output or isinstance(objective, LogRegression)
+    needs_start = forest.average_output or config.spec.link in _LOGARITHMIC
     if needs_start and config.boost_from_average and targets.init_score is None:
         start = objective.start_scores()
     scores = (
@@ -53,7 +55,9 @@ def refit(
                 leaves[targets.weight == 0] = -1
             gradients = grad[output], hess[output]
             if objective.renews_leaves:
-                steps = objective.renew_leaves(leaves, old.num_leaves, fitted[output], threads)
+                steps = objective.of_output(output).renew_leaves(
+                    leaves, old.num_leaves, fitted[output], threads
+                )
             else:
                 steps = newton_steps(gradients, leaves, old.num_leaves, config, comm, threads)
             new = replace(old, leaf_value=np.nan_to_num(steps), linear=None)

@@ -18,10 +18,16 @@ from hornbeam.boosting.leaves import bound_steps, revise_leaves, revises_leaves
 from hornbeam.boosting.metrics import Metric, make_metrics
 from hornbeam.boosting.modes import MODES
 from hornbeam.boosting.objectives import make_objective
+from hornbeam.boosting.objectives.labels import (
+    check_same_columns,
+    has_several_targets,
+    output_count,
+)
 from hornbeam.boosting.scores import Scores
 from hornbeam.boosting.shared.grower import SharedGrower
 from hornbeam.boosting.training_set import TrainingSet
 from hornbeam.comm import SUM, Communicator
+from hornbeam.data.targets import with_agreed_columns
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.model.forest import Forest
 from hornbeam.model.tree import Tree
@@ -39,14 +45,19 @@ class Trainer:
         self, config: Config, train: TrainingSet, comm: Communicator, init: Forest | None = None
     ) -> None:
         self._team, comm = comm, holders_of_rows(config.tree_learner, comm)
+        train = replace(train, targets=with_agreed_columns(train.targets, comm))
         self._comm, self._data, self._targets = comm, train.data, train.targets
         self._total_rows = int(comm.allreduce(np.int64(train.data.num_rows), SUM))
         if self._total_rows > MAX_TOTAL_ROWS:
             raise DataError(
                 f"The ranks hold {self._total_rows:,} rows; the limit is {MAX_TOTAL_ROWS:,}."
             )
-        self.forest = start_forest(config, train.data, init)
+        self.forest = start_forest(config, train.data, output_count(config, train.targets), init)
         self._parts = [train]
+        # (outputs, rows), if some of several targets are missing.
+        self._labelled: Array | None = None
+        if has_several_targets(config, train.targets) and np.isnan(train.targets.label).any():
+            self._labelled = np.ascontiguousarray(~np.isnan(train.targets.label.T))
         self._backend_needs: object = None
         self._scores: Scores
         self._configure(config)
@@ -83,11 +94,16 @@ class Trainer:
         if needs == self._backend_needs:
             return self._scores.backend
         targets, comm = self._targets, self._comm
+        if balanced and targets.num_columns > 1:
+            raise ParameterError(
+                "pos_bagging_fraction and neg_bagging_fraction need a label of one column. "
+                "Use bagging_fraction."
+            )
         setup = Setup(
             data=self._data,
             outputs=self.forest.trees_per_round,
             keys=sampling.sampling_keys(config, targets, comm) if draws else None,
-            eligible=None if targets.weight is None or targets.weight.all() else targets.weight > 0,
+            eligible=self._eligible_rows(),
             positive=targets.label > 0 if balanced else None,
             max_nodes=max_nodes(max_splits),
             max_histograms=useful_histograms(max_splits),
@@ -101,6 +117,14 @@ class Trainer:
         self._scores = Scores(backend, self._parts, setup.outputs, self._threads)
         self._backend_needs, self._stale = needs, True
         return backend
+
+    def _eligible_rows(self) -> Array | None:
+        """Those with a weight and at least one label; None if that is all of them."""
+        weight = self._targets.weight
+        eligible = np.ones(self._data.num_rows, bool) if weight is None else weight > 0
+        if self._labelled is not None:
+            eligible &= self._labelled.any(axis=0)
+        return None if eligible.all() else eligible
 
     def _restrictions(self) -> list[Restriction]:
         config, data = self._config, self._data
@@ -122,6 +146,8 @@ class Trainer:
         old = self._config
         if config.num_class != old.num_class or (config.boosting == "rf") != (old.boosting == "rf"):
             raise ParameterError("Neither num_class nor boosting=rf can change during training.")
+        if output_count(config, self._targets) != self.forest.trees_per_round:
+            raise ParameterError("The number of outputs cannot change during training.")
         if replace(config, learning_rate=old.learning_rate) == old:
             self._config = self._mode.config = config
             self._sampler = sampling.RowSampler(config, self._scores.backend, self._comm)
@@ -147,6 +173,8 @@ class Trainer:
     def add_validation(self, part: TrainingSet) -> int:
         if not part.data.same_bins(self._data):
             raise DataError("A validation set must be built with reference=<the training set>.")
+        part = replace(part, targets=with_agreed_columns(part.targets, self._comm))
+        check_same_columns(self._config, self._targets, part.targets, self._comm)
         metrics = make_metrics(self._config, part.targets, self._comm)
         which = self._scores.add_part(part)
         self._metrics[which] = metrics
@@ -169,10 +197,7 @@ class Trainer:
         else:
             self._mode.compute_gradients(self._objective, round)
         self._sampler.select(round)
-        if self._shared is None:
-            trees = [self._next_tree(round, output) for output in range(forest.trees_per_round)]
-        else:
-            trees = self._shared.next_trees(round)
+        trees = self._shared.next_trees(round) if self._shared else self._separate_trees(round)
         unsplit = [tree.num_leaves == 1 for tree in trees]
         finished = all(unsplit) and not self._rounds_differ()
         # An output that cannot be split would otherwise stay at zero for good.
@@ -210,6 +235,19 @@ class Trainer:
         for output, value in enumerate(start.tolist()):
             self._scores.add_everywhere(output, Tree.constant(value))
         return start
+
+    def _separate_trees(self, round: int) -> list[Tree]:
+        if self._labelled is None:
+            return [self._next_tree(round, output) for output in range(self.forest.trees_per_round)]
+        backend, trees = self._scores.backend, []
+        in_bag = backend.read_selection()
+        try:
+            for output, labelled in enumerate(self._labelled):
+                backend.write_selection(in_bag & labelled)
+                trees.append(self._next_tree(round, output))
+        finally:
+            backend.write_selection(in_bag)
+        return trees
 
     def _next_tree(self, round: int, output: int) -> Tree:
         """Grow a tree and add it to every set's scores."""

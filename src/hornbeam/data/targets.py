@@ -3,7 +3,7 @@
 `make_targets` is the door: whatever holds for every objective is checked there, once.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,9 +15,12 @@ from hornbeam.runtime.kernel import Array
 
 @dataclass(frozen=True)
 class Targets:
-    """One rank's rows. Arrays are contiguous; label, weight and init_score are finite float64."""
+    """One rank's rows. Arrays are contiguous; label, weight and init_score are float64.
 
-    label: Array
+    They are finite too, but for a label of several columns, whose objective says what it may hold.
+    """
+
+    label: Array  # (rows,), or (rows, columns) for two columns or more
     weight: Array | None = None
     group_offsets: Array | None = None  # query q is rows [offsets[q], offsets[q + 1])
     position: Array | None = None
@@ -27,6 +30,19 @@ class Targets:
     @property
     def num_rows(self) -> int:
         return len(self.label)
+
+    @property
+    def num_columns(self) -> int:
+        return 1 if self.label.ndim == 1 else int(self.label.shape[1])
+
+    def column(self, index: int) -> "Targets":
+        """One of several targets. Where it is missing, the weight is 0 and the label 1."""
+        label, weight = self.label[:, index].copy(), self.weight
+        if (missing := np.isnan(label)).any():
+            label[missing] = 1.0
+            weight = np.where(missing, 0.0, 1.0 if weight is None else weight)
+        start = None if self.init_score is None else self.init_score[index : index + 1]
+        return replace(self, label=label, weight=weight, init_score=start)
 
     def take(self, row_indices: Array) -> "Targets":
         """The given rows. A query keeps those of its rows that are taken."""
@@ -62,7 +78,7 @@ def make_targets(
     if label is None:
         raise DataError("The dataset has no label. Pass one as Dataset(data, label=...).")
     return Targets(
-        label=_finite(_column(label, "label", num_rows), "label"),
+        label=_label(label, num_rows),
         weight=None if weight is None else _weights(weight, num_rows),
         group_offsets=None if group is None else _group_offsets(group, num_rows),
         position=None if position is None else _integers(position, "position", num_rows),
@@ -81,6 +97,24 @@ def row_keys(targets: Targets, comm: Communicator) -> Array:
         return targets.row_id
     first = sum(rows for rows, _ in shares[: comm.rank])
     return np.arange(first, first + targets.num_rows, dtype=np.int64)
+
+
+def with_agreed_columns(targets: Targets, comm: Communicator) -> Targets:
+    """Check that all ranks' labels have as many columns, and give those to a rank without rows."""
+    counts = comm.allgather_json(targets.num_columns if targets.num_rows else None)
+    given = sorted({count for count in counts if count is not None})
+    if len(given) > 1:
+        raise DataError(f"The label has {given[0]} columns on one rank and {given[1]} on another.")
+    if targets.num_rows or not given:
+        return targets
+    return replace(targets, label=np.empty((0, given[0]) if given[0] > 1 else 0))
+
+
+def raise_together(fault: str | None, comm: Communicator) -> None:
+    """Raise the lowest rank's fault, if any rank has one."""
+    for rank, message in enumerate(comm.allgather_json(fault)):
+        if message:
+            raise DataError(f"On rank {rank}: {message}" if comm.size > 1 else message)
 
 
 def first_fault(values: Array, valid: Array, what: str, place: str = "row") -> str | None:
@@ -122,6 +156,18 @@ def _finite(values: Array, what: str) -> Array:
     if fault := first_fault(array, np.isfinite(array), what):
         raise DataError(f"{fault}, but it must be a finite number. Mend or drop the row.")
     return array
+
+
+def _label(values: Any, num_rows: int) -> Array:
+    array = _numbers(values, "label")
+    if array.ndim != 2 or array.shape[1] < 2:
+        return _finite(_column(array, "label", num_rows), "label")
+    if len(array) != num_rows:
+        raise DataError(
+            f"label has shape {array.shape} but the data has {num_rows:,} rows. "
+            "Give it a row for each, and a column for each target."
+        )
+    return np.require(array, np.float64, ["C", "A", "W"])
 
 
 def _weights(values: Any, num_rows: int) -> Array:

@@ -30,6 +30,16 @@ class Config(
     def spec(self) -> ObjectiveSpec:
         return SPECS[self.objective]
 
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """The quantiles, if there are several."""
+        return self.alpha if isinstance(self.alpha, tuple) else ()
+
+    @property
+    def single_alpha(self) -> float:
+        assert not isinstance(self.alpha, tuple)
+        return float(self.alpha)
+
     def model_parameters(self) -> dict[str, str]:
         """The model file's parameter block, which is the same on any hardware."""
         values = vars(self)
@@ -38,7 +48,8 @@ class Config(
             for name, default, text in _MODEL_DEFAULTS
         }
         block["metric"] = block["metric"] or "custom"
-        return block
+        changed = (own.name for own in _OWN if values[own.name] != own.default)
+        return block | {name: as_text(values[name]) for name in changed}
 
     def __repr__(self) -> str:
         changed = (
@@ -68,3 +79,4 @@ _MODEL_DEFAULTS = [
     for name, parameter in PARAMETERS.items()
     if parameter.role is Role.MODEL
 ]
+_OWN = [parameter for parameter in PARAMETERS.values() if parameter.role is Role.OWN]

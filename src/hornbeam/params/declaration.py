@@ -15,6 +15,7 @@ _Value = TypeVar("_Value")
 
 class Role(enum.Enum):
     MODEL = "shapes the model or its evaluation, and is written to the model file"
+    OWN = "as MODEL, but LightGBM would warn of it, so it is written only if it is not the default"
     RUN = "says where or how a job runs, and is left out of the model file"
     NO_EFFECT = "tunes LightGBM's internals; accepted and checked, but changes nothing"
     UNSUPPORTED = "not implemented; any value but the default is an error"

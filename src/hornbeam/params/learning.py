@@ -59,7 +59,7 @@ class Trees:
         within="[2, 131072]")
     tree_output: str = param(
         "separate", "With several outputs: a tree for each, or one tree a round with a vector in "
-        "each leaf.", choices=spellings("separate", "shared"))
+        "each leaf.", choices=spellings("separate", "shared"), role=Role.OWN)
     max_depth: int = param(-1, "Most splits between the root and a leaf. 0 or less: no limit.")
     min_data_in_leaf: int = param(
         20, "Fewest rows in a leaf, counted exactly.",

@@ -4,7 +4,7 @@
 
 from dataclasses import dataclass
 
-from hornbeam.params.declaration import Role, param
+from hornbeam.params.declaration import Role, param, spellings
 from hornbeam.params.names import METRICS
 
 
@@ -22,14 +22,24 @@ class Objectives:
         1.0, "Binary and one-against-all: weight of the positive class.", within="(0, inf)")
     sigmoid: float = param(1.0, "Steepness of the logistic function.", within="(0, inf)")
     reg_sqrt: bool = param(False, "Regression: fit the label's square root and square the result.")
-    alpha: float = param(
-        0.9, "The quantile to fit, or where the Huber loss turns linear.", within="(0, inf)")
+    alpha: float | tuple[float, ...] = param(
+        0.9, "The quantile to fit or a rising list of them, or where the Huber loss turns linear.",
+        within="(0, inf)")
     fair_c: float = param(1.0, "Scale of the Fair loss.", within="(0, inf)")
     poisson_max_delta_step: float = param(
         0.7, "Poisson: enlarges hessians by the exponential of this, to shorten steps.",
         within="(0, inf)")
     tweedie_variance_power: float = param(
         1.5, "Tweedie: near 1 is like Poisson, near 2 like gamma.", within="[1, 2)")
+    cox_ties: str = param(
+        "efron", "Cox: the rule for events at the same time.",
+        choices=spellings("efron", "breslow"), role=Role.OWN)
+    aft_distribution: str = param(
+        "normal", "AFT: the distribution of the time's logarithm about the score.",
+        "aft_loss_distribution", choices=spellings("normal", "logistic", "extreme"), role=Role.OWN)
+    aft_scale: float = param(
+        1.0, "AFT: the scale of that distribution.", "aft_loss_distribution_scale",
+        within="[0.001, 1000]", role=Role.OWN)
     lambdarank_truncation_level: int = param(
         30, "LambdaRank: a pair counts if one of its rows ranks this high.", within="(0, inf)")
     lambdarank_norm: bool = param(True, "LambdaRank: even out the gradients of the queries.")

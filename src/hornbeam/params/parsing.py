@@ -1,5 +1,6 @@
 """From a user's mapping of parameters to a `Config`: aliases, derived values and conflicts."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,7 @@ from hornbeam.params.config import PARAMETERS, Config
 from hornbeam.params.names import MULTICLASS_METRICS, MULTICLASS_OBJECTIVES, NO_METRIC
 from hornbeam.params.values import convert, suggestion
 from hornbeam.runtime import log
-from hornbeam.tasks.catalogue import SPECS
+from hornbeam.tasks.catalogue import SPECS, Kind
 
 _MAIN_NAMES = {
     spelling: name
@@ -67,6 +68,8 @@ def parse_params(params: Mapping[str, Any] | None = None) -> Config:
     """Check `params`, singly and against each other, and fill in the rest."""
     config = derive_config(parse_values(params))
     _check_classes(config)
+    _check_levels(config)
+    _check_metrics(config)
     _check_modes(config)
     return config
 
@@ -109,13 +112,49 @@ def _check_classes(config: Config) -> None:
             f"Parameter auc_mu_weights must have {classes**2} numbers (num_class squared), "
             f"but has {len(config.auc_mu_weights)}."
         )
-    if objective == "quantile" and config.alpha >= 1:
-        raise ParameterError(
-            f"Parameter alpha must be > 0 and < 1 for objective quantile, but is {config.alpha}."
-        )
     weighs_classes = objective in ("binary", "multiclassova")
     if weighs_classes and config.is_unbalance and config.scale_pos_weight != 1:
         raise ParameterError("is_unbalance and scale_pos_weight both weigh classes. Set only one.")
+
+
+def _check_levels(config: Config) -> None:
+    if config.levels and config.objective != "quantile":
+        raise ParameterError(
+            f"Parameter alpha is a list, but objective {config.objective} takes one number. "
+            "For several quantiles, use objective quantile."
+        )
+    if config.objective == "quantile" or "coverage" in config.metric:
+        for level in config.levels or (config.single_alpha,):
+            if level >= 1:
+                raise ParameterError(
+                    f"Parameter alpha must be > 0 and < 1 for objective {config.objective}, "
+                    f"but is {level}."
+                )
+    for earlier, later in itertools.pairwise(config.levels):
+        if later <= earlier:
+            raise ParameterError(
+                f"The levels in alpha must rise, but {later} comes after {earlier}. "
+                "Give each once, from the lowest to the highest."
+            )
+
+
+def _check_metrics(config: Config) -> None:
+    """Some metrics are for some objectives alone, and some objectives have only those."""
+    own: tuple[str, ...] = ()
+    if config.objective == "quantile":
+        own = ("quantile", "coverage")
+    elif config.spec.kind is Kind.DISTRIBUTION:
+        own = ("nll", "coverage", "l2", "rmse", "l1", "mape", "r2")
+    elif config.spec.kind is Kind.SURVIVAL:
+        own = ("nll", "concordance")
+    has_only_own = bool(own) and (config.objective != "quantile" or bool(config.levels))
+    for metric in config.metric:
+        if metric not in own and (has_only_own or metric in ("nll", "coverage", "concordance")):
+            several = " with several levels" if config.levels else ""
+            raise ParameterError(
+                f"Metric {metric} does not fit objective {config.objective}{several}. "
+                f"Use {', '.join(own) or 'another metric'}."
+            )
 
 
 def _check_modes(config: Config) -> None:

@@ -111,6 +111,11 @@ def _reals(parameter: Parameter, given: Any) -> tuple[float, ...]:
     return tuple(_real(parameter, item) for item in _items(given))
 
 
+def _real_or_reals(parameter: Parameter, given: Any) -> float | tuple[float, ...]:
+    first, *others = _reals(parameter, [given] if getattr(given, "ndim", 1) == 0 else given)
+    return (first, *others) if others else first
+
+
 def _texts(parameter: Parameter, given: Any) -> tuple[str, ...]:
     if parameter.name == "metric":
         return _metrics(parameter, given)
@@ -158,6 +163,7 @@ _READERS: dict[Any, tuple[Callable[[Parameter, Any], Any], str]] = {
     str: (_text, "text"),
     tuple[int, ...]: (_integers, "a list of whole numbers"),
     tuple[float, ...]: (_reals, "a list of finite numbers"),
+    float | tuple[float, ...]: (_real_or_reals, "a finite number, or a list of them"),
     tuple[str, ...]: (_texts, "a list of names"),
     tuple[tuple[int, ...], ...]: (_groups, "a list of lists of feature indices"),
     tuple[int | str, ...]: (_columns, "a list of column indices or names"),

@@ -12,6 +12,8 @@ class Kind(enum.Enum):
     BINARY = "binary"  # the probability of the second of two classes
     MULTICLASS = "multiclass"  # a probability for each class
     RANKING = "ranking"  # a score that orders the rows of a query
+    DISTRIBUTION = "distribution"  # the parameters of the label's distribution
+    SURVIVAL = "survival"  # the risk of an event, or the time until it
     SCORE = "score"  # a number whose meaning Hornbeam does not know
 
 
@@ -25,6 +27,8 @@ class LabelRule(enum.Enum):
     CLASS_NUMBER = enum.auto()
     GAIN_INDEX = enum.auto()  # a position in `label_gain`
     GRADE = enum.auto()
+    TIME_AND_EVENT = enum.auto()
+    TIME_AND_EVENT_OR_BOUNDS = enum.auto()
 
 
 class LinkFunction(enum.IntEnum):
@@ -36,6 +40,7 @@ class LinkFunction(enum.IntEnum):
     SIGMOID = 3
     SOFTMAX = 4
     SOFTPLUS = 5
+    EXP_OF_SECOND = 6  # and the first as it is
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,12 @@ class ObjectiveSpec:
     takes_slope: bool = False  # whether `sigmoid` applies
     # The most that one tree may move a raw score, unless the user sets `max_delta_step`.
     largest_step: float = math.inf
+    parameters: tuple[str, ...] = ()  # of a distribution, each of which is an output
+
+    @property
+    def takes_several_targets(self) -> bool:
+        """Whether each column of a label is an output of its own."""
+        return self.kind in (Kind.REGRESSION, Kind.BINARY)
 
     @property
     def has_classes(self) -> bool:
@@ -107,6 +118,15 @@ _SPECS = (
     ObjectiveSpec(
         "rank_xendcg", "xendcg xe_ndcg xe_ndcg_mart xendcg_mart", Kind.RANKING, "ndcg",
         LabelRule.GRADE),
+    ObjectiveSpec(
+        "normal", "", Kind.DISTRIBUTION, "nll", link=LinkFunction.EXP_OF_SECOND,
+        parameters=("mean", "std")),
+    ObjectiveSpec(
+        "cox", "survival:cox", Kind.SURVIVAL, "nll", LabelRule.TIME_AND_EVENT, LinkFunction.EXP,
+        largest_step=_LARGEST_LOG_STEP),
+    ObjectiveSpec(
+        "aft", "survival:aft", Kind.SURVIVAL, "nll", LabelRule.TIME_AND_EVENT_OR_BOUNDS,
+        LinkFunction.EXP, largest_step=_LARGEST_LOG_STEP),
     ObjectiveSpec("custom", "none null na", Kind.SCORE, "none"),
 )
 # fmt: on

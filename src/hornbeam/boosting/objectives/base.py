@@ -39,6 +39,10 @@ class Objective(ABC):
         self.constants: Constants = ()
         self.comm = comm
 
+    def of_output(self, output: int) -> "Objective":
+        """The objective that renews this output's leaves."""
+        return self
+
     def start_scores(self) -> Array:
         """The raw score of each class before the first tree."""
         return np.zeros(self.trees_per_round)

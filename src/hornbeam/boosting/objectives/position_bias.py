@@ -8,10 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hornbeam.boosting.objectives.labels import raise_together
 from hornbeam.boosting.statistics.leaf_sums import leaf_sums
 from hornbeam.comm import SUM, Communicator
-from hornbeam.data.targets import Targets
+from hornbeam.data.targets import Targets, raise_together
 from hornbeam.params import Config
 from hornbeam.runtime.kernel import Array
 

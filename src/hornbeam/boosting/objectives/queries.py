@@ -13,10 +13,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from hornbeam.boosting.objectives.labels import raise_together
 from hornbeam.boosting.statistics.quantiles import order_key
 from hornbeam.comm import Communicator
-from hornbeam.data.targets import Targets
+from hornbeam.data.targets import Targets, raise_together
 from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 from hornbeam.runtime.pool import run_ranges
 from hornbeam.runtime.portable_math import LOG2_E, log_of

@@ -31,7 +31,7 @@ _FORMULAS = {
 def _constants(config: Config) -> Constants:
     match config.objective:
         case "huber" | "quantile":
-            return (float(config.alpha),)
+            return (config.single_alpha,)
         case "fair":
             return (float(config.fair_c), 0.0)
         case "poisson":
@@ -62,7 +62,7 @@ class Huber(Regression):
     def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
         super().__init__(config, targets, comm)
         if targets.init_score is None:
-            _check_scale(self, config, "alpha", config.alpha, 10)
+            _check_scale(self, config, "alpha", config.single_alpha, 10)
 
 
 class Fair(Regression):
@@ -128,7 +128,7 @@ class Percentile(Regression):
 
     def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
         super().__init__(config, targets, comm)
-        self._level = config.alpha if self.name == "quantile" else 0.5
+        self._level = config.single_alpha if self.name == "quantile" else 0.5
         self._quantile_weight = self.weight
         if self.name == "mape":
             weight = 1.0 if self.weight is None else self.weight

@@ -1,6 +1,7 @@
 """A round of shared trees, from the gradients to the scores."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,8 +21,8 @@ from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import thread_count
 
 # The splits were not chosen for any one output, which may have almost no curvature in a leaf. So a
-# Newton step is kept to this share of the objective's largest step, before it is shrunk.
-_SHARE_OF_LARGEST_STEP = 0.5
+# Newton step in a logarithm, or in log odds, is kept to this much before it is shrunk.
+_LARGEST_NEWTON_STEP = 4.0
 
 
 class SharedGrower:
@@ -84,12 +85,24 @@ class SharedGrower:
         config, objective = self._mode.config, self._objective
         threads = thread_count(config.num_threads)
         sums = sums_by_leaf(grad, hess, leaves, structure.num_leaves, round, self._comm, threads)
-        limit = math.inf if objective is None else objective.largest_step
-        limit *= min(_SHARE_OF_LARGEST_STEP, 1 / config.learning_rate)
-        if config.max_delta_step > 0:
-            limit = config.max_delta_step
-        trees = trees_from_sums(structure, sums, limit, config)
+        trees = trees_from_sums(structure, sums, self._step_limit(), config)
+        if objective is not None and objective.renews_leaves:
+            for output, tree in enumerate(trees):
+                fitted = self._mode.fitted_scores(output)
+                values = objective.of_output(output).renew_leaves(
+                    leaves, tree.num_leaves, fitted, threads
+                )
+                trees[output] = replace(tree, leaf_value=np.nan_to_num(values))
         return [enforce_monotone(tree, config.monotone_constraints) for tree in trees]
+
+    def _step_limit(self) -> float:
+        config, objective = self._mode.config, self._objective
+        if config.max_delta_step > 0:
+            return config.max_delta_step
+        if objective is None or objective.largest_step == math.inf:
+            return math.inf
+        slope = config.sigmoid if config.spec.takes_slope else 1.0
+        return min(_LARGEST_NEWTON_STEP / slope, objective.largest_step / config.learning_rate)
 
     def _add_singly(self, trees: list[Tree]) -> list[Tree]:
         trees = [self._mode.settle(tree, output) for output, tree in enumerate(trees)]

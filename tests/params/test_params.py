@@ -44,7 +44,12 @@ def test_defaults_are_lightgbms():
     assert differing == {"tree_learner", "verbosity", "num_threads"}
 
 
-@pytest.mark.parametrize("spelling", OBJECTIVES)
+OWN_OBJECTIVES = {"normal", "cox", "survival:cox", "aft", "survival:aft"}
+OWN_METRICS = {"pinball", "mean_pinball", "coverage", "concordance", "c_index"}
+OWN_METRICS |= {"nll", "negative_log_likelihood", "normal", "cox", "aft"}
+
+
+@pytest.mark.parametrize("spelling", sorted(OBJECTIVES.keys() - OWN_OBJECTIVES))
 def test_objective_synonyms_and_default_metrics_are_lightgbms(spelling):
     classes = 2 if OBJECTIVES[spelling].startswith("multiclass") else 1
     params = {"objective": spelling, "num_class": classes}
@@ -54,7 +59,8 @@ def test_objective_synonyms_and_default_metrics_are_lightgbms(spelling):
 
 
 def test_metric_synonyms_are_lightgbms():
-    for spelling, name in METRICS.items():
+    for spelling in METRICS.keys() - OWN_METRICS:
+        name = METRICS[spelling]
         classes = 2 if name in ("multi_logloss", "multi_error", "auc_mu") else 1
         theirs = lightgbm_params(
             objective="none", num_class=classes, metric=spelling, shift="gamma" in name

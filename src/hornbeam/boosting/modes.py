@@ -16,17 +16,16 @@ from hornbeam.params import Config
 from hornbeam.runtime.hashing import stream, uniforms
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import thread_count
+from hornbeam.tasks.catalogue import Kind, LinkFunction
 
-_SCORES_LIKE_LABELS = (
-    "regression",
-    "regression_l1",
-    "huber",
-    "fair",
-    "quantile",
-    "mape",
-    "normal",
-    "custom",
-)
+
+def _size_of_scores(config: Config, label: Array, comm: Communicator) -> float:
+    """About how large scores get: like the labels, or near 1 if they are logarithms or ranks."""
+    spec = config.spec
+    peak = float(comm.allreduce(np.abs(label).max(initial=0, where=np.isfinite(label)), MAX))
+    if spec.kind is Kind.DISTRIBUTION:
+        return max(peak, 1.0)
+    return peak if spec.link is LinkFunction.IDENTITY and spec.kind is not Kind.RANKING else 1.0
 
 
 class Boosting:
@@ -145,12 +144,7 @@ class Dart(Boosting):
             targets = scores.parts[0].targets
             label = targets.label if objective is None else objective.label
             label = label if targets.weight is None else label[targets.weight > 0]
-            peak = float(
-                comm.allreduce(np.abs(label).max(initial=0, where=np.isfinite(label)), MAX)
-            )
-            if config.objective == "normal":  # one score is like the labels, and one a logarithm
-                peak = max(peak, 1.0)
-            grid = math.frexp(peak if config.objective in _SCORES_LIKE_LABELS else 1.0)[1]
+            grid = math.frexp(_size_of_scores(config, label, comm))[1]
             stored = {"first": forest.num_rounds, "grid": grid - self._GRID_BITS, "weights": []}
         self._state = forest.extras["dart"] = stored
         # A linear leaf's outputs are on no grid, so its scores are summed afresh after each drop.

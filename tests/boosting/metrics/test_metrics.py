@@ -53,7 +53,8 @@ def values_of(metric, label, scores, comm=None, params=None, **columns):
 
 def test_every_metric_has_a_case():
     assert {name for _, names, _ in CASES for name in names.split(",")} == set(METRICS.values()) - {
-        "none"
+        "none",
+        *("nll", "coverage", "concordance"),  # LightGBM has none: see tests/outputs
     }
 
 

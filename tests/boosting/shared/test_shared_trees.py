@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
-from hornbeam.boosting.shared.projection import choose_direction, project
+from hornbeam.boosting.shared.projection import choose_direction, combine
 from hornbeam.boosting.shared.sums import sums_by_leaf
 from hornbeam.comm import single
 from hornbeam.errors import DataError
@@ -35,8 +35,7 @@ def test_sums_and_projection_match_numpy_on_any_threads():
     grad = random.normal(size=(5, 40_000)) * 10.0 ** np.arange(-20, 30, 10)[:, None]
     hess, leaves = random.random(grad.shape), random.integers(-1, 7, 40_000).astype(np.int32)
     direction = random.normal(size=5)
-    projected = project(grad, hess, direction, 3)
-    assert np.allclose(np.concatenate(projected), [direction @ grad, direction**2 @ hess])
+    assert np.allclose(combine(hess, direction, 3), direction @ hess)
     grad[:, leaves < 0] = np.nan
     one, three = (sums_by_leaf(grad, hess, leaves, 7, 0, single(), threads) for threads in (1, 3))
     expected = [

@@ -95,13 +95,14 @@ def _check_columns(config: Config, columns: int) -> None:
             raise DataError(
                 f"{user} needs a label of two columns, (time, event){bounds}, but it has {columns}."
             )
-    elif columns > 1 and config.objective != "custom":
-        if config.levels or not spec.takes_several_targets:
-            several = " with several levels" if config.levels else ""
-            raise DataError(
-                f"{user}{several} needs a label of one column, but it has {columns}. Several "
-                "targets take a regression objective or binary."
-            )
+    elif columns > 1 and (
+        config.levels or not (spec.takes_several_targets or spec.name == "custom")
+    ):
+        several = " with several levels" if config.levels else ""
+        raise DataError(
+            f"{user}{several} needs a label of one column, but it has {columns}. Several "
+            "targets take a regression objective or binary."
+        )
 
 
 def _check_target(config: Config, label: Array, comm: Communicator) -> None:

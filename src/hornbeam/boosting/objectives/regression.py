@@ -128,11 +128,11 @@ class Percentile(Regression):
 
     def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
         super().__init__(config, targets, comm)
-        self._level = config.single_alpha if self.name == "quantile" else 0.5
-        self._quantile_weight = self.weight
+        self.level = config.single_alpha if self.name == "quantile" else 0.5
+        self.quantile_weight = self.weight
         if self.name == "mape":
             weight = 1.0 if self.weight is None else self.weight
-            self._quantile_weight = weight / np.maximum(np.abs(self.label), 1.0)
+            self.quantile_weight = weight / np.maximum(np.abs(self.label), 1.0)
 
     def start_scores(self) -> Array:
         return self._quantiles(self.label, np.zeros(len(self.label), np.int32), 1, 1)
@@ -143,7 +143,7 @@ class Percentile(Regression):
         return self._quantiles(self.label - scores, leaf_of_row, num_leaves, threads)
 
     def _quantiles(self, values: Array, leaf_of_row: Array, num_leaves: int, threads: int) -> Array:
-        weight = self._quantile_weight
+        weight = self.quantile_weight
         return leaf_quantiles(
-            values, weight, leaf_of_row, num_leaves, self._level, self.comm, threads
+            values, weight, leaf_of_row, num_leaves, self.level, self.comm, threads
         )

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -11,8 +12,10 @@ from hornbeam.boosting.leaves import with_linear_leaves
 from hornbeam.boosting.modes import Boosting
 from hornbeam.boosting.monotone import enforce_monotone
 from hornbeam.boosting.objectives import Objective
+from hornbeam.boosting.objectives.regression import Percentile
 from hornbeam.boosting.scores import Scores
-from hornbeam.boosting.shared.projection import choose_direction, project
+from hornbeam.boosting.shared.projection import balancing_factors, choose_direction, combine
+from hornbeam.boosting.shared.quantiles import quantiles_by_leaf
 from hornbeam.boosting.shared.sums import sums_by_leaf
 from hornbeam.boosting.shared.values import trees_from_sums
 from hornbeam.comm import Communicator
@@ -41,6 +44,8 @@ class SharedGrower:
     ) -> None:
         self._grower, self._scores, self._mode = grower, scores, mode
         self._objective, self._comm = objective, comm
+        shape = scores.backend.read_scores(0).shape
+        self._factors = balancing_factors(mode.config, objective, shape, comm)
 
     def next_trees(self, round: int) -> list[Tree]:
         """Grow the round's trees and add them to every set's scores."""
@@ -73,8 +78,12 @@ class SharedGrower:
         """The projection takes the place of the first output's gradients while the tree grows."""
         backend, config = self._scores.backend, self._mode.config
         direction = choose_direction(config, len(grad), round)
+        threads = thread_count(config.num_threads)
         first = grad[:1].copy(), hess[:1].copy()
-        backend.write_gradients(*project(grad, hess, direction, thread_count(config.num_threads)))
+        backend.write_gradients(
+            combine(grad, direction * self._factors[0], threads),
+            combine(hess, direction * direction * self._factors[1], threads),
+        )
         grown = self._grower.grow(round, 0)
         backend.write_gradients(*first)
         return grown
@@ -87,12 +96,13 @@ class SharedGrower:
         sums = sums_by_leaf(grad, hess, leaves, structure.num_leaves, round, self._comm, threads)
         trees = trees_from_sums(structure, sums, self._step_limit(), config)
         if objective is not None and objective.renews_leaves:
-            for output, tree in enumerate(trees):
-                fitted = self._mode.fitted_scores(output)
-                values = objective.of_output(output).renew_leaves(
-                    leaves, tree.num_leaves, fitted, threads
-                )
-                trees[output] = replace(tree, leaf_value=np.nan_to_num(values))
+            parts = [cast(Percentile, objective.of_output(k)) for k in range(len(trees))]
+            fitted = [self._mode.fitted_scores(k) for k in range(len(trees))]
+            found = quantiles_by_leaf(
+                parts, fitted, leaves, structure.num_leaves, self._comm, threads
+            )
+            pairs = zip(trees, np.nan_to_num(found), strict=True)
+            trees = [replace(tree, leaf_value=values) for tree, values in pairs]
         return [enforce_monotone(tree, config.monotone_constraints) for tree in trees]
 
     def _step_limit(self) -> float:

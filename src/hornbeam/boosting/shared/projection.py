@@ -1,18 +1,42 @@
-"""The one gradient that a shared tree is grown on: a weighted sum of the outputs' gradients."""
+"""The one gradient that a shared tree is grown on: the outputs' gradients, with random signs."""
 
 import math
 from functools import partial
 
 import numpy as np
 
+from hornbeam.boosting.objectives import Objective
 from hornbeam.boosting.shared.sums import row_grain
+from hornbeam.boosting.statistics.sums import exact_sum
+from hornbeam.comm import Communicator
 from hornbeam.params import Config
 from hornbeam.runtime.hashing import stream, uniforms
 from hornbeam.runtime.kernel import Array, kernel
-from hornbeam.runtime.pool import run_ranges
+from hornbeam.runtime.pool import run_ranges, thread_count
 from hornbeam.tasks.catalogue import LinkFunction
 
 _TILE = 1024
+
+
+def balancing_factors(
+    config: Config, objective: Objective | None, shape: tuple[int, ...], comm: Communicator
+) -> Array:
+    """(2, outputs): what brings each output's gradients, and its hessians, to the mean size.
+
+    Targets in different units then have the same say in the splits. Sizes are taken at the
+    starting scores. The losses of classes are in one unit already.
+    """
+    if objective is None or config.spec.has_classes:
+        return np.ones((2, shape[0]))
+    scores, grad, hess = np.empty((3, *shape))
+    scores[:] = objective.start_scores()[:, None]
+    objective.gradients(scores, grad, hess, 0, thread_count(config.num_threads))
+    grad_sizes = [math.sqrt(exact_sum(own * own, comm)) for own in grad]
+    hess_sizes = [float(exact_sum(own, comm)) for own in hess]
+    sizes = np.array([grad_sizes, hess_sizes])
+    means = np.array([[math.fsum(grad_sizes)], [math.fsum(hess_sizes)]]) / shape[0]
+    factors: Array = np.divide(means, sizes, np.ones(sizes.shape), where=sizes > 0)
+    return factors
 
 
 def choose_direction(config: Config, outputs: int, round: int) -> Array:
@@ -27,20 +51,19 @@ def choose_direction(config: Config, outputs: int, round: int) -> Array:
 
 
 @kernel
-def _project(grad: Array, hess: Array, direction: Array, out: Array, start: int, stop: int) -> None:
+def _combine(values: Array, weights: Array, out: Array, start: int, stop: int) -> None:
     for first in range(start, stop, _TILE):
         rows = slice(first, min(first + _TILE, stop))
-        grad_sum, hess_sum = out[0, rows], out[1, rows]
-        for output in range(len(grad)):
-            own_grad, own_hess, weight = grad[output, rows], hess[output, rows], direction[output]
-            for i in range(len(own_grad)):
-                grad_sum[i] += weight * own_grad[i]
-                hess_sum[i] += weight * weight * own_hess[i]
+        total = out[rows]
+        for output in range(len(values)):
+            own, weight = values[output, rows], weights[output]
+            for i in range(len(own)):
+                total[i] += weight * own[i]
 
 
-def project(grad: Array, hess: Array, direction: Array, threads: int) -> tuple[Array, Array]:
-    """The loss's slope and curvature along `direction`, each of shape (1, rows)."""
-    outputs, rows = grad.shape
-    out = np.zeros((2, rows))
-    run_ranges(partial(_project, grad, hess, direction, out), rows, threads, row_grain(outputs))
-    return out[:1], out[1:]
+def combine(values: Array, weights: Array, threads: int) -> Array:
+    """`weights @ values` as one row, summed in the same order on any processor."""
+    outputs, rows = values.shape
+    out = np.zeros((1, rows))
+    run_ranges(partial(_combine, values, weights, out[0]), rows, threads, row_grain(outputs))
+    return out

@@ -17,7 +17,7 @@ from hornbeam.runtime.pool import run_ranges, run_tasks
 
 _MAGNITUDE = (1 << 63) - 1
 # Shares of the weight this close count as equal, so that 0.1 + 0.2 balances 0.3.
-_TIE = 2.0**-48
+TIE = 2.0**-48
 
 
 @inline
@@ -202,7 +202,7 @@ def leaf_quantiles(
     """
     leaf_of_row = np.ascontiguousarray(leaf_of_row, np.int32)
     selection = _Selection(values, weight, leaf_of_row, num_leaves, comm, threads)
-    wanted, slack = selection.totals * level, selection.totals * _TIE
+    wanted, slack = selection.totals * level, selection.totals * TIE
     found, reached = selection.find(np.maximum(np.ceil(wanted - slack), 1).astype(np.int64))
     tied = (reached <= wanted + slack) & (reached < selection.totals)
     if not tied.any():

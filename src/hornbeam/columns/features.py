@@ -9,6 +9,7 @@ import numpy as np
 
 from hornbeam.columns.column import Array, Column, as_column, library_of, native_numbers
 from hornbeam.columns.frames import Frame, frame_of_array, open_frame
+from hornbeam.columns.lightgbm_inputs import as_lightgbm_reads
 from hornbeam.columns.matching import (
     check_width,
     feature_values,
@@ -71,6 +72,12 @@ def as_features(
     With one, those two are not used: columns are matched to it by name and categories by value.
     `free_text` has the names or positions of columns that need no advice about their categories.
     """
+    if schema is not None and schema.lightgbm_input:
+        data, plain = as_lightgbm_reads(data, schema)
+        source = as_features(data, schema=plain, threads=threads)
+        if isinstance(source, MemorySource):
+            return replace(source, schema=schema)
+        return _MappedSource(schema, source)
     if type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "iuf":
         return _from_matrix(native_numbers(data), schema, feature_name, categorical_feature)
     if not library_of(data) and hasattr(data, "batches") and hasattr(data, "schema"):

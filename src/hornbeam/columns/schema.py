@@ -118,11 +118,13 @@ class Schema:
 
     `loose_categories` serves LightGBM's files, which list category values without saying whose
     they are: the lists belong to a frame's category columns, in the features' order.
+    `lightgbm_input` says what LightGBM trained the model on, if it did: a "frame" or an "array".
     """
 
     features: tuple[Feature, ...]
     named: bool = True
     loose_categories: tuple[tuple[Category, ...], ...] = ()
+    lightgbm_input: str | None = field(default=None, compare=False)
 
     @staticmethod
     @functools.lru_cache(maxsize=8)
@@ -146,6 +148,8 @@ class Schema:
         document = {"named": self.named, "features": [_feature_to_json(f) for f in self.features]}
         if self.loose_categories:
             document["loose_categories"] = [_categories_to_json(c) for c in self.loose_categories]
+        if self.lightgbm_input:
+            document["lightgbm_input"] = self.lightgbm_input
         return document
 
     @staticmethod
@@ -157,7 +161,10 @@ class Schema:
             tuple(map(_feature_from_json, features)),
             _expect(fields.get("named"), bool, "the schema's 'named'"),
             tuple(_categories_from_json(values, "a column") for values in loose),
+            fields.get("lightgbm_input"),
         )
+        if schema.lightgbm_input not in (None, "frame", "array"):
+            raise ModelFileError("The stored schema's 'lightgbm_input' is damaged.")
         if (twice := first_repeated(schema.names)) is not None:
             raise ModelFileError(f"The stored schema has two features named {twice!r}.")
         return schema

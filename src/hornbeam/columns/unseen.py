@@ -1,6 +1,7 @@
 """Values of a category that the model has not seen, and when they deserve a warning."""
 
 import difflib
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -37,7 +38,7 @@ class UnseenValues:
         if not self._values:
             return
         name = self._feature.name
-        if pair := self._near_miss():
+        if pair := near_miss(self._feature, self._values):
             value, known = pair
             advice = "Spell it so if they are one value."
             if value.isdecimal() and known.lstrip("0") == value.lstrip("0"):
@@ -53,16 +54,17 @@ class UnseenValues:
                 f"in {self._unseen_rows:,} of {self._rows:,} rows. They are read as missing."
             )
 
-    def _near_miss(self) -> tuple[str, str] | None:
-        """An unseen value, and the known one that it nearly is."""
-        unseen = {outline_of(value): value for value in self._values if isinstance(value, str)}
-        known = self._feature.outlines if unseen else {}
-        for outline, value in unseen.items():
-            if outline and outline in known:
-                return value, known[outline]
-        # Codes that differ in a digit, and short ones, are not slips of the hand.
-        words = [outline for outline in unseen if outline.isalpha() and 4 < len(outline) < 40]
-        for word in words[:_TYPO_VALUES] if len(known) <= _TYPO_CATEGORIES else ():
-            if close := difflib.get_close_matches(word, known, n=1, cutoff=0.8):
-                return unseen[word], known[close[0]]
-        return None
+
+def near_miss(feature: Feature, values: Iterable[Category]) -> tuple[str, str] | None:
+    """An unseen value, and the known one that it nearly is."""
+    unseen = {outline_of(value): value for value in values if isinstance(value, str)}
+    known = feature.outlines if unseen else {}
+    for outline, value in unseen.items():
+        if outline and outline in known:
+            return value, known[outline]
+    # Codes that differ in a digit, and short ones, are not slips of the hand.
+    words = [outline for outline in unseen if outline.isalpha() and 4 < len(outline) < 40]
+    for word in words[:_TYPO_VALUES] if len(known) <= _TYPO_CATEGORIES else ():
+        if close := difflib.get_close_matches(word, known, n=1, cutoff=0.8):
+            return unseen[word], known[close[0]]
+    return None

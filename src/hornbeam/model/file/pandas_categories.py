@@ -17,12 +17,15 @@ def pandas_categorical(schema: Schema) -> list[list[Any]] | None:
         return [list(values) for values in schema.loose_categories]
     lists = [list(f.categories) for f in schema.features if f.categories is not None]
     from_frame = schema.named and not any(feature.is_categorical for feature in schema.features)
+    if schema.lightgbm_input:
+        from_frame = schema.lightgbm_input == "frame"
     return lists if lists or from_frame else None
 
 
 def tie_categories(schema: Schema, feature_infos: list[str]) -> Schema:
     """`schema` with its loose lists given to the categorical features, if they must be theirs."""
     lists = schema.loose_categories
+    schema = replace(schema, lightgbm_input="frame" if lists or schema.named else "array")
     owners = [index for index, feature in enumerate(schema.features) if feature.is_categorical]
     if not lists or len(lists) != len(owners):
         return schema
@@ -37,4 +40,4 @@ def tie_categories(schema: Schema, feature_infos: list[str]) -> Schema:
         if info and info.high >= len(values):
             return schema
         features[index] = replace(features[index], categories=values)
-    return Schema(tuple(features), schema.named)
+    return replace(schema, features=tuple(features), loose_categories=())

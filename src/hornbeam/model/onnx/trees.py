@@ -108,7 +108,7 @@ def _ensemble(
 
 
 def _tested_columns(features: Value, packed: PackedTrees) -> tuple[Value, Array]:
-    """`features` followed by the columns that are worked out for splits; and each split's column."""
+    """`features` and after them the columns worked out for splits; and each split's column."""
     feature = packed.features[packed.splits["column"]]
     is_set = packed.decision_types & CATEGORICAL != 0
     parts, columns, width = [features], feature.astype(np.int64), packed.num_features

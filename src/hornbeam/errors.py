@@ -1,5 +1,8 @@
 """The exception tree. Every message names the cause and, where there is one, the fix."""
 
+import contextlib
+from collections.abc import Iterator
+
 __all__ = [
     "CheckpointError",
     "ColumnOverflowError",
@@ -30,6 +33,10 @@ class DataTypeError(DataError, TypeError):
     """A table or column is of a type that cannot be used."""
 
 
+class MissingFileError(DataError, FileNotFoundError):
+    """A data file does not exist."""
+
+
 class ColumnOverflowError(DataError, OverflowError):
     """A column needs more bytes or elements than its offsets can address."""
 
@@ -50,5 +57,17 @@ class DeviceError(HornbeamError):
     """The GPU is absent, too small for the job, or reported a fault."""
 
 
+class WriteError(HornbeamError, OSError):
+    """A file cannot be written."""
+
+
 class HornbeamWarning(UserWarning):
     """Something that is probably a mistake, but has a well-defined result."""
+
+
+@contextlib.contextmanager
+def writing(path: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise WriteError(f"Cannot write {path}: {error.strerror}.") from error

@@ -38,7 +38,7 @@ def malformed_csr():
         (lambda: hb.Dataset(X, Y, init_score=np.zeros((600, 2))), "init_score"),
         (lambda: hb.Dataset(X, Y, group=[5]), "group"),
         (lambda: hb.Dataset(X, Y, row_id=np.zeros(600)), "row_id"),
-        (lambda: hb.Dataset(X, ["yes"] * 600), "text"),
+        (lambda: hb.Dataset(X, Y, weight=["yes"] * 600), "text"),
         (lambda: hb.Dataset(X[:0], Y[:0]), "no rows"),
         (lambda: hb.Dataset(X, Y).subset([]), "no row"),
         (lambda: hb.Dataset(X[:, :0], Y), "no columns"),
@@ -228,14 +228,16 @@ def test_a_damaged_dataset_file_is_refused_or_harmless(tmp_path):
             except DataError:
                 refused += 1
             else:
-                np.testing.assert_equal(loaded._binned.to_arrays(), expected._binned.to_arrays())
-                np.testing.assert_equal(loaded._given_fields(), expected._given_fields())
+                np.testing.assert_equal(
+                    loaded._prepared.data.to_arrays(), expected._prepared.data.to_arrays()
+                )
+                np.testing.assert_equal(loaded._fields.arrays(), expected._fields.arrays())
     assert refused > len(content) / 41 * 1.5
 
 
 def test_other_dataset_formats_are_named(tmp_path):
-    (tmp_path / "new.bin").write_bytes(KEPT_FILE.read_bytes().replace(b" 1\n", b" 2\n", 1))
-    with pytest.raises(DataError, match="format '2'"):
+    (tmp_path / "new.bin").write_bytes(KEPT_FILE.read_bytes().replace(b" 1\n", b" 3\n", 1))
+    with pytest.raises(DataError, match="format '3'"):
         hb.Dataset(tmp_path / "new.bin").construct()
     lightgbm.Dataset(X, Y, params={"verbose": -1}).save_binary(tmp_path / "theirs.bin")
     with pytest.raises(DataError, match="binary dataset of LightGBM's"):

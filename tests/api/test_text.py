@@ -11,9 +11,10 @@ import pytest
 
 import hornbeam as hb
 from hornbeam import launch
-from hornbeam.api import text as text_module
-from hornbeam.api.prediction import read_features
 from hornbeam.errors import DataError, HornbeamWarning, ModelFileError, ParameterError
+from hornbeam.model import model as model_module
+from hornbeam.model.file.text_format import to_text
+from hornbeam.model.file.text_reader import read_model
 from tests.embedding.corpora import topical_sentences
 
 PARAMS = {"objective": "binary", "num_leaves": 7, "learning_rate": 0.3, "verbosity": -1}
@@ -85,11 +86,10 @@ def test_unknown_words_and_missing_text(model):
 
 @pytest.mark.parametrize("classes", [1, 3])
 def test_importance_and_shap_add_up_to_the_column(monkeypatch, classes):
-    monkeypatch.setattr(text_module, "_CONTRIBUTIONS_AT_ONCE", 3000)
+    monkeypatch.setattr(model_module, "_CONTRIBUTIONS_AT_ONCE", 3000)
     params = {"objective": "multiclass", "num_class": 3} if classes > 1 else {}
     model = fit(label=Y + (X["price"] < 9) * (classes > 1), params=params)
-    (batch,) = read_features(model._forest, NEW_X, {}, 1).batches()
-    matrix = np.hstack([p.toarray() if hasattr(p, "toarray") else p for p in batch.parts])
+    matrix = model.transform(NEW_X)
     oracle = lightgbm.Booster(model_str=model.model_to_string())
 
     def summed(values):
@@ -209,10 +209,9 @@ def test_mistakes_are_named(options, error, message):
     "change", [{"version": 2}, {"inputs": 2}, {"inputs": "3"}, {"columns": [{"position": 7}]}]
 )
 def test_damaged_text_columns_are_refused(model, change):
-    copy = hb.Booster(model_str=model.model_to_string())
-    copy._forest.extras["text"] = copy._forest.extras["text"] | change
+    forest, sections = read_model(model.model_to_string())
     with pytest.raises(ModelFileError, match="text columns"):
-        copy.predict(NEW_X)
+        hb.Booster(model_str=to_text(forest, sections={"text": sections["text"] | change}))
 
 
 def test_version_1_files_load():

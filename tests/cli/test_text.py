@@ -44,7 +44,7 @@ def test_vectors_from_a_file(frame):
     hb.KeyedVectors(["t0w0", "oak"], np.eye(2)).save_word2vec_format("v.bin", binary=True)
     train = "train train.csv --label liked --text review --text-vectors v.bin num_iterations=2"
     assert main(train.split()) == 0
-    (column,) = hb.Booster(model_file="model.txt")._forest.extras["text"]["columns"]
+    (column,) = hb.load("model.txt").pipeline.stages[0].to_json()["columns"]
     assert (column["vector_size"], column["words"][-1]) == (2, "oak")
 
 

@@ -46,7 +46,7 @@ def test_arguments_are_lightgbms(name):
 
 def test_partitions_that_are_not_adjacent(client, spread, tmp_path):
     def note_ranks(env):
-        comm = env.model._learner.team
+        comm = env.model._run.team
         (tmp_path / f"{comm.rank} of {comm.size}").touch()
 
     x, weight = spread(X, CUTS), TABLE["weight"].to_numpy()

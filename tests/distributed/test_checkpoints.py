@@ -12,8 +12,8 @@ import scipy.sparse
 
 import hornbeam as hb
 from hornbeam import launch
-from hornbeam.api.checkpoint_file import FILE_NAME
 from hornbeam.errors import CheckpointError, CommError, ParameterError
+from hornbeam.training.checkpoint_file import FILE_NAME
 from tests.comm.ranks import REPOSITORY
 from tests.distributed.ranks import QUIET, dataset, shares
 from tests.tables import CATEGORICAL, mixed_table

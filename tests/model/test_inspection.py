@@ -5,12 +5,14 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import hornbeam as hb
 from hornbeam.columns.schema import Feature, Schema
 from hornbeam.errors import ParameterError
+from hornbeam.features.pipeline import Pipeline
 from hornbeam.model.file.text_format import from_text
 from hornbeam.model.reports import inspection
-from hornbeam.model.reports.description import describe
 from hornbeam.model.reports.dump import dump_model, node_rows
+from hornbeam.tasks.task import Labels
 from tests.model.forests import forest_of, lightgbm_model, predicted, random_tree, table
 
 NAMES = ["binary", "multiclass", "forest", "linear", "custom", "monotone", "no split"]
@@ -106,6 +108,10 @@ def test_shuffling_moves_whole_rounds_within_the_range():
 def test_mistakes_are_named(function, arguments, message):
     with pytest.raises(ParameterError, match=message):
         function(both("binary")[0], *arguments)
+
+
+def describe(forest):
+    return hb.Model(forest, Pipeline(forest.schema), Labels()).describe()
 
 
 def test_the_description_gives_the_models_facts():

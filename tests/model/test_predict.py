@@ -14,7 +14,13 @@ from hornbeam.columns.schema import Feature, Schema
 from hornbeam.columns.source import Batch
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.model.file.text_format import from_text
-from hornbeam.model.scoring.predict import EarlyStop, add_raw_scores, predict, predict_array
+from hornbeam.model.scoring.predict import (
+    SCORERS,
+    EarlyStop,
+    add_raw_scores,
+    predict,
+    predict_array,
+)
 from hornbeam.model.tree import Tree
 from hornbeam.tasks.links import link_of
 from tests.model import reference
@@ -119,7 +125,7 @@ def test_a_row_does_not_depend_on_threads_batches_or_storage(kind):
 def test_a_large_batch_is_swept_and_a_single_row_is_not():
     forest, random = small_forest(trees=100)
     predicted(forest, random_rows(random, 1, 5))
-    (scorer,) = forest.compiled.values()
+    (scorer,) = SCORERS[forest].values()
     assert scorer._plan is None
     predicted(forest, random_rows(random, 30_000, 5))
     assert scorer._plan is not None
@@ -197,7 +203,7 @@ def test_copies_carry_no_compiled_form():
     rows = random_rows(random, 20, 5)
     expected = predicted(forest, rows)
     for other in (forest.copy(), copy.deepcopy(forest), pickle.loads(pickle.dumps(forest))):
-        assert not other.compiled
+        assert other not in SCORERS
         assert_array_equal(predicted(other, rows), expected)
         other.trees.clear()
     assert len(forest.trees) == 12

@@ -9,11 +9,15 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import hornbeam as hb
 from hornbeam.columns.schema import Feature, Schema
 from hornbeam.errors import HornbeamWarning, ModelFileError
-from hornbeam.model.file.text_format import from_text, load, save, to_text
+from hornbeam.features.pipeline import Pipeline
+from hornbeam.model.file.text_format import from_text, to_text
+from hornbeam.model.file.text_reader import read_model
 from hornbeam.model.reports.dump import dump_model
 from hornbeam.model.tree import Tree
+from hornbeam.tasks.task import Labels
 from tests.model.forests import (
     MODELS,
     forest_of,
@@ -29,13 +33,21 @@ TEXT = KEPT.read_text(encoding="utf-8")
 AWKWARD = ["size, cm", "size,_cm", "size__cm", "a[0]", "größe t:1", "", "x\ny=z", 'q"\\', "\ud800"]
 
 
+def load(path):
+    return hb.load(path).forest
+
+
+def save(forest, path, labels=None):
+    hb.Model(forest, Pipeline(forest.schema), labels or Labels()).save(path)
+
+
 def test_the_kept_file_of_format_1():
-    forest = load(KEPT)
+    forest, sections = read_model(TEXT)
     assert forest.schema.features == (
         Feature("size, cm"),
         Feature("größe t:1", "category", ("a=b", "large", "small")),
     )
-    assert forest.extras == {"classes": ["no", "yes"]}
+    assert sections == {"classes": ["no", "yes"]}
     assert forest.parameters == {"num_leaves": "3", "categorical_feature": "name:größe t:1"}
     frame = pd.DataFrame(
         {"größe t:1": ["large", "small", "new", "a=b"], "size, cm": [1, np.nan, 3, 4]}
@@ -43,7 +55,7 @@ def test_the_kept_file_of_format_1():
     raw = np.array([-1 + 0.5 + 0.25, 0.5 + 0.125, 2 + 1, 0.5 + 1])
     assert_array_equal(predicted(forest, frame), raw)
     assert_allclose(predicted(forest, frame, "value"), 1 / (1 + np.exp(-raw)), rtol=1e-15)
-    assert re.sub(r"checksum:.+\n\n", "", to_text(forest)) == TEXT
+    assert re.sub(r"checksum:.+\n\n", "", to_text(forest, sections=sections)) == TEXT
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -82,11 +94,12 @@ def test_names_categories_and_parameters_stay_as_typed(num_trees, tmp_path):
         (Feature(AWKWARD[0], "category", values), *map(Feature, AWKWARD[1:])),
     )
     forest.parameters = {"data": 'C:\\a "b"\n.csv', "num_leaves": "9"}
-    forest.extras = {"classes": ["é", "=="]}
-    save(forest, tmp_path / "model.txt")
+    labels = Labels(("é", "=="), ("a\nb=c",))
+    save(forest, tmp_path / "model.txt", labels)
+    assert hb.load(tmp_path / "model.txt").task.labels == labels
     loaded = load(tmp_path / "model.txt")
     assert (loaded.schema, loaded.parameters) == (forest.schema, forest.parameters)
-    assert (loaded.extras, to_text(loaded)) == (forest.extras, to_text(forest))
+    assert to_text(loaded) == to_text(forest)
     theirs = lightgbm.Booster(model_file=tmp_path / "model.txt")
     assert theirs.pandas_categorical == [list(values)]
     assert len(set(theirs.dump_model()["feature_names"])) == width
@@ -227,7 +240,12 @@ def test_damage_is_reported_with_its_line(old, new, problem):
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("=0 3.5", "=0 3.6"), ("sigmoid:1", "sigmoid:2"), ("leaves: 3", "leaves: 4"), ("yes", "yet")],
+    [
+        ("=0 3.5", "=0 3.6"),
+        ("sigmoid:1", "sigmoid:2"),
+        ("leaves: 3", "leaves: 4"),
+        ("large", "larch"),
+    ],
 )
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 @pytest.mark.filterwarnings("error")
@@ -274,15 +292,16 @@ def test_files_that_are_not_models(tmp_path):
     (tmp_path / "model.pkl").write_bytes(b"\x80\x04\x95")
     with pytest.raises(ModelFileError, match=r"model\.pkl: Line 1 .* not UTF-8"):
         load(tmp_path / "model.pkl")
-    with pytest.raises(ModelFileError, match=r"format 2.*Upgrade"):
-        from_text(TEXT.replace("hornbeam_format=1", "hornbeam_format=2"))
+    with pytest.raises(ModelFileError, match=r"format 3.*Upgrade"):
+        from_text(TEXT.replace("hornbeam_format=1", "hornbeam_format=3"))
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path):
     forest = load(KEPT)
     save(forest, tmp_path / "model.txt")
     saved = to_text(forest)
-    forest.extras["not JSON"] = object()
+    saved = (tmp_path / "model.txt").read_text(encoding="utf-8")
+    forest.state["not JSON"] = object()
     with pytest.raises(TypeError):
         save(forest, tmp_path / "model.txt")
     assert [path.read_text(encoding="utf-8") for path in tmp_path.iterdir()] == [saved]

@@ -150,10 +150,10 @@ def test_any_other_spelling_of_the_rounds_beats_n_estimators():
     assert model.fitted_ and model.n_estimators_ == 2
 
 
-def test_a_batch_of_one_class_cannot_continue_a_bare_booster():
+def test_a_batch_of_one_class_cannot_continue_a_model_that_names_no_classes():
     first = hb.LGBMClassifier(**SMALL).fit(X, grades(Y, 2))
     with pytest.raises(DataError, match="only the class 1"):
-        clone(first).fit(X, np.ones(len(X), int), init_model=first.booster_)
+        clone(first).fit(X, np.ones(len(X), int), init_model=first.booster_.to_lightgbm())
 
 
 def test_a_subclass_may_add_arguments():

@@ -11,10 +11,13 @@ from hornbeam.api.cv_booster import CVBooster
 from hornbeam.api.dataset import Dataset
 from hornbeam.api.errors import require_type
 from hornbeam.api.evaluation import EvalResult
-from hornbeam.api.rounds import plan_job, run_rounds
+from hornbeam.api.rounds import run_rounds, schedule_of
+from hornbeam.comm import single
 from hornbeam.errors import DataError, ParameterError
-from hornbeam.params import main_name, parse_params, parse_values
+from hornbeam.params import main_name, parse_values
 from hornbeam.params.names import RANKING_OBJECTIVES
+from hornbeam.params.parsing import derive_config
+from hornbeam.training.run import check_job
 
 
 class _NotFoldsError(ParameterError, AttributeError):
@@ -45,27 +48,32 @@ def cv(
     other versions of the three for each fold. Early stopping cuts the lists at the best round.
     """
     require_type(train_set, Dataset, "train_set")
-    job = plan_job(params, num_boost_round, init_model, callbacks)
+    schedule = schedule_of(params, num_boost_round, init_model, callbacks)
     if metrics is not None:
-        job.params = {k: v for k, v in job.params.items() if main_name(k) != "metric"}
-        job.params["metric"] = metrics
-    values = {**parse_values(train_set.get_params()), **parse_values(job.params)}
-    config = parse_params(values)
+        schedule.params = {k: v for k, v in schedule.params.items() if main_name(k) != "metric"}
+        schedule.params["metric"] = metrics
+    values = {**parse_values(train_set.get_params()), **parse_values(schedule.params)}
+    check_job(values, single(), None)
+    config = derive_config(values)
     if config.checkpoint_dir:
         raise ParameterError("cv does not save checkpoints. Leave out checkpoint_dir.")
-    train_set._build(values, None, job.init)
+    train_set._prepare(values, None, schedule.init)
     if folds is None:
         ranking = config.objective in RANKING_OBJECTIVES
         folds = _default_folds(train_set, nfold, ranking, stratified, shuffle, seed)
 
     models = CVBooster()
     for train_rows, test_rows in _row_pairs(folds, train_set):
-        train, test, own = train_set.subset(train_rows), train_set.subset(test_rows), job.params
+        train, test, own = (
+            train_set.subset(train_rows),
+            train_set.subset(test_rows),
+            schedule.params,
+        )
         if fpreproc is not None:
-            train._build()
-            test._build()
+            train._prepare()
+            test._prepare()
             train, test, own = fpreproc(train, test, dict(own))
-        booster = Booster.__new__(Booster)._start(own, train, None, job.init)
+        booster = Booster.__new__(Booster)._start(own, train, None, schedule.init)
         models.boosters.append(booster.set_train_data_name("train").add_valid(test, "valid"))
     if not models.boosters:
         raise ParameterError("folds is empty. A generator of folds can be used only once.")
@@ -80,11 +88,11 @@ def cv(
             history.setdefault(f"{name} {metric}-stdv", []).append(spread)
         return results
 
-    best, _ = run_rounds(job, models, evaluate)
+    best, _ = run_rounds(schedule, models, evaluate)
     if best:
         for model in (models, *models.boosters):
             model.best_iteration = best  # type: ignore[attr-defined]
-        history = {key: series[: best - job.rounds.start] for key, series in history.items()}
+        history = {key: series[: best - schedule.rounds.start] for key, series in history.items()}
     return history | ({"cvbooster": models} if return_cvbooster else {})
 
 

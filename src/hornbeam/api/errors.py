@@ -1,10 +1,8 @@
 """Errors that are both Hornbeam's and of the built-in class that LightGBM's users catch."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
-from hornbeam.errors import DataError, HornbeamError, ParameterError
+from hornbeam.errors import HornbeamError, ParameterError
 
 
 class ArgumentTypeError(ParameterError, TypeError):
@@ -13,14 +11,6 @@ class ArgumentTypeError(ParameterError, TypeError):
 
 class StateError(HornbeamError, ValueError):
     """An object is not, or is no longer, in a state that allows the call."""
-
-
-class MissingFileError(DataError, FileNotFoundError):
-    """A data file does not exist."""
-
-
-class WriteError(HornbeamError, OSError):
-    """A file cannot be written."""
 
 
 class LGBMDeprecationWarning(FutureWarning):
@@ -32,11 +22,3 @@ def require_type(value: Any, expected: type, what: str) -> None:
         raise ArgumentTypeError(
             f"{what} must be a {expected.__name__}, but is of type {type(value).__name__!r}."
         )
-
-
-@contextlib.contextmanager
-def writing(path: Any) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise WriteError(f"Cannot write {path}: {error.strerror}.") from error

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from hornbeam.api.errors import ArgumentTypeError
+from hornbeam.comm import Communicator
 from hornbeam.errors import DataError
 
 Score: TypeAlias = tuple[str, float, bool]  # a metric's name, its value, whether higher is better
@@ -54,6 +55,17 @@ def custom_scores(feval: Any, predictions: Any, dataset: Any) -> list[Score]:
                 raise ArgumentTypeError(f"Metric {score[0]!r} is {score[1]!r}, not a number.")
             scores.append((score[0], score[1], bool(score[2])))
     return scores
+
+
+def mean_over_ranks(scores: list[Score], num_rows: int, comm: Communicator) -> list[Score]:
+    """A function sees one rank's rows, yet all ranks must take the same decisions."""
+    values = [float(value).hex() for _, value, _ in scores]
+    labels = [(name, maximize) for name, _, maximize in scores]
+    shares = [each for each in comm.allgather_json([num_rows, labels, values]) if each[0]]
+    table = [[float.fromhex(value) for value in share[2]] for share in shares]
+    means = np.average(table, axis=0, weights=[share[0] for share in shares])
+    pairs = zip(shares[0][1], means.tolist(), strict=True)
+    return [(name, mean, maximize) for (name, maximize), mean in pairs]
 
 
 def custom_gradients(objective: Callable[..., Any], scores: Any, dataset: Any) -> tuple[Any, Any]:

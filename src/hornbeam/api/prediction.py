@@ -1,25 +1,20 @@
 """The general path of `Booster.predict`: any table or file, and every option."""
 
-import functools
 from typing import Any
 
 import numpy as np
 
 from hornbeam.api.errors import ArgumentTypeError
-from hornbeam.api.sequence import SequenceSource, sequences_in
-from hornbeam.api.sources import is_path, reading
-from hornbeam.api.text import TextColumns
+from hornbeam.api.sequence import open_sequences
 from hornbeam.backends.devices import walker_for
-from hornbeam.columns.column import library_of
-from hornbeam.columns.source import FeatureSource
-from hornbeam.model.forest import Forest
-from hornbeam.model.scoring.predict import EarlyStop, predict
+from hornbeam.model.model import Model
+from hornbeam.model.scoring.predict import EarlyStop
 from hornbeam.params import Config, parse_values
 from hornbeam.runtime.pool import thread_count
 
 
 def predict_table(
-    forest: Forest,
+    model: Model,
     data: Any,
     start_round: int,
     num_rounds: int,
@@ -47,11 +42,12 @@ def predict_table(
     if option("pred_early_stop"):
         early_stop = EarlyStop(option("pred_early_stop_freq"), option("pred_early_stop_margin"))
     if option("predict_disable_shape_check"):
-        data = _with_width(data, forest.num_features)
+        data = _with_width(data, len(model.inputs.features))
     threads = thread_count(option("num_threads"))
-    run = functools.partial(
-        predict,
-        forest,
+    if hasattr(type(data), "create_valid"):
+        raise ArgumentTypeError("predict takes the table itself, not a Dataset made from it.")
+    return model._predict(
+        model._features(open_sequences(data), values, threads),
         kind=kind,
         start_round=values.get("start_iteration_predict", start_round),
         num_rounds=values.get("num_iteration_predict", num_rounds),
@@ -59,28 +55,6 @@ def predict_table(
         early_stop=early_stop,
         walker=walker_for(data, values.get("device_type"), option("gpu_device_id"), threads),
     )
-    source = read_features(forest, data, values, threads)
-    if kind == "contrib" and (text := TextColumns.of(forest)):
-        return text.contributions(source, forest.trees_per_round, run)
-    return run(source)
-
-
-def read_features(forest: Forest, data: Any, values: dict[str, Any], threads: int) -> FeatureSource:
-    text = TextColumns.of(forest)
-    if is_path(data):
-        from hornbeam.columns.files import open_features, options_of  # loads PyArrow
-
-        values = {"label_column": forest.label_index, **values}
-        with reading(data):
-            data = open_features(data, text.inputs(forest.schema), values, options_of(data))
-    elif parts := sequences_in(data):
-        data = SequenceSource.of(parts)
-    elif library_of(data) == "pandas" and hasattr(type(data), "to_frame"):
-        # A Series is a row, as from frame.iloc[0], unless it could be the model's only column.
-        data = data.to_frame().T if forest.num_features > 1 or len(data) == 1 else data
-    elif hasattr(type(data), "create_valid"):
-        raise ArgumentTypeError("predict takes the table itself, not a Dataset made from it.")
-    return text.read(data, forest.schema, threads)
 
 
 def _with_width(data: Any, width: int) -> Any:

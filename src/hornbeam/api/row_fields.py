@@ -1,129 +1,85 @@
-"""The half of `Dataset` that holds what each row has besides features: label, weight and so on."""
+"""What each row of a `Dataset` has besides its features: label, weight and so on."""
 
-import abc
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any
 
 import numpy as np
 
-from hornbeam.api.errors import StateError
-from hornbeam.columns.features import as_vector
-from hornbeam.data.targets import Targets, make_targets
-from hornbeam.errors import ParameterError
+from hornbeam.columns.table import FIELDS, Table
+from hornbeam.comm import single
+from hornbeam.data.targets import Targets
 from hornbeam.runtime.kernel import Array
+from hornbeam.tasks.task import Labels
+from hornbeam.training.labels import Numbering, targets_of
 
-FIELDS = ("label", "weight", "group", "position", "init_score", "row_id")
 
+class RowFields:
+    """The fields as the user gave them or, once the rows are known, as checked arrays."""
 
-class RowFields(abc.ABC):
-    """Until construction the attributes hold what the user gave; after it, checked arrays."""
+    def __init__(self, given: Table) -> None:
+        self.targets: Targets | None = None
+        self.labels = Labels(given.classes, given.label_names)
+        self.version = 0  # counts changes, so that a Booster can notice them
+        self._names = set(given.fields)
+        # After checking, a field's public copy is made when it is first asked for: that is seldom.
+        self._values: dict[str, Any] = given.fields
 
-    label: Any
-    weight: Any
-    group: Any
-    position: Any
-    init_score: Any
-    row_id: Any
-    version: int  # counts changes to the fields, so that a Booster can notice them
-    _targets: Targets | None
+    def __contains__(self, name: str) -> bool:
+        return name in self._names
 
-    @abc.abstractmethod
-    def _load_fields(self) -> None:
-        """Construct now, if the fields come from a file or from another Dataset."""
+    def __bool__(self) -> bool:
+        return bool(self._names)
 
-    def set_label(self, label: Any) -> Self:
-        return self._set("label", label)
+    def get(self, name: str) -> Any:
+        if name in self and name not in self._values:
+            assert self.targets is not None
+            self._values[name] = public_field(self.targets, name)
+        return self._values.get(name)
 
-    def set_weight(self, weight: Any) -> Self:
-        return self._set("weight", weight)
-
-    def set_group(self, group: Any) -> Self:
-        """`group` holds the number of rows of each query in turn."""
-        return self._set("group", group)
-
-    def set_position(self, position: Any) -> Self:
-        return self._set("position", position)
-
-    def set_init_score(self, init_score: Any) -> Self:
-        return self._set("init_score", init_score)
-
-    def get_label(self) -> Any:
-        return self._get("label")
-
-    def get_weight(self) -> Any:
-        return self._get("weight")
-
-    def get_group(self) -> Any:
-        return self._get("group")
-
-    def get_position(self) -> Any:
-        return self._get("position")
-
-    def get_init_score(self) -> Any:
-        return self._get("init_score")
-
-    def set_field(self, field_name: str, data: Any) -> Self:
-        """Set a field of a constructed Dataset, or with None remove it."""
-        return self._set(self._checked_name(field_name, "set"), data)
-
-    def get_field(self, field_name: str) -> Array | None:
-        """A field of a constructed Dataset. Here `group` is the queries' boundaries, from 0."""
-        name = self._checked_name(field_name, "get")
-        values = getattr(self, name)
-        if values is None:
-            return None
-        return np.array([0, *np.cumsum(values)], np.int32) if name == "group" else values.copy()
-
-    def _checked_name(self, field_name: str, verb: str) -> str:
-        if self._targets is None:
-            raise StateError(f"Cannot {verb} {field_name} yet. Call construct() first.")
-        name = "group" if field_name == "query" else field_name
-        if name not in FIELDS:
-            raise ParameterError(f"There is no field {name!r}. Use one of {', '.join(FIELDS)}.")
-        return name
-
-    def _has(self, name: str) -> bool:
-        """Whether a field is set, without making its public copy."""
-        return vars(self).get(name, True) is not None
-
-    def _get(self, name: str) -> Any:
-        if getattr(self, name) is None and self._targets is None:
-            self._load_fields()
-        return getattr(self, name)
-
-    def _set(self, name: str, values: Any) -> Self:
-        if self._targets is None:
-            setattr(self, name, values)
+    def set(self, name: str, values: Any) -> None:
+        labels = Labels(names=self.labels.names) if name == "label" else self.labels
+        if self.targets is None:
+            self._values[name] = values
         else:
-            self._update(self._targets, {name: values})
-        return self
+            table = Table(None, **{name: values})
+            checked, found = targets_of(table, self.targets.num_rows, single())
+            attribute = "group_offsets" if name == "group" else name
+            self.targets = replace(self.targets, **{attribute: getattr(checked, attribute)})
+            labels = replace(labels, classes=found.classes) if found else labels
+            self._values.pop(name, None)
+            self.version += 1
+        self.labels = labels
+        self._names = self._names - {name} if values is None else self._names | {name}
 
-    def _given_fields(self) -> dict[str, Any]:
-        return {name: values for name in FIELDS if (values := getattr(self, name)) is not None}
+    def over(self, table: Table) -> Table:
+        """`table` with these fields in place of its own."""
+        if self.targets is None:
+            fields = {name: self._values[name] for name in self._names}
+        else:
+            fields = dict.fromkeys(FIELDS) | self.arrays()
+        if "label" in self:
+            fields |= {"classes": self.labels.classes, "label_names": self.labels.names}
+        return replace(table, **fields)
 
-    def _update(self, base: Targets, changes: dict[str, Any]) -> None:
-        """Make `base`, with `changes`, the checked fields."""
-        arrays = {name: as_field(name, values) for name, values in changes.items()}
-        label = arrays.pop("label", None)
-        checked = make_targets(
-            base.num_rows, label=np.zeros(base.num_rows) if label is None else label, **arrays
-        )
-        attributes = ["group_offsets" if name == "group" else name for name in changes]
-        self._targets = replace(base, **{name: getattr(checked, name) for name in attributes})
-        self.version += 1
-        for name, values in changes.items():
-            setattr(self, name, None)
-            if values is not None:
-                delattr(self, name)
+    def arrays(self) -> dict[str, Any]:
+        """Copies of the checked fields."""
+        assert self.targets is not None
+        return {name: public_field(self.targets, name) for name in FIELDS if name in self}
 
-    if not TYPE_CHECKING:  # or mypy would accept any attribute
+    def adopt(self, table: Table, targets: Targets, labels: Labels | None) -> None:
+        """Take what training made of `table`'s fields."""
+        self.version += self.targets is None or (labels or Labels()) != self.labels
+        self.targets, self.labels = targets, labels or Labels()
+        self._names, self._values = set(table.fields), {}
 
-        def __getattr__(self, name: str) -> Any:
-            """A checked field's public copy is made when it is first asked for, which is seldom."""
-            targets = vars(self).get("_targets")
-            if name not in FIELDS or targets is None:
-                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-            return vars(self).setdefault(name, public_field(targets, name))
+    def renumber(self, numbering: Numbering) -> None:
+        """Have classes numbered as a training does, which is how the user's functions need them."""
+        own, classes = self.labels.classes, numbering.labels.classes
+        if self.targets is not None and own is not None and classes not in (None, own):
+            self.targets = numbering.apply(self.targets, own)
+            self.labels = replace(self.labels, classes=classes)
+            self._values.pop("label", None)
+            self.version += 1
 
 
 def public_field(targets: Targets, name: str) -> Array | None:
@@ -135,12 +91,3 @@ def public_field(targets: Targets, name: str) -> Array | None:
     if values is not None and name == "init_score":
         return (values[0] if len(values) == 1 else values.T).copy()
     return None if values is None else values.copy()
-
-
-def as_field(name: str, values: Any) -> Array | None:
-    if values is None:
-        return None
-    if name == "init_score" and np.ndim(values) == 2:
-        return np.array(values)
-    # A copy, so that training is not affected by what the user does to the array afterwards.
-    return as_vector(values, name).copy()

@@ -30,7 +30,12 @@ class Sequence(abc.ABC):
 def sequences_in(data: Any) -> list[Sequence]:
     """`data` as a list of sequences; empty if it is another kind of table."""
     parts = data if isinstance(data, list) else [data]
-    return parts if all(isinstance(part, Sequence) for part in parts) else []
+    return parts if parts and all(isinstance(part, Sequence) for part in parts) else []
+
+
+def open_sequences(data: Any) -> Any:
+    """`data` as a source if it is made of sequences, and otherwise as it is."""
+    return SequenceSource.of(parts) if (parts := sequences_in(data)) else data
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,15 @@
 from collections import OrderedDict, defaultdict
 from typing import Any
 
-from hornbeam.api.agreement import agree_on, failing_together
 from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks import Callback
-from hornbeam.api.checkpoints import Checkpoints
 from hornbeam.api.dataset import Dataset
 from hornbeam.api.errors import require_type
 from hornbeam.api.evaluation import EvalResult
-from hornbeam.api.rounds import Job, plan_job, run_rounds
+from hornbeam.api.rounds import Schedule, run_rounds, schedule_of
 from hornbeam.comm import Communicator
+from hornbeam.training.agreement import agree_on, failing_together
+from hornbeam.training.checkpoints import Checkpoints
 
 
 def train(
@@ -41,11 +41,11 @@ def train(
     """
     with failing_together(comm):
         require_type(train_set, Dataset, "train_set")
-        job = plan_job(params, num_boost_round, init_model, callbacks)
+        schedule = schedule_of(params, num_boost_round, init_model, callbacks)
         datasets = [valid_sets] if isinstance(valid_sets, Dataset) else list(valid_sets or ())
         names = [valid_names] if isinstance(valid_names, str) else list(valid_names or ())
-        booster = _start(job, train_set, datasets, names, comm)
-        _run(job, booster, feval, train_set in datasets)
+        booster = _start(schedule, train_set, datasets, names, comm)
+        _run(schedule, booster, feval, train_set in datasets)
     if not keep_training_booster:
         forest = booster.free_dataset()._forest
         forest.trees = forest.trees_of(0, booster.best_iteration)
@@ -53,7 +53,7 @@ def train(
 
 
 def _start(
-    job: Job,
+    schedule: Schedule,
     train_set: Dataset,
     datasets: list[Dataset],
     names: list[str],
@@ -64,7 +64,7 @@ def _start(
     if comm is not None:
         kinds = ["the training set" if each is train_set else "a set" for each in datasets]
         agree_on({"valid_sets": f"[{', '.join(kinds)}]"}, comm)
-    booster = Booster.__new__(Booster)._start(job.params, train_set, comm, job.init)
+    booster = Booster.__new__(Booster)._start(schedule.params, train_set, comm, schedule.init)
     for position, dataset in enumerate(datasets):
         if dataset is not train_set:
             booster.add_valid(dataset, (names[position:] or [f"valid_{position}"])[0])
@@ -73,15 +73,18 @@ def _start(
     return booster
 
 
-def _run(job: Job, booster: Booster, feval: Any, measures_training: bool) -> None:
+def _run(schedule: Schedule, booster: Booster, feval: Any, measures_training: bool) -> None:
     def evaluate() -> list[EvalResult]:
         return (booster.eval_train(feval) if measures_training else []) + booster.eval_valid(feval)
 
     checkpoints = None
-    if booster._training("train").config.checkpoint_dir:
-        checkpoints = Checkpoints(booster, job.init, job.objective, len(job.rounds))
+    if (run := booster._training("train")).config.checkpoint_dir:
+        checkpoints = Checkpoints(
+            run, booster.name_valid_sets, schedule.init.forest if schedule.init else None,
+            schedule.objective, len(schedule.rounds),
+        )  # fmt: skip
     booster.best_iteration = 0
-    booster.best_iteration, results = run_rounds(job, booster, evaluate, checkpoints)
+    booster.best_iteration, results = run_rounds(schedule, booster, evaluate, checkpoints)
     booster.best_score = defaultdict(OrderedDict)
     for dataset_name, metric, value, *_ in results:
         booster.best_score[dataset_name][metric] = value

@@ -136,7 +136,7 @@ class Dart(Boosting):
         self._dropped: list[int] = []
         self._rate = self._newcomer = 1.0
         self._before: tuple[list[Tree], list[float]] | None = None
-        stored = forest.extras.get("dart")
+        stored = forest.state.get("dart")
         if stored and not _is_dart_state(stored):
             raise ModelFileError("init_model's record of DART is damaged. Use an intact copy.")
         # A model that was cut short or trained on in another mode keeps its trees as they are.
@@ -146,7 +146,7 @@ class Dart(Boosting):
             label = label if targets.weight is None else label[targets.weight > 0]
             grid = math.frexp(_size_of_scores(config, label, comm))[1]
             stored = {"first": forest.num_rounds, "grid": grid - self._GRID_BITS, "weights": []}
-        self._state = forest.extras["dart"] = stored
+        self._state = forest.state["dart"] = stored
         # A linear leaf's outputs are on no grid, so its scores are summed afresh after each drop.
         self._sums_afresh = config.linear_tree or any(tree.linear for tree in forest.trees)
 

@@ -31,7 +31,7 @@ def refit(
     if objective is None or objective.trees_per_round != forest.trees_per_round:
         raise ParameterError(f"Objective {config.objective} does not fit this model.")
     outputs, result = forest.trees_per_round, forest.copy()
-    result.extras.pop("dart", None)
+    result.state.pop("dart", None)
     # As in LightGBM, the first trees take a full step from zero. That would overflow a logarithmic
     # score, and a random forest's trees each hold the starting score, so those two begin from it.
     start = np.zeros(outputs)

@@ -69,8 +69,8 @@ class Trainer:
         comm, forest = self._comm, self.forest
         self._config, self._threads = config, thread_count(config.num_threads)
         self._objective = make_objective(config, self._targets, comm)
-        if self._objective is not None and "objective_state" in forest.extras:
-            self._objective.restore(forest.num_rounds, forest.extras["objective_state"])
+        if self._objective is not None and "objective_state" in forest.state:
+            self._objective.restore(forest.num_rounds, forest.state["objective_state"])
         self._metrics: dict[int, list[Metric]] = {}
         record_settings(forest, config, self._objective)
         max_splits = most_splits(config, self._total_rows)
@@ -162,7 +162,7 @@ class Trainer:
 
     def resume(self, saved: Forest) -> None:
         """Go on from a later state of this same training."""
-        self.forest.trees[:], self.forest.extras = saved.trees, saved.extras
+        self.forest.trees[:], self.forest.state = saved.trees, saved.state
         self._configure(self._config)
         self._stale = True
 
@@ -212,7 +212,7 @@ class Trainer:
             forest.trees += trees
             self._mode.end_round()
         if self._objective is not None and (state := self._objective.state(forest.num_rounds)):
-            forest.extras["objective_state"] = state
+            forest.state["objective_state"] = state
         self._stale = False
         if finished and round == 0 and self._config.verbosity >= 0:
             log.warning(

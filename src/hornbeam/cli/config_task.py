@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,17 +14,20 @@ from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks import log_evaluation
 from hornbeam.api.training import train
 from hornbeam.cli import fitting, settings, workers
-from hornbeam.cli.labels import Labelling
 from hornbeam.cli.predict import predictions
 from hornbeam.cli.reading import add_reader_arguments, read_options
-from hornbeam.cli.shares import read_share
-from hornbeam.columns.files import FileTable, ReadOptions, open_table
+from hornbeam.columns.files import ReadOptions, open_table
 from hornbeam.columns.files.formats import expand
 from hornbeam.comm import Communicator
 from hornbeam.errors import ParameterError
-from hornbeam.params import Config, parse_params
+from hornbeam.params import Config
+from hornbeam.params.parsing import derive_config
 from hornbeam.runtime import log
 from hornbeam.runtime.files import atomic_write
+from hornbeam.tasks.task import Labels
+from hornbeam.training.labels import shared_classes
+from hornbeam.training.run import check_job
+from hornbeam.training.shares import read_share
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,19 +69,24 @@ def _without_reader_parameters(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _train(comm: Communicator, values: dict[str, Any], options: ReadOptions, output: str) -> None:
-    config = parse_params(values)
+    config = derive_config(values)
+    check_job(values, comm, None)
     read = partial(read_share, comm=workers.readers(values, comm))
-    table = open_table(config.data, values, options=options, read=read)
     init = Booster(model_file=config.input_model) if config.input_model else None
-    labelling = _labelling(table, init)
-    rows = fitting.dataset_of(table, labelling.encode(table))
+    # A model may have numbered its classes. New rows must follow.
+    known = init.model.task.labels if init else Labels()
+    table = open_table(config.data, values, options=options, read=read, words=known.are_words)
+    known = known if init else Labels(shared_classes(table.classes, workers.readers(values, comm)))
+    rows = fitting.dataset_of(replace(fitting.labelled(table, known), label_names=()))
     valid = {"training": rows} if config.is_provide_training_metric else {}
-    schema = fitting.validation_schema(table, (), init)
+    schema = fitting.validation_schema(table, (), init.model if init else None)
     for number, pattern in enumerate(config.valid, start=1):
-        part = open_table(pattern, values, schema=schema, options=options, read=read)
-        valid[f"valid_{number}"] = fitting.dataset_of(part, labelling.encode(part), rows)
+        part = open_table(
+            pattern, values, schema=schema, options=options, read=read, words=known.are_words
+        )
+        valid[f"valid_{number}"] = fitting.dataset_of(fitting.labelled(part, known), rows)
     logs = bool(valid) and config.verbosity > 0
-    snapshots = fitting.snapshots(output, values, labelling) if comm.rank == 0 else []
+    snapshots = fitting.snapshots(output, values) if comm.rank == 0 else []
     callbacks = [*snapshots, *[log_evaluation(config.metric_freq)] * logs]
     shows_bar = not logs and config.verbosity >= 0 and comm.rank == 0
     with fitting.progress_bar("training", config.num_iterations, shows_bar) as advance:
@@ -92,13 +101,7 @@ def _train(comm: Communicator, values: dict[str, Any], options: ReadOptions, out
             comm=comm,
         )
     if comm.rank == 0:
-        fitting.save(booster, output, values, labelling)
-
-
-def _labelling(table: FileTable, model: Booster | None) -> Labelling:
-    """A model from `hornbeam train` may have renumbered its classes. New rows must follow."""
-    known = Labelling.of(model._forest) if model else None
-    return Labelling(table.label_index or 0, known.classes if known else None)
+        fitting.save(booster, output, values)
 
 
 def _predict(values: dict[str, Any], options: ReadOptions, output: str) -> None:
@@ -114,16 +117,15 @@ def _predict(values: dict[str, Any], options: ReadOptions, output: str) -> None:
 
 def _refit(values: dict[str, Any], options: ReadOptions, output: str) -> None:
     booster = Booster(model_file=values["input_model"])
-    schema, column = booster._inputs, booster._forest.label_index
-    table = open_table(values["data"], values, schema=schema, options=options, usual_label=column)
-    labelling = _labelling(table, booster)
+    model = booster.model
+    table = open_table(
+        values["data"], values, schema=model.inputs, options=options,
+        usual_label=model.forest.label_index, words=model.task.labels.are_words,
+    )  # fmt: skip
     refitted = booster.refit(
-        table.source,
-        labelling.encode(table),
+        replace(fitting.labelled(table, model.task.labels), label_names=()),
+        None,
         values.get("refit_decay_rate", Config.refit_decay_rate),
-        weight=table.weight,
-        group=table.group,
-        init_score=table.init_score,
         dataset_params=_without_reader_parameters(values),
     )
-    fitting.save(refitted, output, values, labelling)
+    fitting.save(refitted, output, values)

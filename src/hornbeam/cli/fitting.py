@@ -1,45 +1,53 @@
 """What both training commands do: bin a table, run the rounds in view of the user, and save."""
 
 import contextlib
-import copy
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks import Callback, CallbackEnv
 from hornbeam.api.dataset import Dataset
-from hornbeam.api.text_choice import text_positions, with_text
-from hornbeam.cli.labels import Labelling
-from hornbeam.columns.column import Array
 from hornbeam.columns.files import FileTable
+from hornbeam.columns.files.datasets import refuse_rows
 from hornbeam.columns.schema import Schema
+from hornbeam.errors import DataError
+from hornbeam.model.model import Model
 from hornbeam.runtime import log
+from hornbeam.tasks.task import Labels
+from hornbeam.training.text import text_names, text_positions, with_text
 
 # A file's reader has dealt with these, so that training must not.
 READER_PARAMETERS = ("categorical_feature", "header")
 
 
-def dataset_of(
-    table: FileTable, label: Array | None, reference: Dataset | None = None, text: Any = None
-) -> Dataset:
-    return Dataset(
-        table.source,
-        label,
-        reference,
-        weight=table.weight,
-        group=table.group,
-        init_score=table.init_score,
-        position=table.position,
-        text_feature=text,
-        # A file's source holds no rows, so there is nothing to free.
-        free_raw_data=False,
-    )
+def labelled(table: FileTable, labels: Labels) -> FileTable:
+    """The table with its classes numbered as in `labels`. Errors name the line."""
+    what = f"The label column {table.label_name!r}"
+    if labels.classes is None:
+        if table.classes is not None:
+            raise DataError(
+                f"{what} of {table.file.pattern} holds text, such as {table.classes[0]!r}, "
+                "but the objective needs numbers."
+            )
+        return table
+    numbers = labels.encode(table.label, table.classes)
+    if (numbers < 0).any():
+        value = table.label[numbers.argmin()].item()
+        value = table.classes[int(value)] if table.classes else value
+        refuse_rows(table.file, numbers < 0, f"{what} has {value!r}, which is not a known class,")
+    return replace(table, label=numbers, classes=labels.classes)
 
 
-def validation_schema(table: FileTable, text: Iterable[str], init: Booster | None) -> Schema:
+def dataset_of(table: FileTable, reference: Dataset | None = None) -> Dataset:
+    # A file's source holds no rows, so there is nothing to free.
+    return Dataset(table, reference=reference, free_raw_data=False)
+
+
+def validation_schema(table: FileTable, text: Iterable[str], init: Model | None) -> Schema:
     """The training file's columns, with those that are text, here or to `init`, kept as text."""
-    inherited = [f.name for f in init._inputs.features if f.kind == "text"] if init else []
+    inherited = text_names(init)
     schema = table.source.schema
     return with_text(schema, text_positions([*text, *inherited], schema))
 
@@ -68,19 +76,17 @@ def progress_bar(title: str, rounds: int, shown: bool) -> Iterator[Callback]:
             log.redirect(None)
 
 
-def save(booster: Booster, path: str, values: Mapping[str, Any], labelling: Labelling) -> None:
-    labelling.store(booster._forest)
+def save(booster: Booster, path: str, values: Mapping[str, Any]) -> None:
     by_gain = values.get("saved_feature_importance_type") == 1
     booster.save_model(path, importance_type="gain" if by_gain else "split")
 
 
-def snapshots(path: str, values: Mapping[str, Any], labelling: Labelling) -> list[Callback]:
+def snapshots(path: str, values: Mapping[str, Any]) -> list[Callback]:
     """A callback that saves the model every `snapshot_freq` rounds, if that is set."""
     period = values.get("snapshot_freq", 0)
 
     def snapshot(env: CallbackEnv) -> None:
         if (env.iteration + 1) % period == 0:
-            so_far = copy.copy(env.model)  # `save` stores the labelling in it
-            save(so_far, f"{path}.snapshot_iter_{env.iteration + 1}", values, labelling)
+            save(env.model, f"{path}.snapshot_iter_{env.iteration + 1}", values)
 
     return [snapshot] if period > 0 else []

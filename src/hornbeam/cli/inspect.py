@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hornbeam.cli.display import aligned, counted, printable
 from hornbeam.cli.reading import FILE_HELP, add_reader_arguments, read_options
 from hornbeam.columns.column import Array
 from hornbeam.columns.files import TableFile, open_file
@@ -17,6 +16,7 @@ from hornbeam.columns.files.table import Survey
 from hornbeam.columns.matching import spell_seconds
 from hornbeam.columns.schema import TEMPORAL_KINDS, Feature, Schema
 from hornbeam.errors import DataTypeError
+from hornbeam.runtime.display import aligned, counted, printable
 
 _READINGS = {",": "decimal comma", "mdy": "month first", "zeros": "leading zeros"}
 

@@ -12,7 +12,6 @@ import pyarrow as pa
 
 from hornbeam.api.booster import Booster
 from hornbeam.cli import settings
-from hornbeam.cli.labels import Labelling
 from hornbeam.cli.reading import FILE_HELP, add_reader_arguments, read_options
 from hornbeam.columns.column import Array
 from hornbeam.columns.features import MemorySource
@@ -21,8 +20,8 @@ from hornbeam.columns.files.formats import expand
 from hornbeam.columns.source import Batch
 from hornbeam.columns.writers import output_format, write_csv, write_table
 from hornbeam.errors import ParameterError
-from hornbeam.params.names import MULTICLASS_OBJECTIVES
 from hornbeam.runtime.files import atomic_write
+from hornbeam.tasks.catalogue import Kind, LabelRule
 
 _REPLACED = {
     "data": "FILE",
@@ -67,8 +66,7 @@ def predictions(
     booster: Booster, pattern: str, values: Mapping[str, Any], options: ReadOptions
 ) -> Iterator[Array]:
     """For each batch of the file, at least one, a matrix with a row of results for each row."""
-    schema, labelling = booster._inputs, Labelling.of(booster._forest)
-    label = labelling.column if labelling else booster._forest.label_index
+    schema, label = booster.model.inputs, booster.model.forest.label_index
     source = open_features(pattern, schema, {"label_column": label, **values}, options)
     chosen = {name: value for name, value in values.items() if name != "data"}
     no_rows = Batch(0, (np.empty((0, 1)),) * len(schema.features))
@@ -116,11 +114,8 @@ def _tables(
 def _named_columns(
     booster: Booster, values: Mapping[str, Any], result: Array
 ) -> list[tuple[str, Any]]:
-    forest = booster._forest
-    labelling = Labelling.of(forest)
-    classes = (labelling and labelling.classes) or tuple(range(max(2, forest.num_class)))
-    suffixes = [f"_{value}" for value in classes] if forest.trees_per_round > 1 else [""]
-    objective = forest.objective.partition(" ")[0]
+    task = booster.model.task
+    suffixes = [f"_{name}" for name in task.output_names] or [""]
     leading = []
     if values.get("predict_leaf_index"):
         names = [f"tree_{index}" for index in range(result.shape[1])]
@@ -128,10 +123,11 @@ def _named_columns(
         names = [name + end for end in suffixes for name in (*booster.feature_name(), "(expected)")]
     elif values.get("predict_raw_score"):
         names = [f"score{end}" for end in suffixes]
-    elif objective in ("binary", *MULTICLASS_OBJECTIVES):
-        is_binary = objective == "binary"
-        best = (result[:, 0] > 0.5).astype(np.int64) if is_binary else result.argmax(axis=1)
-        leading = [("prediction", pa.array(classes).take(best))]
+    elif task.classes and task.spec.labels is not LabelRule.PROBABILITY:
+        is_binary = task.spec.kind is Kind.BINARY
+        leading = [("prediction", pa.array(task.decode(result[:, 0] if is_binary else result)))]
+        # A classifier that met one class has a second, which has no name.
+        classes = [*task.classes, "(other)"][: max(2, task.outputs)]
         names = [f"probability_{value}" for value in classes[is_binary:]]
     else:
         names = [f"prediction{end}" for end in suffixes]

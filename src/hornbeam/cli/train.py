@@ -1,6 +1,6 @@
 """`hornbeam train`: from a table file to a model file.
 
-`prepare` turns the arguments into a `Job`, `fit` trains it, and `summary` describes the result.
+`read_request` reads the arguments and files, `fit` trains, and `summary` describes the result.
 With several ranks each does the first two, on its share of the rows, and rank 0 saves the model.
 """
 
@@ -17,19 +17,20 @@ from hornbeam.api.callbacks import Callback, log_evaluation
 from hornbeam.api.dataset import Dataset
 from hornbeam.api.training import train
 from hornbeam.cli import fitting, settings, workers
-from hornbeam.cli.display import aligned, counted, printable
-from hornbeam.cli.labels import Labelling, choose_objective, explain_choice
 from hornbeam.cli.reading import FILE_HELP, add_reader_arguments, read_options
-from hornbeam.cli.shares import read_share
 from hornbeam.columns.column import Array
 from hornbeam.columns.files import FileTable, open_file
-from hornbeam.columns.files.datasets import Roles
+from hornbeam.columns.files.datasets import Roles, refuse_rows
 from hornbeam.columns.files.formats import expand
 from hornbeam.columns.schema import Schema
 from hornbeam.comm import Communicator
 from hornbeam.errors import ParameterError
 from hornbeam.params import Config, parse_params, parse_values
 from hornbeam.runtime import log
+from hornbeam.runtime.display import aligned, counted, printable
+from hornbeam.tasks.task import Labels
+from hornbeam.training.shares import read_share
+from hornbeam.training.task_choice import choose_task
 
 _DEFAULT_HOLDOUT = 0.2
 _HOLDOUT_ROWS = range(100, 1_000_001)
@@ -76,17 +77,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 @dataclass(frozen=True)
-class Job:
+class Request:
+    """What the user asked for, with the files read."""
+
     params: dict[str, Any]
     table: FileTable
     valid: list[FileTable]
-    labelling: Labelling
     holdout: float
     model_path: str
     init_model: Booster | None
     comm: Communicator
     num_rows: int  # on all ranks together
-    text: dict[str, str | None]  # the text columns, each with any file of vectors
 
     @property
     def talks(self) -> bool:
@@ -107,15 +108,15 @@ def run(args: argparse.Namespace) -> None:
 
 def run_rank(args: argparse.Namespace, comm: Communicator) -> None:
     started = time.perf_counter()
-    job = prepare(args, comm)
-    outcome = fit(job)
+    request = read_request(args, comm)
+    outcome = fit(request)
     if comm.rank > 0:
         return
-    fitting.save(outcome.booster, job.model_path, job.params, job.labelling)
-    print("\n".join(summary(job, outcome, time.perf_counter() - started)))
+    fitting.save(outcome.booster, request.model_path, request.params)
+    print("\n".join(summary(request, outcome, time.perf_counter() - started)))
 
 
-def prepare(args: argparse.Namespace, comm: Communicator) -> Job:
+def read_request(args: argparse.Namespace, comm: Communicator) -> Request:
     values = workers.with_threads(settings.parse_settings(args.settings), comm)
     readers = workers.readers(values, comm)
     settings.refuse_replaced(values, _REPLACED)
@@ -125,23 +126,21 @@ def prepare(args: argparse.Namespace, comm: Communicator) -> Job:
         inputs = [path for each in (args.file, *args.valid) for path in expand(each)]
         settings.check_output(args.model, inputs)
     init = Booster(model_file=values["input_model"]) if values.get("input_model") else None
-    known = Labelling.of(init._forest) if init else None
-    table, column = _read(args, args.file, values, None, known, readers)
+    known = init.model.task.labels if init else Labels()
+    table = read_file(args, args.file, values, None, known, readers)
     num_rows = sum(readers.allgather_json(table.source.num_rows))
     if init is None:
-        chosen, classes = choose_objective(table, values, readers)
-        if "objective" not in values and values.get("verbosity", 1) >= 0:
-            log.notice(explain_choice(table, chosen["objective"], classes))
+        chosen, known = _choose_task(table, values, readers)
     else:
         inherited = parse_values(init.params)
         chosen = {name: inherited[name] for name in ("objective", "num_class") if name in inherited}
-        classes = known.classes if known else None
     params = {k: v for k, v in (chosen | values).items() if k not in fitting.READER_PARAMETERS}
     parse_params(params)
-    labelling = Labelling(column, classes)
-    text = dict.fromkeys(_text_columns(args, table, column), args.text_vectors)
-    schema = fitting.validation_schema(table, text, init)
-    valid = [_read(args, path, values, schema, labelling, readers)[0] for path in args.valid]
+    text = dict.fromkeys(text_columns(args, table), args.text_vectors)
+    schema = fitting.validation_schema(table, text, init.model if init else None)
+    table = replace(fitting.labelled(table, known), text_feature=text)
+    others = (read_file(args, path, values, schema, known, readers) for path in args.valid)
+    valid = [fitting.labelled(other, known) for other in others]
     _warn_of_identifiers(table, num_rows, text)
     holdout = args.holdout
     if holdout is None:
@@ -149,18 +148,32 @@ def prepare(args: argparse.Namespace, comm: Communicator) -> Job:
         holdout = _DEFAULT_HOLDOUT if sized and not valid and init is None else 0.0
     if params.get("early_stopping_round", 0) > 0 and not (holdout or valid):
         raise ParameterError("Early stopping needs rows to measure on. Give --valid or --holdout.")
-    return Job(params, table, valid, labelling, holdout, args.model, init, comm, num_rows, text)
+    return Request(params, table, valid, holdout, args.model, init, comm, num_rows)
 
 
-def _read(
+def _choose_task(
+    table: FileTable, values: dict[str, Any], comm: Communicator
+) -> tuple[dict[str, Any], Labels]:
+    named = replace(table, label_names=(table.label_name,))
+    choice = choose_task(named, values, comm, table.label_kind == "boolean")
+    if "objective" not in values and values.get("verbosity", 1) >= 0:
+        log.notice(choice.explanation())
+    if values.get("objective") == "binary" and choice.labels.classes is None:
+        fault = f"The label column {table.label_name!r} is not 0 or 1"
+        fix = "Leave out objective=binary to have one chosen"
+        refuse_rows(table.file, ~np.isin(table.label, (0, 1)), fault, fix)
+    return choice.params, choice.labels
+
+
+def read_file(
     args: argparse.Namespace,
     pattern: str,
     values: dict[str, Any],
     schema: Schema | None,
-    labelling: Labelling | None,
+    known: Labels,
     comm: Communicator,
-) -> tuple[FileTable, int]:
-    """This rank's share of the table, and the position of its label."""
+) -> FileTable:
+    """This rank's share of the table."""
     options = replace(read_options(args), threads=values.get("num_threads"))
     options = replace(options, types={**options.types, **dict.fromkeys(args.text, "category")})
     if options.header is None:
@@ -175,16 +188,18 @@ def _read(
         weight=None if args.weight is None else file.position(args.weight),
         group=None if args.group is None else file.position(args.group),
         ignored=frozenset(map(file.position, args.ignore if schema is None else ())),
-        label_type="category" if labelling and labelling.is_text else None,
+        label_type="category" if known.are_words else None,
     )
-    return read_share(file, roles, schema, values.get("categorical_feature") or None, comm), label
+    table = read_share(file, roles, schema, values.get("categorical_feature") or None, comm)
+    return replace(table, label_index=label)
 
 
-def _text_columns(args: argparse.Namespace, table: FileTable, label: int) -> list[str]:
+def text_columns(args: argparse.Namespace, table: FileTable) -> list[str]:
     """The names, as features, of the columns that --text lists."""
     if args.text_vectors and not args.text:
         raise ParameterError("--text-vectors needs --text, to say which column they are for.")
     places, named = map(table.file.position, args.text), table.file.named
+    label = table.label_index or 0
     return [table.file.names[at] if named else f"Column_{at - (at > label)}" for at in places]
 
 
@@ -199,60 +214,55 @@ def _warn_of_identifiers(table: FileTable, num_rows: int, text: Container[str]) 
             )
 
 
-def fit(job: Job) -> Outcome:
-    label = job.labelling.encode(job.table)
-    rows = fitting.dataset_of(job.table, label, text=job.text)
-    params, scores = job.params, []
-    held, num_held = _held_out(job, label)
-    if 0 < num_held < job.num_rows:
+def fit(request: Request) -> Outcome:
+    rows = fitting.dataset_of(request.table)
+    params, scores = request.params, []
+    held, num_held = _held_out(request, request.table.label)
+    if 0 < num_held < request.num_rows:
         parts = rows.subset(np.flatnonzero(~held)), rows.subset(np.flatnonzero(held))
         trial_params = {k: v for k, v in params.items() if not k.startswith("checkpoint_")}
-        trial = _train(job, "trial", trial_params, parts[0], {"held out": parts[1]}, [])
+        trial = _train(request, "trial", trial_params, parts[0], {"held out": parts[1]}, [])
         scores = [(f"{num_held:,} held-out rows", trial.best_score.get("held out", {}))]
         if params.get("early_stopping_round", 0) > 0:
-            first = job.init_model.current_iteration() if job.init_model else 0
+            first = request.init_model.current_iteration() if request.init_model else 0
             rounds = trial.current_iteration() - first
             params = params | {"num_iterations": rounds, "early_stopping_round": 0}
-    valid = {
-        t.file.pattern: fitting.dataset_of(t, job.labelling.encode(t), rows) for t in job.valid
-    }
+    valid = {t.file.pattern: fitting.dataset_of(t, rows) for t in request.valid}
     if params.get("is_provide_training_metric"):
         valid["the training rows"] = rows
-    snapshots = (
-        fitting.snapshots(job.model_path, params, job.labelling) if job.comm.rank == 0 else []
-    )
-    booster = _train(job, "training", params, rows, valid, snapshots)
+    snapshots = fitting.snapshots(request.model_path, params) if request.comm.rank == 0 else []
+    booster = _train(request, "training", params, rows, valid, snapshots)
     return Outcome(booster, [*scores, *booster.best_score.items()])
 
 
-def _held_out(job: Job, label: Array) -> tuple[Array, int]:
+def _held_out(request: Request, label: Array) -> tuple[Array, int]:
     """Which of this rank's rows, and how many of all. The choice needs every rank's labels."""
-    if not job.holdout:
+    if not request.holdout:
         return np.zeros(len(label), dtype=bool), 0
-    comm, group = workers.readers(job.params, job.comm), job.table.group
+    comm, group = workers.readers(request.params, request.comm), request.table.group
     labels = comm.allgather(label)
     if group is not None:
         group = np.concatenate(comm.allgather(group.astype(np.int64)))
-    held = _choose_held_out(job, np.concatenate(labels), group)
+    held = _choose_held_out(request, np.concatenate(labels), group)
     return held[sum(map(len, labels[: comm.rank])) :][: len(label)], int(held.sum())
 
 
-def _choose_held_out(job: Job, label: Array, group: Array | None) -> Array:
+def _choose_held_out(request: Request, label: Array, group: Array | None) -> Array:
     """Whole queries, or rows spread evenly over the labels. A class's only row is kept."""
     size = len(label if group is None else group)
     chosen = np.zeros(size, dtype=bool)
-    order = np.random.default_rng(abs(job.params.get("seed", 0))).permutation(size)
+    order = np.random.default_rng(abs(request.params.get("seed", 0))).permutation(size)
     if group is None:
         order = order[np.argsort(label[order], kind="stable")]
-    chosen[order] = np.diff(np.floor(np.arange(size + 1) * job.holdout)) > 0
-    if job.labelling.classes is not None and group is None:
+    chosen[order] = np.diff(np.floor(np.arange(size + 1) * request.holdout)) > 0
+    if request.table.classes is not None and group is None:
         codes = label.astype(np.int64)
         chosen &= (np.bincount(codes) > 1)[codes]
     return chosen if group is None else np.repeat(chosen, group)
 
 
 def _train(
-    job: Job,
+    request: Request,
     title: str,
     params: dict[str, Any],
     rows: Dataset,
@@ -265,26 +275,26 @@ def _train(
     if "metric_freq" in params:
         callbacks = [*callbacks, log_evaluation(params["metric_freq"])]
     rounds = params.get("num_iterations", Config.num_iterations)
-    with fitting.progress_bar(title, rounds, job.talks) as advance:
+    with fitting.progress_bar(title, rounds, request.talks) as advance:
         return train(
             {"verbosity": 0} | params,
             rows,
             rounds,
             valid_sets=list(valid.values()),
             valid_names=list(valid),
-            init_model=job.init_model,
+            init_model=request.init_model,
             callbacks=[advance, *callbacks],
-            comm=job.comm,
+            comm=request.comm,
         )
 
 
-def summary(job: Job, outcome: Outcome, seconds: float) -> Iterator[str]:
+def summary(request: Request, outcome: Outcome, seconds: float) -> Iterator[str]:
     booster = outcome.booster
-    used = sum(feature.kind != "empty" for feature in job.table.source.schema.features)
+    used = sum(feature.kind != "empty" for feature in request.table.source.schema.features)
     yield (
         f"Trained {counted(booster.current_iteration(), 'round')} on "
-        f"{counted(job.num_rows, 'row')} and {counted(used, 'feature')} in "
-        f"{seconds:.1f} s. Saved {job.model_path}."
+        f"{counted(request.num_rows, 'row')} and {counted(used, 'feature')} in "
+        f"{seconds:.1f} s. Saved {request.model_path}."
     )
     for name, metrics in outcome.scores:
         if metrics:

@@ -141,7 +141,7 @@ def _from_pandas(series: Any, what: str) -> Column:
         return _from_numpy(series.to_numpy(), what)
     array = getattr(series, "array", series)
     if dtype.name == "category":
-        levels = _plain_values(dtype.categories.tolist())
+        levels = plain_values(dtype.categories.tolist())
         return Column("ordinal" if dtype.ordered else "category", array.codes, levels)
     if dtype.name.startswith("Sparse"):
         return _from_numpy(np.asarray(series), what)
@@ -232,10 +232,10 @@ def _from_dictionary(array: Any, kind: str) -> Column:
             codes = np.where(np.array([*absent, True])[codes], -1, codes)
             codes = np.append(np.cumsum(~np.array(absent)) - 1, -1)[codes]
             levels = [level for level, gone in zip(levels, absent, strict=True) if not gone]
-    return Column(kind, codes, _plain_values(levels))
+    return Column(kind, codes, plain_values(levels))
 
 
-def _plain_values(values: list[Any]) -> list[Category]:
+def plain_values(values: list[Any]) -> list[Category]:
     if set(map(type, values)) <= {str, int, float, bool}:
         return values
     return [_plain_value(value) for value in values]

@@ -9,7 +9,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from hornbeam.api.sources import take_raw
+from hornbeam.api.raw_data import take_raw
 from hornbeam.comm import Communicator
 from hornbeam.errors import DataError, DataTypeError
 from hornbeam.sklearn.inputs import Rows

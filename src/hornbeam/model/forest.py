@@ -1,11 +1,24 @@
-"""A whole model: its trees, and everything else that the model file holds."""
+"""`Forest`: a model's trees, and the rest of what LightGBM's part of the model file holds."""
 
 import copy
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TypedDict
 
 from hornbeam.columns.schema import Schema
 from hornbeam.model.tree import Tree
+
+
+class DartState(TypedDict):
+    first: int  # the first round that may be dropped
+    grid: int  # leaf values are multiples of 2 to this power
+    weights: list[float]  # of each round since
+
+
+class TrainingState(TypedDict, total=False):
+    """What further training needs besides the trees, to go on exactly."""
+
+    dart: DartState
+    objective_state: list[float]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -25,9 +38,7 @@ class Forest:
     feature_infos: list[str] = field(default_factory=list, repr=False)
     monotone_constraints: list[int] = field(default_factory=list, repr=False)
     parameters: dict[str, str] = field(default_factory=dict, repr=False)
-    extras: dict[str, Any] = field(default_factory=dict, repr=False)  # plain JSON values
-    # What prediction made of recently used ranges of rounds. It checks them against `trees`.
-    compiled: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+    state: TrainingState = field(default_factory=lambda: TrainingState(), repr=False)
 
     @property
     def num_rounds(self) -> int:
@@ -51,8 +62,5 @@ class Forest:
             feature_infos=list(self.feature_infos),
             monotone_constraints=list(self.monotone_constraints),
             parameters=dict(self.parameters),
-            extras=copy.deepcopy(self.extras),
+            state=copy.deepcopy(self.state),
         )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "compiled": {}}

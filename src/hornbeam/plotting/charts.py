@@ -80,7 +80,7 @@ def plot_split_value_histogram(
     if not counts.any():
         raise ParameterError(f"The model never splits on feature {feature!r}.")
     ax = axes(ax, figsize, dpi)
-    schema = model._forest.schema
+    schema = model.model.forest.schema
     kind = schema.features[
         schema.names.index(feature) if isinstance(feature, str) else feature
     ].kind

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from hornbeam.api.booster import Booster
-from hornbeam.api.prediction import read_features
 from hornbeam.columns.matching import spell_seconds
 from hornbeam.columns.schema import TEMPORAL_KINDS, Feature
 from hornbeam.errors import DataError, ParameterError
@@ -50,7 +49,7 @@ def outline(
     max_category_values: int,
 ) -> list[Node]:
     """The nodes in preorder, "yes" before "no"."""
-    forest = booster._forest
+    forest = booster._current.forest
     if not -len(forest.trees) <= tree_index < len(forest.trees):
         raise _NoSuchTreeError(
             f"tree_index is {tree_index}, but the model has {len(forest.trees)} trees."
@@ -84,10 +83,10 @@ def outline(
 def _leaf_reached(booster: Booster, tree_index: int, example_case: Any) -> int | None:
     if example_case is None:
         return None
-    source = read_features(booster._forest, example_case, {}, 1)
-    if source.num_rows != 1:
-        raise DataError(f"example_case must have one row, but has {source.num_rows}.")
-    return int(booster.predict(source, num_iteration=-1, pred_leaf=True)[0, tree_index])
+    leaves = booster.predict(example_case, num_iteration=-1, pred_leaf=True)
+    if len(leaves) != 1:
+        raise DataError(f"example_case must have one row, but has {len(leaves)}.")
+    return int(leaves[0, tree_index])
 
 
 def _output(tree: Tree, leaf: int, names: list[str], precision: int | None) -> list[str]:

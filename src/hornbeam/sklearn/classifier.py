@@ -1,5 +1,6 @@
 """The classifier: labels of any type become class numbers, and come back from `predict`."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,12 +9,15 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from hornbeam.columns.column import as_column
+from hornbeam.columns.table import Table, plain_classes
 from hornbeam.errors import DataError, ParameterError
+from hornbeam.model.model import Model
 from hornbeam.params import main_name, parse_values
 from hornbeam.params.names import MULTICLASS_OBJECTIVES
 from hornbeam.runtime import log
 from hornbeam.runtime.kernel import Array
 from hornbeam.sklearn.model import LGBMModel
+from hornbeam.training.labels import continued_classes
 
 # Either spelling of these metrics means the one that fits the number of classes.
 _TWIN_METRICS = {
@@ -54,7 +58,13 @@ class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
             eval_X=eval_X, eval_y=eval_y, text_feature=text_feature,
         )  # fmt: skip
 
-    def _study_labels(self, y: Array, earlier_classes: Array | None) -> None:
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        # Release 0.1.0 kept the classes only here, and not in the model.
+        if "_Booster" in state and self._Booster._current.task.labels.classes is None:
+            self._Booster._name_classes(plain_classes(self._classes.tolist()))
+
+    def _study_labels(self, y: Array, init: Model | None, earlier: Array | None) -> None:
         _check_present(y)
         classes = np.unique(y)
         if len(y):
@@ -65,14 +75,17 @@ class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
             classes = np.unique(np.array([value for share in shares for value in share], object))
             classes = np.array(classes.tolist(), dtype=None if y.dtype.kind in "US" else y.dtype)
         # Further training must number the classes as before, even if this batch lacks some.
-        self._classes: Array = classes if earlier_classes is None else earlier_classes
+        if earlier is not None:
+            classes = earlier
+        elif init is not None:
+            own = plain_classes(classes.tolist())
+            if (continued := continued_classes(own, init.task)) != own:
+                is_text = classes.dtype.kind in "US"
+                classes = np.array(continued, dtype=None if is_text else classes.dtype)
+        self._classes: Array = classes
 
-    def _check_labels_can_continue(self) -> None:
-        if len(self._classes) == 1:
-            raise DataError(
-                f"y has only the class {self._classes.tolist()[0]!r}, and init_model does not say "
-                "which of its classes that is. Pass the fitted classifier itself as init_model."
-            )
+    def _labelled(self, table: Table, y: Array) -> Table:
+        return replace(table, label=self._encode(y), classes=plain_classes(self._classes.tolist()))
 
     def _encode(self, y: Array) -> Array:
         _check_present(y)
@@ -83,7 +96,7 @@ class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
             row = int(encoded.argmin())
             raise DataError(
                 f"The label of row {row} is {y[row : row + 1].tolist()[0]!r}, which is not a "
-                "class of the training set."
+                "class of the training set, or of init_model."
             )
         return encoded
 

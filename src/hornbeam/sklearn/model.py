@@ -1,6 +1,7 @@
 """What the classifier, the regressor and the ranker share: fitting, prediction and attributes."""
 
 import numbers
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +11,13 @@ from sklearn.utils.class_weight import compute_sample_weight
 from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks import record_evaluation
 from hornbeam.api.dataset import Dataset
+from hornbeam.api.rounds import model_of
 from hornbeam.api.training import train
 from hornbeam.columns.features import as_vector
+from hornbeam.columns.table import Table
 from hornbeam.comm import Communicator
 from hornbeam.errors import DataError, ParameterError
+from hornbeam.model.model import Model
 from hornbeam.params import main_name, parse_values, with_main_names
 from hornbeam.params.declaration import declared_in
 from hornbeam.params.running import Prediction
@@ -68,13 +72,11 @@ class LGBMModel(Settings):
             eval_set, eval_X, eval_y, weight=eval_sample_weight, class_weight=eval_class_weight,
             init_score=eval_init_score, group=eval_group,
         )  # fmt: skip
-        classes = getattr(init_model, "classes_", None)
-        init_model = init_model.booster_ if isinstance(init_model, LGBMModel) else init_model
+        earlier = getattr(init_model, "classes_", None)
+        init_model = model_of(getattr(init_model, "booster_", init_model))
         # A fit that fails must not leave the old trees beside the new classes.
         self.__dict__.pop("_Booster", None)
-        self._study_labels(checked_column(y, self), classes)
-        if init_model is not None and classes is None:
-            self._check_labels_can_continue()
+        self._study_labels(checked_column(y, self), init_model, earlier)
         params, metric_functions = self._job(eval_metric)
         train_set = self._dataset(
             rows, text_feature, feature_name=feature_name, categorical_feature=categorical_feature
@@ -96,14 +98,11 @@ class LGBMModel(Settings):
         )
         return self
 
-    def _study_labels(self, y: Array, earlier_classes: Array | None) -> None:
-        """Learn from the training labels whatever `_encode` needs."""
+    def _study_labels(self, y: Array, init: Model | None, earlier: Array | None) -> None:
+        """Learn what `_labelled` needs. `earlier` are the classes of an estimator to continue."""
 
-    def _check_labels_can_continue(self) -> None:
-        """Called for an `init_model` that does not say how it numbered its classes."""
-
-    def _encode(self, y: Array) -> Array:
-        return y
+    def _labelled(self, table: Table, y: Array) -> Table:
+        return replace(table, label=y)
 
     def _default_objective(self) -> str:
         raise ParameterError("LGBMModel needs an objective. Name one, or use a subclass.")
@@ -137,7 +136,6 @@ class LGBMModel(Settings):
         if text_feature is None:
             table = checked_table(table, fewest_rows=0 if self._comm else 1)
         y, weight = checked_column(rows.y, self), rows.weight
-        label = self._encode(y)
         if isinstance(weight, numbers.Real):
             weight = np.full(len(y), weight)
         if rows.class_weight is not None:
@@ -146,9 +144,8 @@ class LGBMModel(Settings):
             if len(weight) != len(y):
                 raise DataError(f"sample_weight has {len(weight)} values, but y has {len(y)}.")
             weight = weight * by_class
-        return Dataset(
-            table, label, weight=weight, group=rows.group, init_score=rows.init_score, **options
-        )
+        fields = {"weight": weight, "group": rows.group, "init_score": rows.init_score}
+        return Dataset(self._labelled(Table(table, **fields, **options), y))
 
     def _class_weights(self, class_weight: Any, y: Array) -> Any:
         return compute_sample_weight(class_weight, y)
@@ -167,7 +164,7 @@ class LGBMModel(Settings):
         """As `Booster.predict`."""
         booster = self.booster_
         options = self._prediction_params(kwargs)
-        if booster._inputs.takes_numbers:
+        if booster._current.inputs.takes_numbers:
             X = checked_table(X)
         if isinstance(X, np.ndarray) or hasattr(X, "tocsr"):
             self._check_width(X.shape[-1], options)
@@ -260,6 +257,6 @@ class LGBMModel(Settings):
 
     @property
     def feature_names_in_(self) -> Array:
-        if not self.booster_._forest.schema.named:
+        if not self.booster_.model.inputs.named:
             raise AttributeError("feature_names_in_ exists only after a fit on named columns.")
         return np.array(self.feature_name_, dtype=object)

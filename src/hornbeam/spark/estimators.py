@@ -58,8 +58,7 @@ class _Estimator(Named, Estimator, Stored):  # type: ignore[misc]
             raise DataError("The data has no rows.")
         for message in fitted.warnings:
             log.warning(message)
-        extras = {} if fitted.classes is None else {"classes": fitted.classes}
-        model = self._model_type(fitted.booster, **extras)._resetUid(self.uid)
+        model = self._model_type(fitted.booster)._resetUid(self.uid)
         model.evals_result = fitted.evals_result
         return self._copyValues(model)
 

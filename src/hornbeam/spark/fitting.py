@@ -15,20 +15,20 @@ from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks import record_evaluation
 from hornbeam.api.dataset import Dataset
 from hornbeam.api.training import train
+from hornbeam.columns.table import Table, plain_classes
 from hornbeam.comm import Communicator
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.launch.reports import warnings_to_report
 from hornbeam.params import parse_values
-from hornbeam.params.names import MULTICLASS_OBJECTIVES
 from hornbeam.spark.features import Features, as_matrix
-
-BINARY_OBJECTIVES = ("binary", "cross_entropy")
+from hornbeam.tasks.catalogue import SPECS, Kind
+from hornbeam.tasks.task import Classes
+from hornbeam.training.labels import shared_classes
 
 
 @dataclass(frozen=True)
 class Fitted:
     booster: Booster
-    classes: list[Any] | None
     evals_result: dict[str, Any]
     warnings: list[str]
 
@@ -55,7 +55,7 @@ class Fit:
         if self.has_classes:
             own = sets[0]["label"].unique().to_pylist()
             _check_classes(own, self.sources["label"])
-            classes = sorted({label for share in comm.allgather_json(own) for label in share})
+            classes = shared_classes(plain_classes(sorted(own)), comm) or ()
             params = _for_classes(params, len(classes), self.sources["label"])
         train_set, *valid_sets = (self._dataset(each, classes, comm) for each in sets)
         del rows, sets
@@ -65,7 +65,7 @@ class Fit:
                 params, train_set, valid_sets=valid_sets, valid_names=["validation"],
                 callbacks=[record_evaluation(history)], comm=comm,
             )  # fmt: skip
-        return Fitted(booster, classes, history, said) if comm.rank == 0 else None
+        return Fitted(booster, history, said) if comm.rank == 0 else None
 
     def _check_both_have_rows(self, counts: Any) -> None:
         if not counts.all():
@@ -74,7 +74,7 @@ class Fit:
                 "every row. It must be true in the validation rows, and false in the others."
             )
 
-    def _dataset(self, rows: Any, classes: list[Any] | None, comm: Communicator) -> Dataset:
+    def _dataset(self, rows: Any, classes: Classes | None, comm: Communicator) -> Dataset:
         table = self.features.read(rows)
         if self.features.is_vector:
             width = max(comm.allgather_json(table.shape[1]))
@@ -86,7 +86,7 @@ class Fit:
             fields["group"] = _query_sizes(fields["group"])
         if "init_score" in fields and pa.types.is_nested(fields["init_score"].type):
             fields["init_score"] = as_matrix(fields["init_score"], self.sources["init_score"])
-        return Dataset(table, text_feature=self.text_feature, **fields)
+        return Dataset(Table(table, classes=classes, text_feature=self.text_feature, **fields))
 
 
 def _all_rows(rows: Any, comm: Communicator) -> Any:
@@ -116,9 +116,9 @@ def _check_classes(labels: list[Any], name: str) -> None:
 def _for_classes(params: dict[str, Any], count: int, label: str) -> dict[str, Any]:
     params = {"objective": "multiclass" if count > 2 else "binary", **params}
     objective = parse_values({"objective": params["objective"]})["objective"]
-    if objective in MULTICLASS_OBJECTIVES:
+    if SPECS[objective].kind is Kind.MULTICLASS:
         return {**params, "num_class": max(count, 2)}
-    if count > 2 or objective not in BINARY_OBJECTIVES:
+    if count > 2 or SPECS[objective].kind is not Kind.BINARY:
         raise ParameterError(
             f"Objective {objective} gives no probabilities for the {count} classes of column "
             f"{label!r}. Leave objective unset."
@@ -126,7 +126,7 @@ def _for_classes(params: dict[str, Any], count: int, label: str) -> dict[str, An
     return params
 
 
-def _class_numbers(labels: Any, classes: list[Any]) -> Any:
+def _class_numbers(labels: Any, classes: Classes) -> Any:
     numbers = pc.index_in(labels, pa.array(classes, labels.type))
     if numbers.null_count:
         stranger = labels.filter(numbers.is_null())[0].as_py()

@@ -1,5 +1,6 @@
 """The fitted models: a `Booster`, and the columns that `transform` adds."""
 
+import copy
 import numbers
 from collections.abc import Sequence
 from typing import Any, Self
@@ -11,26 +12,33 @@ from pyspark.sql.pandas.types import to_arrow_schema
 
 from hornbeam.api.booster import Booster
 from hornbeam.api.errors import require_type
+from hornbeam.columns.table import plain_classes
 from hornbeam.errors import ParameterError
-from hornbeam.params.names import MULTICLASS_OBJECTIVES
+from hornbeam.model.model import Model as TreeModel
 from hornbeam.spark.features import check_arrow_type, choose_features
-from hornbeam.spark.fitting import BINARY_OBJECTIVES
 from hornbeam.spark.params import ClassifierParams, Named, RankerParams
 from hornbeam.spark.scoring import Scoring
 from hornbeam.spark.storage import Stored
 
 
+def _as_booster(booster: Booster | TreeModel) -> Booster:
+    if isinstance(booster, TreeModel):
+        return Booster._of(booster)
+    require_type(booster, Booster, "booster")
+    return booster
+
+
 class _Model(Named, Model, Stored):  # type: ignore[misc]
-    """`fit` makes one. So does any `Booster`, to score a frame with a model trained elsewhere."""
+    """`fit` makes one. So does any `Booster` or `hornbeam.Model`, wherever it was trained."""
 
     classes: list[Any] | None = None
 
-    def __init__(self, booster: Booster, **params: Any) -> None:
-        require_type(booster, Booster, "booster")
+    def __init__(self, booster: Booster | TreeModel, **params: Any) -> None:
+        booster = _as_booster(booster)
         super().__init__(**params)
         self._booster = booster
         self.evals_result: dict[str, Any] = {}
-        if booster._inputs.named:
+        if booster.model.inputs.named:
             self._setDefault(features_col=booster.feature_name())
         if self.classes is None and booster.num_model_per_iteration() > 1:
             raise ParameterError("This model has several classes. Use HornbeamClassifierModel.")
@@ -91,27 +99,30 @@ class _Model(Named, Model, Stored):  # type: ignore[misc]
 
 
 class HornbeamClassifierModel(_Model, ClassifierParams):
-    """`classes` are the labels, in the order of the probabilities; by default 0, 1 and so on."""
+    """`classes` are the labels, in the order of the probabilities; by default the model's own."""
 
     def __init__(
-        self, booster: Booster, classes: Sequence[Any] | None = None, **params: Any
+        self, booster: Booster | TreeModel, classes: Sequence[Any] | None = None, **params: Any
     ) -> None:
-        require_type(booster, Booster, "booster")
-        objective = booster._forest.objective.partition(" ")[0] or "custom"
-        if objective not in (*BINARY_OBJECTIVES, *MULTICLASS_OBJECTIVES):
+        booster = _as_booster(booster)
+        task = booster.model.task
+        if task.classes is None:
             raise ParameterError(
-                f"This model has the objective {objective}, which gives no probabilities. "
+                f"This model has the objective {task.spec.name}, which gives no probabilities. "
                 "Use HornbeamRegressorModel."
             )
-        count = max(booster.num_model_per_iteration(), 2)
+        count = max(task.outputs, 2)
         self.classes = [
-            float(each) if isinstance(each, numbers.Number) else str(each)  # type: ignore[arg-type]
-            for each in (range(count) if classes is None else classes)
+            float(each) if isinstance(each, numbers.Real) else str(each)
+            for each in (task.classes if classes is None else classes)
         ]
         if max(len(self.classes), 2) != count or not self.classes:
             raise ParameterError(
                 f"The model has {count} classes, but {len(self.classes)} are named."
             )
+        if (named := plain_classes(self.classes)) != task.classes:
+            booster = copy.copy(booster)
+            booster._name_classes(named)
         super().__init__(booster, **params)
 
 

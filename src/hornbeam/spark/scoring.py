@@ -11,7 +11,6 @@ import scipy.sparse
 from hornbeam.api.booster import Booster
 from hornbeam.runtime.kernel import Array
 from hornbeam.spark.features import Features
-from hornbeam.tasks.links import link_of
 
 
 @dataclass(frozen=True)
@@ -30,12 +29,11 @@ class Scoring:
             yield kept
 
     def _score(self, table: Any) -> dict[str, Array]:
-        booster = self.booster
-        raw = booster.predict(table, raw_score=True)
-        if booster._forest.average_output:  # a random forest's raw scores are sums
-            rounds = booster.current_iteration()
-            raw /= min(booster.best_iteration, rounds) if booster.best_iteration > 0 else rounds
-        value = link_of(booster._forest.objective)(raw)
+        booster, model = self.booster, self.booster.model
+        raw = model.predict(table, raw_score=True)
+        if model.forest.average_output:  # a random forest's raw scores are sums
+            raw /= model.forest.num_rounds
+        value = model.task.link(raw)
         found = {"prediction_col": value}
         if self.classes is not None:
             if raw.ndim == 1:

@@ -1,7 +1,7 @@
 """A table file as a dataset: features that stream, and a label, weights and groups in memory."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,27 +15,22 @@ from hornbeam.columns.files.sources import ColumnSource, SparseSource, infer_fea
 from hornbeam.columns.files.spellings import SURELY_MISSING
 from hornbeam.columns.files.table import TableFile, folded
 from hornbeam.columns.matching import check_width, feature_values, infer_feature, locate_features
-from hornbeam.columns.schema import TEMPORAL_KINDS, Category, Feature, Schema
+from hornbeam.columns.schema import TEMPORAL_KINDS, Feature, Schema
 from hornbeam.columns.source import FeatureSource
+from hornbeam.columns.table import Table
 from hornbeam.errors import DataError, DataTypeError, ParameterError
 from hornbeam.runtime import log
 
 
 @dataclass(frozen=True)
-class FileTable:
-    """`group` holds the queries' sizes. With `classes`, `label` holds indices into it."""
+class FileTable(Table):
+    """A table whose fields are checked arrays, and which can say where in its file a row is."""
 
     source: FeatureSource
     file: TableFile
-    label: Array | None = None
-    label_name: str = "label"
+    _: KW_ONLY
+    label_name: str = "label"  # as messages call it, even if the file has no names
     label_kind: str = "number"
-    classes: tuple[Category, ...] | None = None
-    weight: Array | None = None
-    group: Array | None = None
-    init_score: Array | None = None
-    position: Array | None = None
-    label_index: int | None = None  # the label's column, where `open_table` chose one
 
 
 @dataclass(frozen=True)
@@ -216,7 +211,8 @@ def _with_label(table: FileTable, name: str, cells: Any, typed: bool) -> FileTab
                 as_class = table.file.options.spell("types", {name: "category"})
                 fix = f"Remove the row, or pass {as_class} if that is a class"
                 refuse_rows(table.file, label == code, f"{what} has {value!r}", fix)
-    return replace(table, label=label, classes=classes, label_name=name, label_kind=column.kind)
+    table = replace(table, label_name=name, label_names=(name,) * table.file.named)
+    return replace(table, label=label, classes=classes, label_kind=column.kind)
 
 
 def refuse_rows(

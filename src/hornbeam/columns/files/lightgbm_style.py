@@ -31,25 +31,27 @@ def open_table(
     options: ReadOptions | None = None,
     label_given: bool = False,
     usual_label: int = 0,
+    words: bool = False,
     read: Callable[[TableFile, Roles, Schema | None, Any], FileTable] = read_table,
 ) -> FileTable:
     """A dataset whose label is column `usual_label` unless `label_column` says otherwise.
 
     `label_given` says that the caller has labels, so that a file with names need not hold any.
+    `words` says that the labels are text, whatever they look like.
     """
     params = params or {}
     file = _open(pattern, params, options, schema)
     label = params.get("label_column")
     unlabelled = label_given and file.named and not label and not params.get("header")
     roles = roles_of(file, params, None if unlabelled else _numbered(file, label or usual_label))
-    if label_given:
-        roles = replace(roles, label_type="unread")
+    if label_given or words:
+        roles = replace(roles, label_type="unread" if label_given else "category")
     table = read(file, roles, schema, params.get("categorical_feature") or None)
-    if table.classes is not None:
+    if table.classes is not None and file.named and not (label or words):
         raise DataTypeError(
             f"The label column {table.label_name!r} of {file.pattern} holds text, such as "
-            f"{table.classes[0]!r}. Choose another with label_column=name:COLUMN, or use "
-            "`hornbeam train`, which takes text labels."
+            f"{table.classes[0]!r}. Name the label, be it this column or another, with "
+            "label_column=name:COLUMN."
         )
     if schema and table.label is not None and not matches_by_position(file, schema):
         features = {feature.name for feature in schema.features if feature.kind != "empty"}

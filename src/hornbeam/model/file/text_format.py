@@ -3,25 +3,26 @@
 `docs/model-format.md` describes it.
 """
 
+import contextlib
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hornbeam.errors import ModelFileError
 from hornbeam.model.file.checksum import with_checksum
 from hornbeam.model.file.pandas_categories import pandas_categorical
-from hornbeam.model.file.text_reader import FORMAT_VERSION, from_text
+from hornbeam.model.file.text_reader import from_text
 from hornbeam.model.file.tree_blocks import write_trees
 from hornbeam.model.forest import Forest
 from hornbeam.model.reports.inspection import importance_of
 from hornbeam.model.tree import Tree
-from hornbeam.runtime.files import atomic_write
 
-__all__ = ["from_text", "load", "save", "to_text"]
+__all__ = ["from_text", "reading_model", "to_text"]
 
 # LightGBM splits its lines at spaces, colons and equals signs, and pastes names and parameters
 # into JSON unescaped. Whatever would trip it is kept exactly in our own line instead.
@@ -29,25 +30,15 @@ _UNSAFE_IN_NAME = re.compile(r'[\s\x00-\x1f\ud800-\udfff"\\,:=\[\]{}]')
 _SAFE_PARAMETER = re.compile(r"\w+: [\w .,+\-/\[\]]*", re.ASCII)
 
 
-def save(
-    forest: Forest,
-    path: str | os.PathLike[str],
-    start_round: int = 0,
-    num_rounds: int | None = None,
-    importance_type: str = "split",
-) -> None:
-    text = to_text(forest, start_round, num_rounds, importance_type)
-    with atomic_write(path) as file:
-        file.write(text.encode())
-
-
-def load(path: str | os.PathLike[str]) -> Forest:
+@contextlib.contextmanager
+def reading_model(path: str | os.PathLike[str]) -> Iterator[bytes]:
+    """The file's content. Errors in reading it, or in making sense of it, name the file."""
     try:
         content = Path(path).read_bytes()
     except OSError as error:
         raise ModelFileError(f"Cannot read the model {path}: {error.strerror}.") from error
     try:
-        return from_text(content)
+        yield content
     except ModelFileError as error:
         raise ModelFileError(f"{path}: {error}") from None
 
@@ -57,15 +48,19 @@ def to_text(
     start_round: int = 0,
     num_rounds: int | None = None,
     importance_type: str = "split",
+    *,
     write: Callable[[Tree, int], str] | None = None,
+    sections: Mapping[str, Any] | None = None,
 ) -> str:
+    """`sections` hold what a model has besides its forest, as plain JSON values."""
+    sections = sections or {}
     trees = forest.trees_of(start_round, num_rounds)
     blocks = [write(tree, i) for i, tree in enumerate(trees)] if write else write_trees(trees)
     names = _plain_names(forest.schema.names)
     header = [
         "tree",
         "version=v4",
-        f"hornbeam_format={FORMAT_VERSION}",
+        f"hornbeam_format={_format_version(sections)}",
         f"num_class={forest.num_class}",
         f"num_tree_per_iteration={forest.trees_per_round}",
         f"label_index={forest.label_index}",
@@ -86,7 +81,7 @@ def to_text(
     footer = ["end of trees", "", "feature_importances:"]
     footer += [f"{names[feature]}={importance[feature]:.0f}" for feature in ranked]
 
-    own = {"schema": forest.schema.to_json(), "extras": forest.extras}
+    own = {"schema": forest.schema.to_json(), "extras": {**forest.state, **sections}}
     unsafe = {
         k: v for k, v in forest.parameters.items() if not _SAFE_PARAMETER.fullmatch(f"{k}: {v}")
     }
@@ -97,6 +92,11 @@ def to_text(
     footer += ["", f"hornbeam:{_json_line(own)}", "", ""]
     last_line = f"pandas_categorical:{_json_line(pandas_categorical(forest.schema))}"
     return with_checksum(["\n".join(header), "\n\n", *blocks, "\n".join(footer)], last_line)
+
+
+def _format_version(sections: Mapping[str, Any]) -> int:
+    """The lowest whose readers predict rightly from the file, so that older releases can."""
+    return 2 if "derived" in sections else 1
 
 
 def _json_line(value: object) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 from hornbeam.columns.schema import Feature, Schema, first_repeated
 from hornbeam.errors import ModelFileError
@@ -11,15 +11,24 @@ from hornbeam.model.file.feature_infos import parse_feature_info
 from hornbeam.model.file.fields import Fields, Lines, damaged
 from hornbeam.model.file.pandas_categories import tie_categories
 from hornbeam.model.file.sections import sections_of
-from hornbeam.model.forest import Forest
+from hornbeam.model.forest import Forest, TrainingState
 from hornbeam.tasks.links import link_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LIGHTGBM_VERSIONS = ("v2", "v3", "v4")
 _MOST_CLASSES = 1 << 20
 
 
+class ModelFile(NamedTuple):
+    forest: Forest
+    sections: dict[str, Any]  # what else the model has, as plain JSON values
+
+
 def from_text(text: str | bytes) -> Forest:
+    return read_model(text).forest
+
+
+def read_model(text: str | bytes) -> ModelFile:
     content, header_lines, tree_blocks, footer, last_line = sections_of(text)
     header = Fields(header_lines, "the header", header_lines[0][0])
     forest = _read_header(header)
@@ -46,9 +55,9 @@ def from_text(text: str | bytes) -> Forest:
         own = _json_after("hornbeam:", footer)
         if own is None or categories is None:
             raise damaged(last_line, "the file is cut short before its names and categories")
-        _read_own_line(forest, *own, num_features)
+        sections = _read_own_line(forest, *own, num_features)
         warn_if_changed(content, footer)
-        return forest
+        return ModelFile(forest, sections)
 
     if (twice := first_repeated(names)) is not None:
         raise header.error("feature_names", f"has {twice!r} twice")
@@ -60,7 +69,7 @@ def from_text(text: str | bytes) -> Forest:
     named = any(name != f"Column_{index}" for index, name in enumerate(names))
     loose = _category_lists(*categories) if categories else ()
     forest.schema = tie_categories(Schema(features, named, loose), forest.feature_infos)
-    return forest
+    return ModelFile(forest, {})
 
 
 def _read_header(header: Fields) -> Forest:
@@ -118,10 +127,10 @@ def _json_after(prefix: str, footer: Lines) -> tuple[int, Any] | None:
     return None
 
 
-def _read_own_line(forest: Forest, number: int, document: Any, num_features: int) -> None:
+def _read_own_line(forest: Forest, number: int, document: Any, num_features: int) -> dict[str, Any]:
     match document:
         case {"schema": schema, "extras": dict(extras)}:
-            forest.schema, forest.extras = _schema(schema, number), extras
+            forest.schema, sections = _schema(schema, number), dict(extras)
         case _:
             raise damaged(number, "expected a schema and extras")
     if forest.num_features != num_features:
@@ -130,6 +139,9 @@ def _read_own_line(forest: Forest, number: int, document: Any, num_features: int
     if not isinstance(parameters, dict) or not all(isinstance(v, str) for v in parameters.values()):
         raise damaged(number, "its parameters are not text")
     forest.parameters.update(parameters)
+    state = {key: sections.pop(key) for key in TrainingState.__annotations__ if key in sections}
+    forest.state = cast(TrainingState, state)  # training checks it before any use
+    return sections
 
 
 def _category_lists(number: int, lists: Any) -> tuple[tuple[Any, ...], ...]:

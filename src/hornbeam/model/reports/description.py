@@ -7,10 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from hornbeam.columns.schema import Feature
+from hornbeam.features.pipeline import Pipeline
 from hornbeam.model.forest import Forest
 from hornbeam.model.reports.inspection import feature_importance
+from hornbeam.tasks.task import Task
 
 _FEATURES_SHOWN = 15
+_CLASSES_SHOWN = 10
 _NAME_WIDTH = 40
 _BAR_WIDTH = 20
 _HEADINGS = ("feature", "kind", "splits", "gain")
@@ -57,8 +60,8 @@ class Description:
         )
 
 
-def describe(forest: Forest) -> Description:
-    features = forest.schema.features
+def describe(forest: Forest, pipeline: Pipeline, task: Task) -> Description:
+    features = pipeline.inputs.features
     kinds = Counter(feature.kind for feature in features)
     by_kind = ", ".join(f"{count:,} {kind}" for kind, count in kinds.items())
     facts = {
@@ -66,6 +69,13 @@ def describe(forest: Forest) -> Description:
         "trees": f"{len(forest.trees):,}",
         "features": f"{len(features):,} ({by_kind})",
     }
+    if derived := forest.num_features - len(features):
+        facts["features"] += f", and {derived:,} derived from them"
+    if task.labels.names:
+        facts["label"] = ", ".join(task.labels.names)
+    if classes := task.labels.classes:
+        listed = ", ".join(_shortened(str(value)) for value in classes[:_CLASSES_SHOWN])
+        facts["classes"] = listed + f", ... ({len(classes):,})" * (len(classes) > _CLASSES_SHOWN)
     if forest.trees_per_round > 1:
         facts["trees"] += f" ({forest.num_rounds:,} rounds of {forest.trees_per_round})"
     if forest.average_output:
@@ -82,8 +92,8 @@ def describe(forest: Forest) -> Description:
         facts["parameters"] = ", ".join(settings)
 
     splits, gain = feature_importance(forest, "split"), feature_importance(forest, "gain")
-    gain = np.minimum(gain, 1e300)
-    used = np.argsort(-gain, kind="stable")[: np.count_nonzero(splits)]
+    splits, gain = pipeline.by_input(splits), pipeline.by_input(np.minimum(gain, 1e300))
+    used = np.argsort(-gain, kind="stable")[: np.count_nonzero((splits > 0) | (gain > 0))]
     shown = [
         (features[i].name, _kind(features[i]), int(splits[i]), float(gain[i] / gain.sum()))
         for i in used[:_FEATURES_SHOWN]

@@ -7,6 +7,7 @@ stored. Any number of threads may predict from one forest.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -26,6 +27,8 @@ from hornbeam.tasks.links import by_row, link_of, spec_of
 Walker = Callable[[PackedTrees, int, FeatureSource, bool], Array]
 
 _KINDS = ("value", "raw", "leaf", "contrib")
+# Each forest's recently used ranges of rounds, compiled. They are checked against its trees.
+SCORERS: WeakKeyDictionary[Forest, dict[tuple[int, ...], Scorer]] = WeakKeyDictionary()
 _SCORERS_KEPT = 3
 _FEW_ROWS = 16
 # The objectives whose decision a wide margin settles. LightGBM stops no others early.
@@ -141,12 +144,13 @@ def _scorer(forest: Forest, start_round: int, num_rounds: int | None) -> Scorer:
     whole = start_round <= 0 and (num_rounds is None or num_rounds <= 0)
     trees = forest.trees if whole else forest.trees_of(start_round, num_rounds)
     key = (start_round, len(trees), len(forest.schema.features))
-    scorer: Scorer | None = forest.compiled.get(key)
+    compiled = SCORERS.get(forest, {})
+    scorer = compiled.get(key)
     if scorer is None or scorer.packed.trees != trees:
         scorer = Scorer(trees, forest.num_features, outputs=forest.trees_per_round)
         # The dictionary is replaced, not changed, because other threads may be reading it.
-        recent = list(forest.compiled.items())[1 - _SCORERS_KEPT :]
-        forest.compiled = dict([*recent, (key, scorer)])
+        recent = list(compiled.items())[1 - _SCORERS_KEPT :]
+        SCORERS[forest] = dict([*recent, (key, scorer)])
     return scorer
 
 

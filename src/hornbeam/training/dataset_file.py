@@ -2,44 +2,39 @@
 
 It is the line `hornbeam-dataset VERSION`, then a NumPy `.npz` archive (a zip file, so each member
 has a checksum) with no pickles in it. The member `header` is JSON: the schema, the binning
-parameters, the fields' names, the label's column and any text encoders. `bins.*` hold the binned
-table; `field.*` the label and so on; `raw.*` the features themselves, if linear trees need them.
+parameters, the fields' names, the label's column, and the sections of a model file for the
+label and the pipeline. `bins.*` hold the binned table; `field.*` the label and so on; `raw.*` the
+features themselves, if linear trees or target statistics need them. Version 2 is written only
+for what version 1 lacks: classes, and derived features other than those of text.
 """
 
 import json
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hornbeam.api.row_fields import FIELDS
-from hornbeam.api.text import NO_TEXT, TextColumns
-from hornbeam.columns.features import as_features
+from hornbeam.columns.features import MemorySource, as_features
 from hornbeam.columns.schema import Schema
 from hornbeam.columns.source import Batch, FeatureSource
+from hornbeam.columns.table import FIELDS, Table
+from hornbeam.comm import single
 from hornbeam.data.binned import BinnedData
 from hornbeam.data.rows import to_host
 from hornbeam.errors import DataError
+from hornbeam.features.storage import pipeline_from_json, pipeline_to_json
 from hornbeam.params import parse_values
 from hornbeam.runtime.files import atomic_write
 from hornbeam.runtime.kernel import Array
+from hornbeam.tasks.task import Labels
+from hornbeam.training.labels import targets_of
+from hornbeam.training.prepare import Prepared
 
 _MAGIC = b"hornbeam-dataset "
-_VERSION = b"1"
+_VERSIONS = (b"1", b"2")
 _LIGHTGBM_MAGIC = b"______LightGBM_Binary_File_Token______"
 _CSR_ARRAYS = ("data", "indices", "indptr")
-
-
-@dataclass(frozen=True)
-class StoredDataset:
-    binned: BinnedData
-    binning: dict[str, Any]
-    fields: dict[str, Array]
-    text: TextColumns = NO_TEXT
-    raw: Batch | None = None
-    label_index: int | None = None
 
 
 def in_one_matrix(source: FeatureSource) -> Batch:
@@ -54,21 +49,31 @@ def in_one_matrix(source: FeatureSource) -> Batch:
     return Batch(source.num_rows, (np.vstack(dense or [np.empty((0, len(source.schema.names)))]),))
 
 
-def save_dataset(path: Any, stored: StoredDataset) -> None:
-    schema = stored.binned.schema.to_json()
-    described = {"schema": schema, "binning": stored.binning, "fields": [*stored.fields]}
-    extras = {"text": stored.text.to_json(), "label_index": stored.label_index}
-    header = json.dumps(described | extras)
-    members: dict[str, Any] = {"header": np.frombuffer(header.encode(), np.uint8)}
-    members |= {f"bins.{name}": array for name, array in stored.binned.to_arrays().items()}
-    members |= {f"field.{name}": array for name, array in stored.fields.items()}
-    for part in stored.raw.parts if stored.raw else ():
+def view_of(matrix: Any, schema: Schema) -> FeatureSource | None:
+    """The inverse of `in_one_matrix`, for its one part."""
+    if matrix is None:
+        return None
+    return MemorySource(schema, matrix.shape[0], tuple(as_features(matrix).batches()))
+
+
+def save_dataset(path: Any, rows: Prepared, fields: dict[str, Array]) -> None:
+    """`fields` are in the shapes that users give."""
+    header: dict[str, Any] = {"schema": rows.data.schema.to_json(), "binning": dict(rows.binning)}
+    header |= {"fields": [*fields], "label_index": rows.label_index, "text": None}
+    header |= pipeline_to_json(rows.pipeline)
+    if rows.labels is not None and rows.labels != Labels():
+        header["label"] = rows.labels.to_json()
+    version = _VERSIONS["derived" in header or "label" in header]
+    members: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    members |= {f"bins.{name}": array for name, array in rows.data.to_arrays().items()}
+    members |= {f"field.{name}": array for name, array in fields.items()}
+    for part in in_one_matrix(rows.view).parts if rows.view else ():
         if isinstance(part, np.ndarray):
             members["raw.dense"] = part
         else:
             members |= {f"raw.{name}": getattr(part, name) for name in _CSR_ARRAYS}
     with atomic_write(path) as file:
-        file.write(_MAGIC + _VERSION + b"\n")
+        file.write(_MAGIC + version + b"\n")
         np.savez(file, **members)
 
 
@@ -85,13 +90,14 @@ def is_dataset_file(path: Any) -> bool:
     return start.startswith(_MAGIC)
 
 
-def load_dataset(path: Any) -> StoredDataset:
+def load_dataset(path: Any) -> tuple[Prepared, Table]:
+    """The rows, and their fields in the shapes that users give."""
     with Path(path).open("rb") as file:
         version = file.readline(100).removeprefix(_MAGIC).strip()
-        if version != _VERSION:
+        if version not in _VERSIONS:
             raise DataError(
                 f"{path} has dataset format {version.decode(errors='replace')!r}, and this "
-                f"Hornbeam reads format {_VERSION.decode()}. Upgrade, or build the Dataset again."
+                f"Hornbeam reads formats 1 and 2. Upgrade, or build the Dataset again."
             )
         try:
             with np.load(file, allow_pickle=False) as archive:
@@ -104,24 +110,28 @@ def load_dataset(path: Any) -> StoredDataset:
             ) from error
 
 
-def _unpack(members: dict[str, Array]) -> StoredDataset:
+def _unpack(members: dict[str, Array]) -> tuple[Prepared, Table]:
     header = json.loads(members["header"].tobytes())
     bins = {name.removeprefix("bins."): array for name, array in members.items()}
     binned = BinnedData.from_arrays(Schema.from_json(header["schema"]), bins)
     label_index = header.get("label_index")
     if label_index is not None and not (type(label_index) is int and 0 <= label_index < 2**31):
         raise ValueError("The label's column is not a position.")
-    return StoredDataset(
-        binned,
-        parse_values(header["binning"]),
-        {name: members[f"field.{name}"] for name in header["fields"] if name in FIELDS},
-        TextColumns.from_json(header.get("text"), len(header["schema"]["features"])),
-        _unpack_raw(members, (binned.num_rows, binned.num_features)),
-        label_index,
-    )
+    stored = Labels.from_json(header.get("label"))
+    fields: dict[str, Any] = {
+        name: members[f"field.{name}"] for name in header["fields"] if name in FIELDS
+    }
+    table = Table(None, classes=stored.classes, label_names=stored.names, **fields)
+    targets, labels = targets_of(table, binned.num_rows, single())
+    if stored.classes and not np.isin(targets.label, range(len(stored.classes))).all():
+        raise ValueError("The labels are not positions among the classes.")
+    pipeline = pipeline_from_json(header, binned.schema)
+    view = view_of(_unpack_raw(members, (binned.num_rows, binned.num_features)), binned.schema)
+    binning = parse_values(header["binning"])
+    return Prepared(pipeline, binned, targets, labels, binning, view, label_index), table
 
 
-def _unpack_raw(members: dict[str, Array], shape: tuple[int, int]) -> Batch | None:
+def _unpack_raw(members: dict[str, Array], shape: tuple[int, int]) -> Any:
     matrix = members.get("raw.dense")
     if "raw.data" in members:
         from scipy import sparse
@@ -131,5 +141,4 @@ def _unpack_raw(members: dict[str, Array], shape: tuple[int, int]) -> Batch | No
         return None
     if matrix.shape != shape or matrix.dtype.kind not in "biuf":
         raise ValueError("The raw features do not match the binned rows.")
-    (batch,) = as_features(matrix).batches()
-    return batch
+    return matrix

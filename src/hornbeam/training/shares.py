@@ -14,8 +14,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from hornbeam.api.agreement import digest
-from hornbeam.api.sources import ChosenRows, shared_schema
 from hornbeam.columns.column import Array
 from hornbeam.columns.files import FileTable, TableFile, side_files
 from hornbeam.columns.files.binary import ParquetFile
@@ -25,8 +23,11 @@ from hornbeam.columns.files.raw import RawBatch, RawFile
 from hornbeam.columns.files.sources import ColumnSource
 from hornbeam.columns.files.survey import Cell, Distinct, Evidence
 from hornbeam.columns.schema import Schema
+from hornbeam.columns.views import ChosenRows
 from hornbeam.comm import LAND, Communicator
 from hornbeam.errors import DataError
+from hornbeam.training.agreement import digest
+from hornbeam.training.schemas import shared_schema
 
 _TRUE_OF_ALL = ("digits_only", "fits_int64", "dates_only", "distinct_is_complete")
 _TRUE_OF_ANY = ("zero_padded", "zoned")

@@ -1,6 +1,6 @@
 """Saving a job's progress in `checkpoint_dir`, and going on from there.
 
-No random draw has state, so the model is all that the learner needs. Callbacks that keep state say
+No random draw has state, so the model is all that a run needs. Callbacks that keep state say
 so with a true `replay` attribute, and are shown the saved rounds again. Only rank 0 uses the disk.
 """
 
@@ -13,16 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.api.agreement import model_settings
-from hornbeam.api.booster import Booster
-from hornbeam.api.checkpoint_file import (
-    FILE_NAME,
-    START_AGAIN,
-    Checkpoint,
-    read_checkpoint,
-    write_checkpoint,
-)
-from hornbeam.api.evaluation import EvalResult
 from hornbeam.boosting.fingerprint import Fingerprint
 from hornbeam.boosting.sampling import draws_rows
 from hornbeam.errors import CheckpointError
@@ -33,21 +23,32 @@ from hornbeam.model.tree import Tree
 from hornbeam.params import PARAMETERS
 from hornbeam.params.config import as_text
 from hornbeam.runtime import log
+from hornbeam.training.agreement import model_settings
+from hornbeam.training.checkpoint_file import (
+    FILE_NAME,
+    START_AGAIN,
+    Checkpoint,
+    read_checkpoint,
+    write_checkpoint,
+)
+from hornbeam.training.run import Run
 
 
 class Checkpoints:
     """Every method is collective. `history` has an entry for each round done, in any run."""
 
-    def __init__(self, booster: Booster, init: Forest | None, objective: Any, rounds: int) -> None:
-        self._booster, self._learner = booster, booster._training("save checkpoints")
-        config, team, trainer = self._learner.config, self._learner.team, self._learner.trainer
+    def __init__(
+        self, run: Run, valid_names: list[str], init: Forest | None, objective: Any, rounds: int
+    ) -> None:
+        self._run = run
+        config, team, trainer = run.config, run.team, run.trainer
         self._path = _folder(config.checkpoint_dir) / FILE_NAME
         self._period, self._rounds = config.checkpoint_period, rounds
         self._settings = _settings(model_settings(config, init), objective)
         is_voting = config.tree_learner == "voting" and team.size > 1
         self._settings["voting"] = f"on, with top_k={config.top_k}" if is_voting else ""
-        names = ["training set", *(f"validation set {name!r}" for name in booster.name_valid_sets)]
-        self._datasets = {n: trainer.fingerprint(which) for which, n in enumerate(names)}
+        names = ["training set", *(f"validation set {name!r}" for name in valid_names)]
+        self._datasets = {n: trainer.fingerprint(index) for index, n in enumerate(names)}
         self._order_matters = config.objective == "rank_xendcg"
         self._measures: list[list[str]] = []
         self._is_first_round = True
@@ -111,34 +112,32 @@ class Checkpoints:
         if changes:
             raise self._refusal("; ".join(changes))
 
-    def replayed(self, step: int, scheduled: dict[str, Any]) -> list[EvalResult]:
+    def replayed(self, step: int, scheduled: dict[str, Any]) -> list[Any]:
         """The results of a saved round, for which the schedule now gives these parameters."""
         entry = self.history[step]
         self._compare(entry["scheduled"], _as_texts(scheduled), f" in round {step + 1}")
-        return [EvalResult(*result) for result in entry["results"]]
+        return list(entry["results"])
 
     def resume(self) -> None:
         if self._saved is None:
             return
-        forest, learner = text_format.from_text(self._saved.model), self._learner
-        learner.trainer.resume(forest)
+        forest, run = text_format.from_text(self._saved.model), self._run
+        run.trainer.resume(forest)
         self._saved, self._last_parameters = None, forest.parameters
-        if learner.config.verbosity > 0 and learner.team.rank == 0:
+        if run.config.verbosity > 0 and run.team.rank == 0:
             log.notice(f"Resuming after round {len(self.history)}, from {self._path}.")
 
-    def restore_parameters(self) -> None:
-        """Repeat the changes made by callbacks that were not replayed."""
-        now = self._learner.forest.parameters
-        changed = {
+    def changed_parameters(self) -> dict[str, str]:
+        """The changes made by callbacks that were not replayed, which are to be repeated."""
+        now = self._run.forest.parameters
+        return {
             name: text
             for name, text in self._last_parameters.items()
             if name != "num_iterations" and now.get(name, text) != text
         }
-        if changed:
-            self._booster.reset_parameter(changed)
 
-    def check_measures(self, results: list[EvalResult]) -> None:
-        measures = [[result.dataset_name, result.metric_name] for result in results]
+    def check_measures(self, results: Iterable[Any]) -> None:
+        measures = [[dataset, metric] for dataset, metric, *_ in results]
         if self._is_first_round and self.history and measures != self._measures:
             were, are = (
                 ", ".join(f"{dataset}'s {metric}" for dataset, metric in each) or "nothing"
@@ -151,9 +150,9 @@ class Checkpoints:
         """A round and its callbacks are done. Save it, if it is time to."""
         plain = [[str(a), str(b), float(c), bool(d)] for a, b, c, d, *_ in results]
         self.history.append({"results": plain, "scheduled": _as_texts(scheduled)})
-        self._order_matters |= draws_rows(self._learner.config)
+        self._order_matters |= draws_rows(self._run.config)
         done = len(self.history)
-        if self._learner.team.rank == 0 and (done % self._period == 0 or done == self._rounds):
+        if self._run.team.rank == 0 and (done % self._period == 0 or done == self._rounds):
             self._save()
 
     def _save(self) -> None:
@@ -163,7 +162,7 @@ class Checkpoints:
             self._order_matters,
             self._measures,
             self.history,
-            text_format.to_text(self._learner.forest, write=self._write_tree),
+            text_format.to_text(self._run.forest, write=self._write_tree),
         )
         try:
             write_checkpoint(self._path, checkpoint)

@@ -7,14 +7,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from hornbeam.api.text import NO_TEXT, TextColumns, part_numbers
 from hornbeam.columns.features import categorical_positions
 from hornbeam.columns.matching import listed, suggestion
 from hornbeam.columns.schema import Feature, Schema
 from hornbeam.columns.source import FeatureSource
 from hornbeam.comm import Communicator
 from hornbeam.errors import ParameterError
-from hornbeam.model.forest import Forest
+from hornbeam.features.stage import Stage, part_numbers
+from hornbeam.features.text import TextStage
+from hornbeam.model.model import Model
 from hornbeam.runtime import log
 
 _HINT_VALUES = 50
@@ -55,14 +56,14 @@ def with_text(schema: Schema, positions: Iterable[int]) -> Schema:
     return replace(schema, features=tuple(features))
 
 
-def text_names(model: Forest | None) -> set[str]:
+def text_names(model: Model | None) -> set[str]:
     """The columns that are text to `model`."""
-    features = () if model is None else TextColumns.of(model).inputs(model.schema).features
+    features = () if model is None else model.inputs.features
     return {feature.name for feature in features if feature.kind == "text"}
 
 
 def mark_text(
-    source: FeatureSource, text_feature: Any, categorical: Any, model: Forest | None
+    source: FeatureSource, text_feature: Any, categorical: Any, model: Model | None
 ) -> Schema:
     """The source's schema with the chosen columns as text, and a hint if others look like it."""
     schema = source.schema
@@ -87,21 +88,12 @@ def mark_text(
     return with_text(schema, chosen)
 
 
-def encode_text(
-    source: FeatureSource, text_feature: Any, model: Forest | None, comm: Communicator, threads: int
-) -> tuple[FeatureSource, TextColumns]:
-    """The trees' features, by the encoders of `model` or else by new ones. Collective."""
-    if model is not None:
-        text = TextColumns.of(model)
-    else:
-        options = text_positions(text_feature, source.schema)
-        text = _fit_text(source, options, comm, threads) if options else NO_TEXT
-    return text.read(source, text.features(source.schema), threads) if text else source, text
-
-
-def _fit_text(
-    source: FeatureSource, options: Mapping[int, Any], comm: Communicator, threads: int
-) -> TextColumns:
+def fit_text(
+    source: FeatureSource, text_feature: Any, comm: Communicator, threads: int
+) -> tuple[Stage, ...]:
+    """The stage for the columns that `text_feature` lists, if it lists any. Collective."""
+    if not (options := text_positions(text_feature, source.schema)):
+        return ()
     from hornbeam.embedding.text_fitting import TextOptions, fit_encoder
 
     known = [option.name for option in dataclasses.fields(TextOptions)]
@@ -119,7 +111,7 @@ def _fit_text(
         for at, counter in rows.items():
             counter.update(filter(None, batch.parts[numbers[at]][:, 0]))
     encoders = {at: fit_encoder(rows[at], checked[at], comm, threads) for at in options}
-    return TextColumns(len(source.schema.features), encoders)
+    return (TextStage(encoders),)
 
 
 def looks_like_text(feature: Feature, num_rows: int) -> bool:

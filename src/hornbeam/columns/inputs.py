@@ -1,0 +1,88 @@
+"""Data that is not a table in memory: a file's path, or records as a web service passes them."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from hornbeam.columns.column import library_of
+from hornbeam.columns.schema import Schema
+from hornbeam.columns.table import Table
+from hornbeam.errors import DataTypeError, MissingFileError
+
+
+def is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+@contextlib.contextmanager
+def reading(path: Any) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise MissingFileError(f"The data file {error.filename or path} does not exist.") from None
+
+
+def open_labelled(
+    path: Any,
+    params: Mapping[str, Any],
+    schema: Schema | None,
+    label_given: bool,
+    text: Iterable[Any] = (),
+    usual_label: int = 0,
+    words: bool = False,
+) -> Table:
+    """A file as LightGBM's parameters describe it. `words` says that its label is text."""
+    from hornbeam.columns.files import open_table, options_of  # loads PyArrow
+
+    options = options_of(path)
+    as_text = {name: "category" for name in text if isinstance(name, str)}
+    options = dataclasses.replace(options, types={**options.types, **as_text})
+    with reading(path):
+        found = open_table(
+            path, params, schema=schema, options=options,
+            label_given=label_given, usual_label=usual_label, words=words,
+        )  # fmt: skip
+    # The same rows in memory bring no name for their label, and are to give the same model file.
+    return dataclasses.replace(found, label_names=())
+
+
+def open_inputs(data: Any, schema: Schema, params: Mapping[str, Any]) -> Any:
+    """Rows to predict for, as `as_features` takes them. `params` say how to read a file."""
+    if is_path(data):
+        from hornbeam.columns.files import open_features, options_of  # loads PyArrow
+
+        with reading(data):
+            return open_features(data, schema, params, options_of(data))
+    if library_of(data) == "pandas" and hasattr(type(data), "to_frame"):
+        # A Series is a row, as from frame.iloc[0], unless it could be the model's only column.
+        return data.to_frame().T if len(schema.features) > 1 or len(data) == 1 else data
+    if is_record(data):
+        return _columns_of([data])
+    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
+        return _columns_of(data)
+    return {name: [] for name in schema.names} if isinstance(data, list) and not data else data
+
+
+def is_record(data: Any) -> bool:
+    """Whether `data` maps names to single values, and not to columns."""
+    is_mapping = isinstance(data, Mapping) and not library_of(data)  # as SciPy's DOK is
+    return is_mapping and any(_is_cell(value) for value in data.values())
+
+
+def _is_cell(value: Any) -> bool:
+    return isinstance(value, str | bytes) or not hasattr(value, "__len__")
+
+
+def _columns_of(records: Iterable[Any]) -> dict[Any, Any]:
+    """A name that only some records have is missing in the others."""
+    for number, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise DataTypeError(f"Record {number} is a {type(record).__name__}, not a dict.")
+    columns = {}
+    for name in dict.fromkeys(name for record in records for name in record):
+        columns[name] = np.fromiter((record.get(name) for record in records), object)
+    return columns

@@ -1,0 +1,1 @@
+"""Fitted stages that derive the trees' features from the user's columns."""

@@ -1,0 +1,186 @@
+"""`Model`: a forest that knows its columns and its task."""
+
+import functools
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from hornbeam.columns.features import MemorySource
+from hornbeam.columns.inputs import open_inputs
+from hornbeam.columns.schema import Schema
+from hornbeam.columns.source import Batch, FeatureSource
+from hornbeam.errors import ModelFileError, writing
+from hornbeam.features.pipeline import Pipeline
+from hornbeam.features.stage import dense
+from hornbeam.features.storage import pipeline_from_json, pipeline_to_json
+from hornbeam.model.file import text_format
+from hornbeam.model.file.text_reader import ModelFile, read_model
+from hornbeam.model.forest import Forest
+from hornbeam.model.reports.description import Description, describe
+from hornbeam.model.reports.inspection import feature_importance
+from hornbeam.model.scoring.predict import predict, predict_array
+from hornbeam.runtime.files import atomic_write
+from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.pool import thread_count
+from hornbeam.tasks.task import Labels, Task
+
+_CONTRIBUTIONS_AT_ONCE = 1 << 23
+
+
+class Model:
+    """A trained model, from `hornbeam.fit`, `hornbeam.load` or `booster.model`.
+
+    Its methods take any table that `Dataset` takes, a dict for one record, or a list of such
+    dicts. Columns are matched by name, and results have a row for each row.
+    """
+
+    def __init__(self, forest: Forest, pipeline: Pipeline, labels: Labels) -> None:
+        self.forest, self.pipeline = forest, pipeline
+        self.task = Task(forest.objective, forest.trees_per_round, labels)
+
+    @property
+    def inputs(self) -> Schema:
+        return self.pipeline.inputs
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The columns that the model takes."""
+        return self.inputs.names
+
+    @property
+    def classes(self) -> list[Any] | None:
+        """A classifier's classes, in the order of `predict_proba`'s columns."""
+        return None if self.task.classes is None else list(self.task.classes)
+
+    def predict(self, data: Any, *, raw_score: bool = False, num_threads: int = 0) -> Array:
+        """Each row's likeliest class or, if the model has no classes, its predicted value."""
+        scores = self._scores(data, raw_score, num_threads)
+        return scores if raw_score else self.task.decode(scores)
+
+    def predict_proba(self, data: Any, *, num_threads: int = 0) -> Array:
+        """Each row's probability of each of `classes`."""
+        return self.task.probabilities(self._scores(data, False, num_threads))
+
+    def _scores(self, data: Any, raw: bool, num_threads: int) -> Array:
+        if type(data) is np.ndarray and not self.pipeline.stages:
+            scores = predict_array(self.forest, data, raw)
+            if scores is not None:
+                return scores
+        threads = thread_count(num_threads)
+        source = self._features(data, {}, threads)
+        return np.asarray(self._predict(source, kind="raw" if raw else "value", threads=threads))
+
+    def transform(self, data: Any) -> Any:
+        """The float64 matrix that the trees see, with NaN for what is missing or unknown.
+
+        It is what `to_lightgbm()` predicts from. A sparse matrix of numbers stays sparse.
+        """
+        source = self._features(data, {}, thread_count(0))
+        features = source.schema.features
+        if hasattr(data, "tocsr") and not self.pipeline.stages and source.schema.takes_numbers:
+            return data.tocsr().astype(np.float64)
+        matrix, start = np.empty((source.num_rows, len(features))), 0
+        for batch in source.batches():
+            rows, column = matrix[start : start + batch.num_rows], 0
+            for part in batch.parts:
+                rows[:, column : column + part.shape[1]] = dense(part)
+                column += part.shape[1]
+            start += batch.num_rows
+        for position in (at for at, each in enumerate(features) if each.categories is not None):
+            matrix[matrix[:, position] < 0, position] = np.nan
+        return matrix
+
+    def feature_importance(self, importance_type: str = "gain", iteration: int = 0) -> Array:
+        """For each column, the total gain ("gain") or the number ("split") of its splits."""
+        return self.pipeline.by_input(feature_importance(self.forest, importance_type, iteration))
+
+    def describe(self) -> Description:
+        """A readable summary. A notebook shows it as HTML."""
+        return describe(self.forest, self.pipeline, self.task)
+
+    def save(self, path: str | os.PathLike[str]) -> Self:
+        """Write the model file, atomically. `hornbeam.load`, `Booster` and LightGBM read it."""
+        self._write(path)
+        return self
+
+    def to_lightgbm(self) -> Any:
+        """The same trees as a `lightgbm.Booster`, which predicts from `transform(data)`."""
+        import lightgbm
+
+        return lightgbm.Booster(model_str=self._text())
+
+    def __repr__(self) -> str:
+        return (
+            f"<hornbeam.Model: {self.task.spec.name}, {len(self.inputs.features):,} columns, "
+            f"{len(self.forest.trees):,} trees>"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A model travels as its file's text, which later versions will go on reading.
+        return from_text, (self._text(),)
+
+    # The rest is for Hornbeam's own front ends.
+
+    def _with(self, forest: Forest | None = None, labels: Labels | None = None) -> "Model":
+        return Model(forest or self.forest, self.pipeline, labels or self.task.labels)
+
+    def _up_to(self, num_rounds: int) -> "Model":
+        """A copy with the first rounds; with all of them, unless `num_rounds` is positive."""
+        return self._with(replace(self.forest.copy(), trees=self.forest.trees_of(0, num_rounds)))
+
+    def _features(self, data: Any, params: Mapping[str, Any], threads: int) -> FeatureSource:
+        """`params` say how to read a file."""
+        table = open_inputs(data, self.inputs, {"label_column": self.forest.label_index, **params})
+        return self.pipeline.read(table, threads)
+
+    def _predict(self, source: FeatureSource, *, kind: str, **options: Any) -> Any:
+        """As `scoring.predict`, but with SHAP values by input."""
+        run: Any = functools.partial(predict, self.forest, kind=kind, **options)
+        by_input = kind == "contrib" and self.pipeline.stages
+        return self._contributions(source, run) if by_input else run(source)
+
+    def _contributions(self, source: FeatureSource, run: Callable[[FeatureSource], Any]) -> Array:
+        """Those by feature are many, so `run` gets few rows at a time."""
+        outputs, columns = self.task.outputs, len(source.schema.features) + 1
+        step = max(1, _CONTRIBUTIONS_AT_ONCE // (outputs * columns))
+        width = len(self.inputs.features) + 1
+        pieces = [np.empty((0, outputs, width))]
+        for batch in source.batches():
+            for start in range(0, batch.num_rows, step):
+                parts = tuple(dense(part[start : start + step]) for part in batch.parts)
+                size = len(parts[0])
+                values = run(MemorySource(source.schema, size, (Batch(size, parts),)))
+                pieces.append(self.pipeline.by_input(values.reshape(size, outputs, columns)))
+        return np.concatenate(pieces).reshape(-1, outputs * width)
+
+    def _text(self, *part: Any) -> str:
+        """The model file. `part` are arguments of `text_format.to_text`."""
+        sections = pipeline_to_json(self.pipeline)
+        if (labels := self.task.labels) != Labels():
+            sections["label"] = {"column": self.forest.label_index, **labels.to_json()}
+        return text_format.to_text(self.forest, *part, sections=sections)
+
+    def _write(self, path: str | os.PathLike[str], *part: Any) -> None:
+        text = self._text(*part)
+        with writing(path), atomic_write(path) as file:
+            file.write(text.encode())
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """The model in a file that Hornbeam or LightGBM saved."""
+    with text_format.reading_model(path) as content:
+        return from_text(content)
+
+
+def from_text(text: str | bytes) -> Model:
+    return _from_file(read_model(text))
+
+
+def _from_file(file: ModelFile) -> Model:
+    forest, labels = file.forest, Labels.from_json(file.sections.get("label"))
+    if labels.classes is not None and len(labels.classes) not in (1, max(2, forest.num_class)):
+        raise ModelFileError("The stored record of the label column is damaged.")
+    return Model(forest, pipeline_from_json(file.sections, forest.schema), labels)

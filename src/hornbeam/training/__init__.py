@@ -1,0 +1,1 @@
+"""The engine under every front end: `prepare` makes a table ready, and a `Run` trains on it."""

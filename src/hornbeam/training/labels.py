@@ -1,0 +1,182 @@
+"""Labels on their way to training: checked, and with classes numbered alike in every set."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hornbeam.boosting.objectives.labels import raise_together
+from hornbeam.columns.features import as_vector
+from hornbeam.columns.schema import sort_categories
+from hornbeam.columns.table import Table, as_classes, holds_words, label_column
+from hornbeam.comm import Communicator
+from hornbeam.data.targets import Targets, make_targets
+from hornbeam.errors import DataError
+from hornbeam.params import Config
+from hornbeam.runtime import log
+from hornbeam.runtime.kernel import Array
+from hornbeam.tasks.catalogue import Kind
+from hornbeam.tasks.task import Classes, Labels, Task
+
+
+def targets_of(table: Table, num_rows: int, comm: Communicator) -> tuple[Targets, Labels | None]:
+    """The checked fields, and what is known of the label. Words become classes. Collective."""
+    fields, classes = table.fields, table.classes
+    if classes is None and not _holds_numbers(table.label):
+        column = label_column(table.label)
+        if column is not None and holds_words(column):
+            fields["label"], classes = as_classes(column)
+    arrays = {name: _as_field(name, values) for name, values in fields.items()}
+    if "label" not in arrays:
+        arrays["label"] = np.zeros(num_rows)
+    targets, labels = make_targets(num_rows, **arrays), Labels(classes, table.label_names)
+    if comm.size > 1 and (shared := shared_classes(classes, comm)) != classes:
+        labels = replace(labels, classes=shared)
+        targets = Numbering(labels).apply(targets, classes)
+    return targets, None if table.label is None else labels
+
+
+def _holds_numbers(label: Any) -> bool:
+    return label is None or getattr(getattr(label, "dtype", None), "kind", "O") in "biufc"
+
+
+def _as_field(name: str, values: Any) -> Array:
+    if name == "init_score" and np.ndim(values) == 2:
+        return np.array(values)
+    # A copy, so that training is not affected by what the user does to the array afterwards.
+    return as_vector(values, name).copy()
+
+
+def shared_classes(own: Classes | None, comm: Communicator) -> Classes | None:
+    """The classes of all ranks together. Where all have the same, their order is kept."""
+    shares = [tuple(share) for share in comm.allgather_json(own) if share]
+    if len(set(shares)) <= 1:
+        return shares[0] if shares else own
+    return sort_categories(value for share in shares for value in share)
+
+
+def class_parameters(labels: Labels | None, values: dict[str, Any]) -> dict[str, Any]:
+    """What `values` leave unsaid and the classes settle: the objective, and `num_class`."""
+    if labels is None or labels.classes is None:
+        return {}
+    count = len(labels.classes)
+    objective = values.get("objective", "multiclass" if count > 2 else "binary")
+    several = Task(objective).spec.kind is Kind.MULTICLASS
+    return {"objective": objective} | ({"num_class": max(count, 2)} if several else {})
+
+
+@dataclass(frozen=True)
+class Numbering:
+    """How one training turns the labels of any of its sets into what its objective takes."""
+
+    labels: Labels
+    by_value: bool = True  # whether a label that is a number names its class, or is its position
+
+    def apply(self, targets: Targets, own: Classes | None) -> Targets:
+        """`own` are the classes in which the set's labels are positions, if any."""
+        known = self.labels.classes
+        if own == known or (own is None and (self.labels.are_words or not self.by_value)):
+            return targets
+        if known is None:
+            assert own is not None
+            if words := [value for value in own if isinstance(value, str)]:
+                raise DataError(
+                    f"The label holds text, such as {words[0]!r}, but the training label holds "
+                    "numbers. Give all sets the same kind of label."
+                )
+            return replace(targets, label=np.array(own, np.float64)[targets.label.astype(np.int64)])
+        numbers = self.labels.encode(targets.label, own)
+        if (numbers < 0).any():
+            row = int(numbers.argmin())
+            value = own[int(targets.label[row])] if own else float(targets.label[row])
+            raise DataError(
+                f"The label of row {row} is {repr(value).removesuffix('.0')}, which is not one of "
+                f"the model's classes ({listed_classes(known)})."
+            )
+        return replace(targets, label=numbers)
+
+
+def choose_numbering(
+    own: Labels, label: Array, config: Config, init: Task | None, comm: Communicator
+) -> Numbering:
+    """The numbering for a training set with these labels, which may continue a model."""
+    spec = config.spec
+    takes_classes = spec.has_classes or spec.name == "custom"
+    if own.are_words and not takes_classes:
+        raise DataError(
+            f"The label holds text ({listed_classes(own.classes or ())}), but objective "
+            f"{spec.name} needs numbers. Use objective binary or multiclass."
+        )
+    if init is None and own.classes is None and spec.has_classes:
+        numbers = tuple(range(max(2, config.num_class)))
+        return Numbering(replace(own, classes=numbers), by_value=False)
+    if init is None or not takes_classes:
+        return Numbering(own if takes_classes else replace(own, classes=None))
+    if own.classes is not None:
+        classes = continued_classes(own.classes, init)
+        return Numbering(Labels(classes, own.names or init.labels.names))
+    labels = Labels(init.labels.classes, own.names or init.labels.names)
+    if (
+        labels.classes is None
+        or labels.are_words
+        or _are_numbered(labels.classes)
+        or not spec.has_classes
+    ):
+        return Numbering(labels, by_value=False)
+    lowest = np.unique(label)[: len(labels.classes) + 1]
+    found = tuple(np.unique(np.concatenate(comm.allgather(lowest))).tolist())
+    by_value = not _are_positions(found, labels.classes)
+    if by_value:
+        stranger = next((value for value in found if value not in labels.classes), None)
+        raise_together(None if stranger is None else _unknown(stranger, labels.classes), comm)
+    return Numbering(labels, by_value)
+
+
+def continued_classes(own: Classes, init: Task) -> Classes:
+    """The classes of a model that goes on from `init` with rows of the classes `own`."""
+    known, count = init.labels.classes, max(2, init.outputs)
+    if known is not None and set(own) <= set(known):
+        return own if own == known else known
+    # A user who numbered the classes for the first training may now pass them as they are.
+    if known is not None and not (_are_numbered(known) and set(own).isdisjoint(known)):
+        if not _are_positions(own, known):
+            raise DataError(_unknown(next(v for v in own if v not in known), known))
+    elif len(own) != count:
+        has = f"only the class {own[0]!r}" if len(own) == 1 else f"{listed_classes(own)}"
+        raise DataError(
+            f"The label has {has}, and init_model does not say which of its {count} classes that "
+            "is. Pass rows of every class, or the fitted classifier itself as init_model."
+        )
+    elif not _are_numbered(own):
+        log.warning(
+            f"init_model does not name its classes. They are taken to be {listed_classes(own)}, "
+            "in that order."
+        )
+    return own
+
+
+def _are_numbered(classes: Classes) -> bool:
+    return classes == tuple(range(len(classes)))
+
+
+def _are_positions(found: Classes, known: Classes) -> bool:
+    """Whether these labels can only be the classes' numbers, as LightGBM's `train` takes them."""
+    if found != tuple(range(len(known))) or set(found) == set(known):
+        return False
+    log.warning(
+        f"The labels 0 to {len(known) - 1} are taken for the positions of init_model's classes, "
+        f"{listed_classes(known)}."
+    )
+    return True
+
+
+def _unknown(value: Any, known: Classes) -> str:
+    return (
+        f"The label has {repr(value).removesuffix('.0')}, which is not one of init_model's "
+        f"classes ({listed_classes(known)}). Train a new model, or leave out those rows."
+    )
+
+
+def listed_classes(classes: Classes, limit: int = 6) -> str:
+    shown = (repr(value[:40] if isinstance(value, str) else value) for value in classes[:limit])
+    return ", ".join(shown) + ", ..." * (len(classes) > limit)

@@ -270,5 +270,5 @@ def test_shared_trees_are_walked_once(method, outputs):
     trees += [replace(trees[3 * outputs], leaf_value=random.normal(size=300))] * (3 * outputs)
     forest, rows = forest_of(trees, 4, outputs), random_rows(random, 900 // outputs, 4)
     assert_matches_reference(forest, rows)
-    (scorer,) = forest.compiled.values()
+    (scorer,) = SCORERS[forest].values()
     assert 24 < len(scorer._shared[0].packed.trees) <= 24 + 8

@@ -110,8 +110,9 @@ def test_floats_are_correctly_rounded(style):
 
 
 def test_many_arrays_are_spelled_as_one_is():
-    arrays = np.split(np.append(awkward_floats(), np.nan), [0, 1, 1, 700])
-    assert spaced_each(arrays) == [spaced(array) for array in arrays]
+    values = np.append(awkward_floats(), np.nan)
+    starts = np.array([0, 0, 1, 1, 700, len(values)])
+    assert spaced_each(values, starts) == [spaced(part) for part in np.split(values, starts[1:-1])]
     trees = random_trees(300)
     assert write_trees(trees, 7) == [write_tree(tree, i) for i, tree in enumerate(trees, 7)]
 

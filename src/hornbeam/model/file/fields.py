@@ -37,19 +37,18 @@ def spaced(values: Array) -> str:
     return " ".join(map(repr, [*values.tolist(), 0])).replace(".0 ", " ")[:-2]
 
 
-def spaced_each(arrays: list[Array]) -> list[str]:
-    """`spaced` of each of many arrays."""
+def spaced_each(values: Array, starts: Array) -> list[str]:
+    """`spaced` of each run of `values`, from one of `starts` up to the next."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    values = np.concatenate(arrays)
     words = pa.array(values).cast(pa.large_string())
     if values.dtype.kind == "f":
         # Arrow and Python find the same digits, but begin to use exponents at different sizes.
         far = (values != 0) & ~((abs(values) >= 1e-4) & (abs(values) < 1e10))
         respelled = pa.array(spaced(values[far]).split(), pa.large_string())
         words = pc.replace_with_mask(words, pa.array(far), respelled)
-    lists = pa.LargeListArray.from_arrays(np.cumsum([0, *map(len, arrays)]), words)
+    lists = pa.LargeListArray.from_arrays(starts, words)
     texts: list[str] = pc.binary_join(lists, pa.scalar(" ", pa.large_string())).to_pylist()
     return texts
 

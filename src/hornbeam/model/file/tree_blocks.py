@@ -9,6 +9,7 @@ from hornbeam.model.file.bulk_reader import BulkFields, IrregularError, read_tre
 from hornbeam.model.file.fields import Fields, Lines, numbered_lines, spaced_each
 from hornbeam.model.file.tree_text import read_tree, write_tree
 from hornbeam.model.tree import ARRAYS, Tree
+from hornbeam.model.tree_table import JoinedTrees
 from hornbeam.runtime.pool import run_tasks, thread_count
 
 # Below these sizes, loading kernels or Arrow would take longer than it saves.
@@ -91,6 +92,9 @@ def write_trees(trees: Sequence[Tree], first_index: int = 0) -> list[str]:
 
 def _spelled_arrays(trees: Sequence[Tree]) -> Iterator[Sequence[str]]:
     for first in range(0, len(trees), _PIECE_TREES):
-        some = trees[first : first + _PIECE_TREES]
-        by_key = (spaced_each([getattr(tree, key) for tree in some]) for key in ARRAYS)
+        some = JoinedTrees(trees[first : first + _PIECE_TREES])
+        by_key = (
+            spaced_each(some.values(key, getattr(trees[0], key).dtype), some.starts(key))
+            for key in ARRAYS
+        )
         yield from zip(*by_key, strict=True)

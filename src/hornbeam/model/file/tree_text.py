@@ -29,7 +29,7 @@ def write_tree(tree: Tree, index: int, spelled: Sequence[str] | None = None) -> 
             "leaf_features=" + "".join(f"{spaced(linear.features[leaf])}  " for leaf in terms),
             "leaf_coeff=" + "".join(f"{spaced(linear.coefficients[leaf])}  " for leaf in terms),
         ]
-    lines.append(f"shrinkage={spaced(np.array([tree.shrinkage], np.float64))}")
+    lines.append(f"shrinkage={repr(float(tree.shrinkage)).removesuffix('.0')}")
     return "\n".join(lines) + "\n\n\n"
 
 

@@ -4,23 +4,25 @@ from dataclasses import replace
 
 import numpy as np
 
-from hornbeam.boosting.leaves import newton_steps
-from hornbeam.boosting.linear import fit_linear_leaves
+from hornbeam.boosting.leaves import bound_steps, newton_steps, step_limit
+from hornbeam.boosting.linear.design import make_design
+from hornbeam.boosting.linear.fit import fit_linear_leaves
+from hornbeam.boosting.linear.raw_features import raw_features
+from hornbeam.boosting.linear.terms import Terms
 from hornbeam.boosting.monotone import enforce_monotone
 from hornbeam.boosting.objectives import make_objective
 from hornbeam.boosting.scores import leaves_of
+from hornbeam.boosting.statistics.leaf_sums import leaf_sums
 from hornbeam.columns.source import FeatureSource
 from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.errors import ParameterError
 from hornbeam.model.forest import Forest
 from hornbeam.model.scoring.predict import add_raw_scores
-from hornbeam.model.tree import LinearLeaves, Tree
+from hornbeam.model.tree import CATEGORICAL, LinearLeaves, Tree
 from hornbeam.params import Config
+from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import thread_count
-from hornbeam.tasks.catalogue import LinkFunction
-
-_LOGARITHMIC = LinkFunction.EXP, LinkFunction.EXP_OF_SECOND
 
 
 def refit(
@@ -32,11 +34,8 @@ def refit(
         raise ParameterError(f"Objective {config.objective} does not fit this model.")
     outputs, result = forest.trees_per_round, forest.copy()
     result.state.pop("dart", None)
-    # As in LightGBM, the first trees take a full step from zero. That would overflow a logarithmic
-    # score, and a random forest's trees each hold the starting score, so those two begin from it.
     start = np.zeros(outputs)
-    needs_start = forest.average_output or config.spec.link in _LOGARITHMIC
-    if needs_start and config.boost_from_average and targets.init_score is None:
+    if config.boost_from_average and targets.init_score is None:
         start = objective.start_scores()
     scores = (
         np.zeros((outputs, targets.num_rows))
@@ -44,30 +43,31 @@ def refit(
         else targets.init_score.copy()
     )
     grad, hess = np.empty((2, *scores.shape))
+    counted = np.ones(targets.num_rows, bool) if targets.weight is None else targets.weight > 0
+    raw = raw_features(source) if any(tree.linear for tree in forest.trees) else None
     for round in range(forest.num_rounds):
         bias = start * (round == 0 or forest.average_output)
         fitted = scores + bias[:, None]
         objective.gradients(fitted, grad, hess, round, threads)
         places = slice(round * outputs, (round + 1) * outputs)
         for output, old in enumerate(forest.trees[places]):
-            leaves = leaves_of(old, source, threads)
-            if targets.weight is not None:
-                leaves[targets.weight == 0] = -1
+            leaves = np.where(counted, leaves_of(old, source, threads), np.int32(-1))
             gradients = grad[output], hess[output]
             if objective.renews_leaves:
                 steps = objective.of_output(output).renew_leaves(
                     leaves, old.num_leaves, fitted[output], threads
                 )
             else:
-                steps = newton_steps(gradients, leaves, old.num_leaves, config, comm, threads)
+                series = np.stack([*gradients, counted])
+                sums = leaf_sums(series, leaves, old.num_leaves, comm, threads)
+                steps = _steps_as_grown(old, sums, forest.feature_infos, config)
             new = replace(old, leaf_value=np.nan_to_num(steps), linear=None)
-            if old.linear is not None:
-                terms = [
-                    own.tolist() for own in np.split(old.linear.features, old.linear.offsets[1:-1])
-                ]
-                new = fit_linear_leaves(
-                    new, terms, source, leaves, gradients, config.linear_lambda, comm, threads
-                )
+            new = bound_steps(new, config, objective)
+            if raw is not None and old.linear is not None:
+                terms = Terms(old.linear.offsets, old.linear.features)
+                design = make_design(raw, terms, leaves, None, None, comm, threads)
+                settings = config.linear_lambda, step_limit(config, objective), comm, threads
+                new = fit_linear_leaves(new, design, gradients, *settings)
             # A tree that holds the starting score records 1 in place of its learning rate.
             rate = (
                 config.learning_rate
@@ -79,6 +79,24 @@ def refit(
         if not forest.average_output:
             add_raw_scores(result.trees[places], outputs, source, scores, threads)
     return result
+
+
+def _steps_as_grown(tree: Tree, sums: Array, feature_infos: list[str], config: Config) -> Array:
+    """Each leaf's output from its `sums` of gradients, hessians and rows, by the grower's rules."""
+    # Nodes are indexed as children are spelled: the leaves count back from the end.
+    splits, order = tree.num_leaves - 1, tree.preorder()
+    sums = np.hstack([np.zeros((3, splits)), sums[:, ::-1]])
+    l2 = np.full(sums.shape[1], config.lambda_l2)
+    for node, parent, _ in order[:0:-1]:
+        sums[:, parent] += sums[:, node]
+        if tree.decision_type[parent] & CATEGORICAL:
+            num_bins = feature_infos[tree.split_feature[parent]].count(":") + 1
+            l2[node] += config.cat_l2 if num_bins > config.max_cat_to_onehot else 0
+    steps = np.nan_to_num(newton_steps(sums[0], sums[1], config, l2))
+    for node, parent, _ in order[1:] if config.path_smooth > 0 else ():
+        rows, smoothing = sums[2, node], config.path_smooth
+        steps[node] = (steps[node] * rows + steps[parent] * smoothing) / (rows + smoothing)
+    return steps[splits:][::-1].copy()
 
 
 def _blend(old: Tree, new: Tree, decay: float) -> Tree:

@@ -1,11 +1,14 @@
 """The raw scores of the training and validation sets, which a backend holds."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
 from hornbeam.backends.protocol import Backend
 from hornbeam.backends.records import BRANCH, BinnedTree, category_words
+from hornbeam.boosting.linear.design import Design, add_outputs
+from hornbeam.boosting.linear.raw_features import RawFeatures, raw_features
 from hornbeam.boosting.training_set import TrainingSet
 from hornbeam.columns.source import FeatureSource
 from hornbeam.data.bins import Bins
@@ -73,6 +76,7 @@ class Scores:
         self._bins, self._outputs, self._threads = parts[0].data.bins, outputs, threads
         # Keyed on the thresholds, which a rescaled tree shares; the entry keeps that id taken.
         self._binned: dict[int, tuple[Array, BinnedTree | None]] = {}
+        self._design: tuple[Array, Design] | None = None
 
     def add_part(self, part: TrainingSet) -> int:
         self.parts.append(part)
@@ -88,6 +92,15 @@ class Scores:
     def remember(self, tree: Tree, binned: BinnedTree | None) -> None:
         self._binned[id(tree.threshold)] = tree.threshold, binned
 
+    def remember_design(self, tree: Tree, design: Design) -> None:
+        """The latest linear tree is added to the training scores from its own design."""
+        self._design = tree.threshold, design
+
+    @cached_property
+    def raw_features(self) -> RawFeatures:
+        """Of the training set."""
+        return raw_features(self.source(0))
+
     def _in_bins(self, tree: Tree) -> BinnedTree | None:
         if id(tree.threshold) not in self._binned:
             self.remember(tree, in_bins(tree, self._bins))
@@ -100,7 +113,11 @@ class Scores:
             self.backend.add_tree(which, output, binned)
             return
         scores = self.backend.read_scores(which).copy()
-        add_raw_scores([tree], 1, self.source(which), scores[output : output + 1], self._threads)
+        if which == 0 and tree.linear and self._design and self._design[0] is tree.threshold:
+            add_outputs(self._design[1], tree, scores[output], self._threads)
+        else:
+            own = scores[output : output + 1]
+            add_raw_scores([tree], 1, self.source(which), own, self._threads)
         self.backend.write_scores(which, scores)
 
     def add_everywhere(self, output: int, tree: Tree) -> None:

@@ -8,7 +8,8 @@ import numpy as np
 
 from hornbeam.boosting.growth.assemble import GrownTree
 from hornbeam.boosting.growth.grower import Grower
-from hornbeam.boosting.leaves import with_linear_leaves
+from hornbeam.boosting.leaves import design_of, step_limit
+from hornbeam.boosting.linear.fit import fit_linear_leaves
 from hornbeam.boosting.modes import Boosting
 from hornbeam.boosting.monotone import enforce_monotone
 from hornbeam.boosting.objectives import Objective
@@ -59,12 +60,12 @@ class SharedGrower:
         reached, in_bag = backend.find_leaves(0, grown.binned), backend.read_selection()
         trees = self._fill(grown.tree, np.where(in_bag, reached, np.int32(-1)), grad, hess, round)
         if config.linear_tree:
-            rows = round, reached, in_bag
+            comm, threads = self._comm, thread_count(config.num_threads)
+            design = design_of(grown.tree, round, reached, in_bag, scores, comm, threads)
+            settings = config.linear_lambda, step_limit(config, self._objective), comm, threads
             return self._add_singly(
                 [
-                    with_linear_leaves(
-                        tree, *rows, (own_grad, own_hess), config, scores, self._comm
-                    )
+                    fit_linear_leaves(tree, design, (own_grad, own_hess), *settings)
                     for tree, own_grad, own_hess in zip(trees, grad, hess, strict=True)
                 ]
             )

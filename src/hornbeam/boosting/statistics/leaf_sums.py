@@ -1,9 +1,11 @@
 """Exact sums of floats for each leaf, with the accumulators of `sums`."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
+from hornbeam.boosting.statistics.leaf_rows import LeafRows, list_by_leaf, run_leaves
 from hornbeam.boosting.statistics.sums import (
     ACCUMULATOR_SIZE,
     LIMB_BITS,
@@ -12,55 +14,124 @@ from hornbeam.boosting.statistics.sums import (
     NANS,
     NEGATIVE_INFINITIES,
     POSITIVE_INFINITIES,
-    add_value,
+    add_terms,
 )
 from hornbeam.comm import LOR, SUM, Communicator
+from hornbeam.runtime.intrinsics import float_bits
 from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
-from hornbeam.runtime.pool import run_tasks
 
-# About 20 MiB of them.
-_ACCUMULATORS_AT_ONCE = 1 << 15
-
-
-@kernel
-def _add_by_leaf(values: Array, leaf_of_row: Array, accumulators: Array) -> None:
-    for i in range(len(values)):
-        if leaf_of_row[i] >= 0:
-            add_value(accumulators[np.uint64(leaf_of_row[i])], values[i])
+# About 2.5 MiB of them.
+_ACCUMULATORS_AT_ONCE = 1 << 12
+# The carry out of a limb reaches no further than this many above it.
+_CARRY_LIMBS = 3
+_GATHERED_AT_ONCE = 1024
+_TERMS_FOR_A_THREAD = 1 << 16
 
 
 @inline
-def _carry(accumulator: Array, sign: Scalar) -> Scalar:
+def _carry(limbs: Array, sign: Scalar) -> Scalar:
     """Multiply by `sign` and bring every limb into range. The last carry is -1 if negative."""
     carry = 0
-    for i in range(LIMBS):
-        carry += sign * accumulator[i]
-        accumulator[i] = carry & LIMB_MASK
+    for i in range(len(limbs)):
+        carry += sign * limbs[i]
+        limbs[i] = carry & LIMB_MASK
         carry >>= LIMB_BITS
     return carry
+
+
+@inline
+def _round_limbs(accumulator: Array) -> float:
+    low, high = LIMBS, 0
+    for i in range(LIMBS):
+        low = min(low, i if accumulator[i] else LIMBS)
+        high = max(high, i if accumulator[i] else 0)
+    high = min(high + 1 + _CARRY_LIMBS, LIMBS)
+    limbs = accumulator[low:high]
+    negative = _carry(limbs, np.int64(1)) < 0
+    if negative:
+        _carry(limbs, np.int64(-1))
+    # Keep the top 62 bits, and let the lowest of them record that any lower bit is set.
+    integer, length, exponent = 0, 0, high * LIMB_BITS - 1074
+    for i in range(len(limbs) - 1, -1, -1):
+        room = min(LIMB_BITS, 62 - length)
+        kept = limbs[i] >> (LIMB_BITS - room)
+        length = length + room if length else max((float_bits(float(kept)) >> 52) - 1022, 0)
+        integer = (integer << room) | kept | (kept << (LIMB_BITS - room) != limbs[i])
+        exponent -= room
+    return math.ldexp(float(-integer if negative else integer), exponent)
 
 
 @kernel
 def _round(accumulators: Array, out: Array) -> None:
     for index in range(len(out)):
         accumulator = accumulators[index]
-        negative = _carry(accumulator, np.int64(1)) < 0
-        if negative:
-            _carry(accumulator, np.int64(-1))
-        # Keep the top 62 bits, and let the lowest of them record that any lower bit is set.
-        integer, exponent = 0, LIMBS * LIMB_BITS - 1074
-        for i in range(LIMBS - 1, -1, -1):
-            room = LIMB_BITS
-            while integer >> (62 - room):
-                room -= 1
-            kept = accumulator[i] >> (LIMB_BITS - room)
-            integer = (integer << room) | kept | (kept << (LIMB_BITS - room) != accumulator[i])
-            exponent -= room
-        total = math.ldexp(float(-integer if negative else integer), exponent)
+        total = _round_limbs(accumulator)
         if accumulator[POSITIVE_INFINITIES] or accumulator[NEGATIVE_INFINITIES]:
             total = math.inf if accumulator[POSITIVE_INFINITIES] else 0.0
             total -= math.inf if accumulator[NEGATIVE_INFINITIES] else 0.0
         out[index] = math.nan if accumulator[NANS] else total
+
+
+def accumulate(
+    add: Callable[[int, int, Array], object],
+    offsets: Array,
+    starts: Array,
+    comm: Communicator,
+    threads: int,
+) -> Array:
+    """Correctly rounded sums over all ranks, of which leaf i has `offsets[i]:offsets[i + 1]`.
+
+    `add(first, stop, accumulators)` adds the terms of those leaves, to accumulators that begin
+    with the first one's. `starts` are those of the leaves' rows.
+    """
+    num_leaves, sums = len(offsets) - 1, np.empty(offsets[-1])
+    grain = max(_TERMS_FOR_A_THREAD * num_leaves // max(len(sums), 1), 1024)
+
+    def sum_batch(leaves: range) -> None:
+        base, end = offsets[leaves.start], offsets[leaves.stop]
+        accumulators = np.zeros((end - base, ACCUMULATOR_SIZE), np.int64)
+
+        def add_leaves(first: int, stop: int) -> None:
+            add(first, stop, accumulators[offsets[first] - base :])
+
+        run_leaves(add_leaves, starts, leaves, threads, grain)
+        if comm.size > 1:
+            used = comm.allreduce(accumulators.any(axis=0), LOR)
+            accumulators[:, used] = comm.allreduce(np.ascontiguousarray(accumulators[:, used]), SUM)
+        _round(accumulators, sums[base:end])
+
+    first = 0
+    while first < num_leaves:
+        stop = min(int(offsets.searchsorted(offsets[first] + _ACCUMULATORS_AT_ONCE)), num_leaves)
+        sum_batch(range(first, stop))
+        first = stop
+    return sums
+
+
+@kernel
+def _add_series(
+    values: Array, listed: LeafRows, first: int, stop: int, accumulators: Array, scratch: Array
+) -> None:
+    for leaf in range(first, stop):
+        end = listed.starts[leaf + 1]
+        for start in range(listed.starts[leaf], end, len(scratch)):
+            rows = listed.rows[start : min(start + len(scratch), end)]
+            for series in range(len(values)):
+                own = values[series]
+                for i in range(len(rows)):
+                    scratch[i] = own[rows[i]]
+                add_terms(scratch[: len(rows)], accumulators[(leaf - first) * len(values) + series])
+
+
+def listed_sums(values: Array, listed: LeafRows, comm: Communicator, threads: int) -> Array:
+    """`leaf_sums` for rows that are listed already."""
+    values, num_leaves = np.ascontiguousarray(values, np.float64), len(listed.starts) - 1
+
+    def add(first: int, stop: int, accumulators: Array) -> None:
+        _add_series(values, listed, first, stop, accumulators, np.empty(_GATHERED_AT_ONCE))
+
+    sums = accumulate(add, np.arange(num_leaves + 1) * len(values), listed.starts, comm, threads)
+    return np.ascontiguousarray(sums.reshape(num_leaves, len(values)).T)
 
 
 def leaf_sums(
@@ -70,24 +141,4 @@ def leaf_sums(
 
     `values` is (series, rows) and the result (series, leaves). Rows of leaf -1 are left out.
     """
-    values = np.ascontiguousarray(values, np.float64)
-    leaf_of_row = np.ascontiguousarray(leaf_of_row, np.int32)
-
-    def sum_batch(batch: Array, out: Array) -> None:
-        accumulators = np.zeros((len(batch), num_leaves, ACCUMULATOR_SIZE), np.int64)
-        run_tasks(
-            lambda i: _add_by_leaf(batch[i], leaf_of_row, accumulators[i]),
-            len(batch),
-            threads if batch.size > 1 << 15 else 1,
-        )
-        flat = accumulators.reshape(-1, ACCUMULATOR_SIZE)
-        if comm.size > 1:
-            used = comm.allreduce(flat.any(axis=0), LOR)
-            flat[:, used] = comm.allreduce(np.ascontiguousarray(flat[:, used]), SUM)
-        _round(flat, out.reshape(-1))
-
-    sums = np.empty((len(values), num_leaves))
-    step = max(_ACCUMULATORS_AT_ONCE // max(num_leaves, 1), 1)
-    for first in range(0, len(values), step):
-        sum_batch(values[first : first + step], sums[first : first + step])
-    return sums
+    return listed_sums(values, list_by_leaf(leaf_of_row, num_leaves, threads), comm, threads)

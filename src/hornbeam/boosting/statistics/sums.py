@@ -15,7 +15,7 @@ import numpy as np
 
 from hornbeam.comm import SUM, Communicator
 from hornbeam.runtime.intrinsics import bits_float, float_bits
-from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
+from hornbeam.runtime.kernel import Array, Scalar, inline, kernel, subkernel
 from hornbeam.runtime.pool import run_ranges
 
 # Gives the terms of rows [start, stop) in a new float64 array.
@@ -33,6 +33,7 @@ _FRACTION = (1 << 52) - 1
 # A block's slices of 47 bits add up to at most 2^57, which three limbs can take.
 _BLOCK = 1024
 _SLICE_BITS = 47
+_PRODUCT_SLICE_BITS = 49
 # Terms are made in chunks that stay in the cache until they are summed.
 _CHUNK = 1 << 15
 
@@ -49,7 +50,7 @@ def _deposit(accumulator: Array, integer: Scalar, position: Scalar) -> None:
 
 
 @inline
-def add_value(accumulator: Array, value: Scalar) -> None:
+def _add_value(accumulator: Array, value: Scalar) -> None:
     bits = float_bits(value)
     exponent = (bits >> 52) & 2047
     if exponent == 2047:
@@ -60,20 +61,28 @@ def add_value(accumulator: Array, value: Scalar) -> None:
         _deposit(accumulator, -integer if bits < 0 else integer, exponent - normal)
 
 
-@kernel
-def _drain(terms: Array, accumulator: Array) -> None:
+@inline
+def largest_size(values: Array) -> float:
+    """The greatest absolute value, or NaN if there is one. As integers, sizes order like floats."""
+    largest = 0
+    for i in range(len(values)):
+        largest = max(largest, float_bits(values[i]) & _MAGNITUDE)
+    size: float = bits_float(largest)
+    return size
+
+
+@subkernel
+def add_terms(terms: Array, accumulator: Array) -> None:
     """Add `terms`, and overwrite them: a vector pass slices the top bits off a whole block."""
     for start in range(0, len(terms), _BLOCK):
         block = terms[start : start + _BLOCK]
-        largest = 0
-        for i in range(len(block)):
-            largest = max(largest, float_bits(block[i]) & _MAGNITUDE)
+        largest = float_bits(largest_size(block))
         while largest:
             exponent = (largest >> 52) + 53 - _SLICE_BITS
             # Subnormal, huge and non-finite values have no rounder.
             if largest <= _FRACTION or exponent > 2046:
                 for i in range(len(block)):
-                    add_value(accumulator, block[i])
+                    _add_value(accumulator, block[i])
                 break
             # Adding `rounder` leaves a term's top bits, as an integer, in the low bits.
             rounder_bits = (exponent << 52) | (1 << 51)
@@ -86,6 +95,45 @@ def _drain(terms: Array, accumulator: Array) -> None:
                 block[i] = rest
                 largest = max(largest, float_bits(rest) & _MAGNITUDE)
             _deposit(accumulator, total, exponent - 1)
+
+
+@subkernel
+def add_products(left: Array, right: Array, bound: float, accumulator: Array, spare: Array) -> None:
+    """Add the rounded products of up to 256 pairs, of which none is greater in size than `bound`.
+
+    Two slices nearly always hold all their bits, and one pass then takes both.
+    """
+    high_exponent = (float_bits(bound) >> 52) + 53 - _PRODUCT_SLICE_BITS
+    low_exponent = high_exponent - _PRODUCT_SLICE_BITS - 1
+    if low_exponent > 0 and high_exponent < 2047:
+        high_bits, low_bits = (high_exponent << 52) | (1 << 51), (low_exponent << 52) | (1 << 51)
+        high_rounder, low_rounder = bits_float(high_bits), bits_float(low_bits)
+        # Unsigned, because the sums wrap until the rounders are taken off.
+        high_total = low_total = np.uint64(0)
+        left_over = 0
+        for i in range(len(left)):
+            product = left[i] * right[i]
+            high = product + high_rounder
+            rest = product - (high - high_rounder)
+            low = rest + low_rounder
+            high_total += np.uint64(float_bits(high))
+            low_total += np.uint64(float_bits(low))
+            left_over |= float_bits(rest - (low - low_rounder))
+        if left_over & _MAGNITUDE == 0:
+            count = np.uint64(len(left))
+            high_total -= count * np.uint64(high_bits)
+            low_total -= count * np.uint64(low_bits)
+            _deposit(accumulator, np.int64(high_total), high_exponent - 1)
+            _deposit(accumulator, np.int64(low_total), low_exponent - 1)
+            return
+    for i in range(len(left)):
+        spare[i] = left[i] * right[i]
+    add_terms(spare[: len(left)], accumulator)
+
+
+@kernel
+def _add_chunk(terms: Array, accumulator: Array) -> None:
+    add_terms(terms, accumulator)
 
 
 @kernel
@@ -142,7 +190,7 @@ def sum_terms(
             chunk = terms(start, stop)
             if weight is not None:
                 _weigh(chunk, weight[start:stop])
-            _drain(chunk, accumulator)
+            _add_chunk(chunk, accumulator)
         return accumulator
 
     first, *others = run_ranges(add_range, size, threads, grain)

@@ -1,0 +1,174 @@
+"""Each leaf's design matrix: its own rows' values of its own features."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from hornbeam.boosting.linear.raw_features import RawFeatures, read_feature
+from hornbeam.boosting.linear.terms import Terms
+from hornbeam.boosting.statistics.leaf_rows import LeafRows, list_by_leaf, run_leaves
+from hornbeam.boosting.statistics.sums import largest_size
+from hornbeam.comm import LOR, Communicator
+from hornbeam.model.tree import Tree
+from hornbeam.runtime.kernel import Array, inline, kernel
+
+# Rows are worked on this many at a time, so that all their terms stay in the first-level cache.
+BLOCK = 256
+_ROWS_FOR_A_THREAD = 1 << 13
+# A feature that is infinite in a leaf, or too large to square, gets no slope there.
+_TOO_LARGE = 1e100
+
+
+class Design(NamedTuple):
+    """In each leaf the rows to fit come first: those that are in the bag and lack no term."""
+
+    terms: Terms
+    listed: LeafRows
+    fitted_counts: Array  # int64 per leaf
+    value_starts: Array  # int64 per leaf: where its matrix, (terms, rows), begins in `values`
+    values: Array
+
+
+@inline
+def row_span(design: Design, leaf: int) -> slice:
+    return slice(design.listed.starts[leaf], design.listed.starts[leaf + 1])
+
+
+@inline
+def column_span(design: Design, leaf: int, term: int) -> slice:
+    """Where the values of the leaf's own `term`-th feature are."""
+    count = design.listed.starts[leaf + 1] - design.listed.starts[leaf]
+    start = design.value_starts[leaf] + term * count
+    return slice(start, start + count)
+
+
+@inline
+def _put_bag_first(rows: Array, in_bag: Array) -> int:
+    count = np.uint64(0)
+    for i in range(len(rows)):
+        row = rows[i]
+        rows[i], rows[count] = rows[count], row
+        count += np.uint64(in_bag[row])
+    return int(np.int64(count))
+
+
+@inline
+def _put_missing_last(design: Design, leaf: int, width: int, checked: Array) -> None:
+    """Take the rows that are NaN in the column `checked` out of those to fit."""
+    rows, count = design.listed.rows[row_span(design, leaf)], design.fitted_counts[leaf]
+    for i in range(count - 1, -1, -1):
+        if np.isnan(checked[i]):
+            count -= 1
+            rows[i], rows[count] = rows[count], rows[i]
+            for term in range(width):
+                column = design.values[column_span(design, leaf, term)]
+                column[i], column[count] = column[count], column[i]
+    design.fitted_counts[leaf] = count
+
+
+@kernel
+def _fill(
+    raw: RawFeatures,
+    in_bag: Array,
+    weight: Array,
+    design: Design,
+    too_large: Array,
+    first: int,
+    stop: int,
+) -> None:
+    """`in_bag` and `weight` are empty where all rows count."""
+    for leaf in range(first, stop):
+        rows, first_term = design.listed.rows[row_span(design, leaf)], design.terms.offsets[leaf]
+        features = design.terms.features[first_term : design.terms.offsets[leaf + 1]]
+        design.fitted_counts[leaf] = _put_bag_first(rows, in_bag) if len(in_bag) else len(rows)
+        for start in range(0, len(rows), BLOCK):
+            for term in range(len(features)):
+                out = design.values[column_span(design, leaf, term)][start:]
+                read_feature(raw, features[term], rows[start : start + BLOCK], out)
+        for term in range(len(features)):
+            column = design.values[column_span(design, leaf, term)]
+            if largest_size(column) <= _TOO_LARGE:
+                continue
+            for i in range(len(rows)):
+                if abs(column[i]) > _TOO_LARGE and (len(weight) == 0 or weight[rows[i]] > 0):
+                    too_large[first_term + term] = True
+            _put_missing_last(design, leaf, len(features), column)
+
+
+@kernel
+def _place_matrices(terms: Terms, listed: LeafRows, value_starts: Array) -> int:
+    size = 0
+    for leaf in range(len(value_starts)):
+        value_starts[leaf] = size
+        width = terms.offsets[leaf + 1] - terms.offsets[leaf]
+        size += width * (listed.starts[leaf + 1] - listed.starts[leaf])
+    return size
+
+
+def make_design(
+    raw: RawFeatures,
+    terms: Terms,
+    leaf_of_row: Array,
+    in_bag: Array | None,
+    weight: Array | None,
+    comm: Communicator,
+    threads: int,
+) -> Design:
+    """Rows of weight zero must be out of the bag. Terms that are too large are dropped."""
+    num_leaves = len(terms.offsets) - 1
+    listed = list_by_leaf(leaf_of_row, num_leaves, threads)
+    counts, value_starts = np.empty((2, num_leaves), np.int64)
+    values = np.empty(_place_matrices(terms, listed, value_starts))
+    design = Design(terms, listed, counts, value_starts, values)
+    too_large = np.zeros(len(terms.features), bool)
+    bag = np.empty(0, bool) if in_bag is None or in_bag.all() else in_bag
+    given = raw, bag, np.empty(0) if weight is None else weight, design, too_large
+    leaves = range(num_leaves)
+    run_leaves(lambda a, b: _fill(*given, a, b), listed.starts, leaves, threads, _ROWS_FOR_A_THREAD)
+    if (too_large := comm.allreduce(too_large, LOR)).any():
+        return make_design(raw, terms.only(~too_large), leaf_of_row, in_bag, weight, comm, threads)
+    return design
+
+
+@kernel
+def _add_outputs(
+    design: Design,
+    model: tuple[Array, Array, Terms, Array],
+    scores: Array,
+    first: int,
+    stop: int,
+    room: Array,
+) -> None:
+    leaf_values, constants, used, coefficients = model
+    outputs, missing = room[0], room[1]
+    for leaf in range(first, stop):
+        rows = design.listed.rows[row_span(design, leaf)]
+        features = design.terms.features[design.terms.offsets[leaf] :]
+        for start in range(0, len(rows), BLOCK):
+            block, term = rows[start : start + BLOCK], 0
+            for i in range(len(block)):
+                outputs[i], missing[i] = constants[leaf], 0.0
+            for place in range(used.offsets[leaf], used.offsets[leaf + 1]):
+                while features[term] != used.features[place]:
+                    term += 1
+                column = design.values[column_span(design, leaf, term)][start:]
+                slope = coefficients[place]
+                for i in range(len(block)):
+                    outputs[i] += slope * column[i]
+                    missing[i] += 1.0 if np.isnan(column[i]) else 0.0
+            for i in range(len(block)):
+                scores[block[i]] += leaf_values[leaf] if missing[i] else outputs[i]
+
+
+def add_outputs(design: Design, tree: Tree, scores: Array, threads: int) -> None:
+    """Add what prediction would, to the bit, for a tree that was fitted to this design."""
+    linear = tree.linear
+    assert linear is not None
+    used = Terms(linear.offsets, linear.features)
+    model = tree.leaf_value, linear.constant, used, linear.coefficients
+
+    def add(first: int, stop: int) -> None:
+        _add_outputs(design, model, scores, first, stop, np.empty((2, BLOCK)))
+
+    # Leaves share the cache lines of the scores, so threads pay only on many rows.
+    run_leaves(add, design.listed.starts, range(tree.num_leaves), threads, 16 * _ROWS_FOR_A_THREAD)

@@ -1,0 +1,131 @@
+"""Order statistics of rows that are all in this process, leaf by leaf.
+
+No loop over rows branches on their values: a pass weighs what lies below and at a pivot, and the
+next keeps one side of it.
+"""
+
+import numpy as np
+
+from hornbeam.boosting.statistics.leaf_rows import LeafRows, run_leaves
+from hornbeam.boosting.statistics.weight_units import Found, needed_units, weight_units
+from hornbeam.runtime.hashing import draw_bits
+from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
+
+_ROWS_FOR_A_THREAD = 1 << 13
+_MOST_SAMPLED = 15
+
+
+@inline
+def _choose_pivot(values: Array, share: float, sample: Array) -> float:
+    """A value near the wanted `share`, from hashed places so that no order of rows is slow."""
+    size = _MOST_SAMPLED if len(values) > 400 else 3 if len(values) > 16 else 1
+    draws = draw_bits(np.uint64(len(values)), 0)
+    for i in range(size):
+        draws *= np.uint64(6364136223846793005)
+        value = values[((draws >> np.uint64(32)) * np.uint64(len(values))) >> np.uint64(32)]
+        for j in range(i):
+            sample[j], value = min(sample[j], value), max(sample[j], value)
+        sample[i] = value
+    # Erring towards the middle makes it likely that the smaller side is kept.
+    place = int(share * size + (0.5 - share) * (size // 4))
+    pivot: float = sample[max(0, min(place, size - 1))]
+    return pivot
+
+
+@inline
+def _weigh(values: Array, units: Array, pivot: float) -> tuple[int, int]:
+    """The units below the pivot, and those at or below it. Without `units` a row has one."""
+    below = reached = 0
+    if len(units):
+        for i in range(len(values)):
+            below += units[i] if values[i] < pivot else 0
+            reached += units[i] if values[i] <= pivot else 0
+    else:
+        for i in range(len(values)):
+            below += 1 if values[i] < pivot else 0
+            reached += 1 if values[i] <= pivot else 0
+    return below, reached
+
+
+@inline
+def _keep_side(values: Array, units: Array, pivot: float, sign: float) -> Scalar:
+    """Move to the front the rows above the pivot, or with `sign` -1 below; return how many."""
+    kept, bar = np.uint64(0), sign * pivot
+    for i in range(len(values)):
+        value = values[i]
+        values[kept] = value
+        if len(units):
+            units[kept] = units[i]
+        kept += np.uint64(sign * value > bar)
+    return np.int64(kept)
+
+
+@inline
+def _select(
+    values: Array, units: Array, total: int, needed: int, sample: Array
+) -> tuple[float, int, float]:
+    """The least value with `needed` units at or below it, those units, and the next value."""
+    before, following = 0, np.inf
+    while True:
+        pivot = _choose_pivot(values, (needed - before) / total, sample)
+        below, reached = _weigh(values, units, pivot)
+        if before + below >= needed:
+            size, total, following = _keep_side(values, units, pivot, -1.0), below, pivot
+        else:
+            size, total = _keep_side(values, units, pivot, 1.0), total - reached
+            before += reached
+            if before >= needed or size == 0:
+                for value in values[:size]:
+                    following = min(following, value)
+                return pivot, before, following
+        values, units = values[:size], units[:size]
+
+
+@kernel
+def _select_leaves(
+    values: Array,
+    weight: Array,
+    scales: Array,
+    level: float,
+    listed: LeafRows,
+    first: int,
+    stop: int,
+    room: tuple[Array, Array, Array],
+    found: Found,
+) -> None:
+    """`room` is for a leaf's values and units, and for a sample."""
+    own_values, own_units, sample = room
+    for leaf in range(first, stop):
+        rows = listed.rows[listed.starts[leaf] : listed.starts[leaf + 1]]
+        size = total = len(rows)
+        if len(weight):
+            size = total = 0
+            for row in rows:
+                units = weight_units(weight[row], scales[leaf])
+                own_values[np.uint64(size)], own_units[np.uint64(size)] = values[row] + 0.0, units
+                size, total = size + (1 if units else 0), total + units
+        else:
+            for i in range(size):
+                own_values[i] = values[rows[i]] + 0.0
+        found.totals[leaf] = total
+        if size:
+            found.values[leaf], found.reached[leaf], found.following[leaf] = _select(
+                own_values[:size], own_units[:size], total, needed_units(total, level), sample
+            )
+
+
+def select(
+    values: Array, weight: Array, scales: Array, level: float, listed: LeafRows, threads: int
+) -> Found:
+    """Each leaf's value at `level` of its weight. `weight` is empty if there are none."""
+    num_leaves, starts = len(listed.starts) - 1, listed.starts
+    found = Found(*np.zeros((2, num_leaves)), *np.zeros((2, num_leaves), np.int64))
+
+    def select_leaves(first: int, stop: int) -> None:
+        most = starts[stop] - starts[first]
+        units = np.empty(most if len(weight) else 0, np.int64)
+        room = np.empty(most), units, np.empty(_MOST_SAMPLED)
+        _select_leaves(values, weight, scales, level, listed, first, stop, room, found)
+
+    run_leaves(select_leaves, starts, range(num_leaves), threads, _ROWS_FOR_A_THREAD)
+    return found

@@ -36,6 +36,7 @@ MODES = {
         "xgboost_dart_mode": True,
     },
     "forest": {"boosting": "rf", "bagging_fraction": 0.6, "bagging_freq": 1},
+    "hessian_counts": {"count_rows_by_hessian": True, "min_data_in_leaf": 60},
     "by_node": {"feature_fraction_bynode": 0.5},
     "extra_trees": {"extra_trees": True},
     "smoothing": {"path_smooth": 20, "max_delta_step": 1.5, "lambda_l1": 1, "lambda_l2": 3},

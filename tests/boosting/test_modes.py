@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
-from tests.boosting.modes import DIRECTIONS, MODES
+from tests.boosting.modes import DIRECTIONS, MODES, OBJECTIVES, PERCENTILE
 from tests.tables import CATEGORICAL, fit, label_for, mixed_table, trees_text
 
 X, Y = mixed_table(6000)
@@ -102,11 +102,26 @@ def test_monotone_constraints_hold_on_every_input(method, objective):
     assert_monotone(booster.refit(X_TEST, -Y_TEST, decay_rate=0.3))
 
 
-@pytest.mark.parametrize("mode", ["plain", "forest", "linear"])
-def test_refitting_on_the_training_rows_changes_little(mode):
-    params = MODES[mode] | {"bagging_fraction": 0.999, "cat_l2": 0}
-    params["boost_from_average"] = mode == "forest"
-    booster = fit(params, X, Y, 6)
+@pytest.mark.parametrize(
+    ("objective", "mode"),
+    [
+        *((objective, "plain") for objective in OBJECTIVES),
+        *(("regression", mode) for mode in ("linear", "smoothing", "extra_trees", "by_node")),
+        ("binary", "linear"),
+    ],
+)
+def test_refitting_on_the_training_rows_changes_nothing(objective, mode):
+    x, y = X[:1500], label_for(objective, Y[:1500])
+    y = y + 100 if objective in ("regression", "huber", "fair", "poisson", *PERCENTILE) else y
+    fields = {"weight": np.arange(1500) % 4 / 2, "group": [15] * 100}
+    params = MODES[mode] | {"objective": objective, "min_data_per_group": 10}
+    booster = fit(params, x, y, 6, **fields)
+    again = booster.refit(x, y, decay_rate=0, **fields)
+    np.testing.assert_allclose(again.predict(x), booster.predict(x), rtol=0, atol=1e-5)
+
+
+def test_refitting_a_random_forest_on_the_training_rows_changes_little():
+    booster = fit(MODES["forest"] | {"bagging_fraction": 0.999}, X, Y, 6)
     again = booster.refit(X, Y, decay_rate=0)
     assert np.abs(again.predict(X) - booster.predict(X)).mean() < 0.005
 
@@ -114,7 +129,9 @@ def test_refitting_on_the_training_rows_changes_little(mode):
 @pytest.mark.parametrize("objective", ["regression", "binary", "multiclass"])
 @pytest.mark.parametrize("mode", ["plain", "dart"])
 def test_refitting_agrees_with_lightgbm(objective, mode):
-    ours = fit({"objective": objective, **MODES[mode]}, X, label_for(objective, Y), 6)
+    """LightGBM's refit knows of neither a starting score nor `cat_l2`."""
+    params = {"objective": objective, "boost_from_average": False, "cat_l2": 0, **MODES[mode]}
+    ours = fit(params, X, label_for(objective, Y), 6)
     theirs = lightgbm.Booster(model_str=ours.model_to_string())
     few = X_TEST[:150], label_for(objective, Y_TEST[:150])
     refitted = [booster.refit(*few, decay_rate=0.3).predict(X) for booster in (ours, theirs)]
@@ -192,3 +209,19 @@ def test_confidently_wrong_rows_take_a_bounded_step(objective):
     assert hb.train(params, data, 1).predict(x, raw_score=True)[0] == 8
     own_limit = hb.train(params | {"max_delta_step": 500}, data, 1)
     assert own_limit.predict(x, raw_score=True)[0] == 50
+
+
+def test_counting_rows_by_hessian_comes_closer_to_lightgbm():
+    """Few distinct values give both libraries the same bins."""
+    x = np.round(X[:600, [0, 2]] * 3).clip(-6, 6)
+    counts = np.random.default_rng(0).poisson(np.exp(x[:, 0] / 2 + x[:, 1] / 6))
+    params = {"objective": "poisson", "verbosity": -1, "num_threads": 1, "min_data_in_bin": 1}
+    params |= {"num_leaves": 8, "min_data_in_leaf": 40}
+    theirs = lightgbm.train(params, lightgbm.Dataset(x, counts), 30).predict(x)
+
+    def distance(by_hessian):
+        ours = hb.train(params | {"count_rows_by_hessian": by_hessian}, hb.Dataset(x, counts), 30)
+        return np.abs(np.log(ours.predict(x) / theirs)).mean()
+
+    # LightGBM rounds its estimate in every bin, so some leaves still differ.
+    assert distance(True) < distance(False) / 2

@@ -43,6 +43,13 @@ def leaf_output(
 
 
 @inline
+def least_hessian(node: Record, rules: Record) -> float:
+    """The smallest sum of hessians that a child of `node` may have."""
+    least: float = max(rules.min_hessian, node.hessian_floor)
+    return least
+
+
+@inline
 def children_gain(
     grad: int, hess: int, count: int, l2: float, monotone: int, node: Record, rules: Record
 ) -> float:
@@ -51,7 +58,7 @@ def children_gain(
     left_hess, right_hess = hess * rules.hess_unit, (node.hess - hess) * rules.hess_unit
     if min(count, node.count - count) < rules.min_count:
         return NOT_ALLOWED
-    if min(left_hess, right_hess) < rules.min_hessian:
+    if min(left_hess, right_hess) < least_hessian(node, rules):
         return NOT_ALLOWED
     l1 = rules.l1
     if not rules.constrained:

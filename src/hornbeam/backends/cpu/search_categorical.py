@@ -7,7 +7,13 @@ end and then from the high end. The first of equal gains wins. The missing bin a
 
 import numpy as np
 
-from hornbeam.backends.gain import NOT_ALLOWED, children_gain, draw_below, splits_singly
+from hornbeam.backends.gain import (
+    NOT_ALLOWED,
+    children_gain,
+    draw_below,
+    least_hessian,
+    splits_singly,
+)
 from hornbeam.runtime.kernel import Array, Record, Scalar, inline, subkernel
 
 
@@ -125,7 +131,7 @@ def search_categorical(
         for size in range(1, len(kept) + 1):
             sums = bin_sums(histogram, feature, np.int64(usable[kept[size - 1]]))
             grad, hess, count = grad + sums[0], hess + sums[1], count + sums[2]
-            if count < rules.min_count or hess * rules.hess_unit < rules.min_hessian:
+            if count < rules.min_count or hess * rules.hess_unit < least_hessian(node, rules):
                 continue
             if min(count - count_at_last_try, node.count - count) < rules.min_data_per_group:
                 continue

@@ -19,6 +19,7 @@ from hornbeam.backends.gain import (
     free_gain,
     gain_at,
     leaf_output,
+    least_hessian,
 )
 from hornbeam.backends.protocol import FIXED_POINT_BITS
 from hornbeam.backends.records import UNDECIDED
@@ -64,7 +65,7 @@ def _children_gains(
     left_grad, right_grad = grad * rules.grad_unit, (node.grad - grad) * rules.grad_unit
     left_hess, right_hess = hess * rules.hess_unit, (node.hess - hess) * rules.hess_unit
     allowed = min(count, node.count - count) >= rules.min_count
-    allowed = allowed & (min(left_hess, right_hess) >= rules.min_hessian)
+    allowed = allowed & (min(left_hess, right_hess) >= least_hessian(node, rules))
     l1, l2 = rules.l1, rules.l2
     if not rules.constrained:
         gains = free_gain(left_grad, left_hess, l1, l2) + free_gain(right_grad, right_hess, l1, l2)

@@ -24,7 +24,12 @@ from hornbeam.boosting.growth.replay import (
     rank_again,
 )
 from hornbeam.boosting.growth.restrictions import Restriction
-from hornbeam.boosting.growth.settings import make_features, make_rules, monotone_factors
+from hornbeam.boosting.growth.settings import (
+    fewest_rows,
+    make_features,
+    make_rules,
+    monotone_factors,
+)
 from hornbeam.boosting.growth.strategies import holders_of_rows, make_strategy
 from hornbeam.boosting.sampling import draw_features
 from hornbeam.comm import MAX, MIN, SUM, Communicator
@@ -44,7 +49,7 @@ _CELLS_IN_KERNEL = 1 << 28
 
 
 def most_splits(config: Config, total_rows: int) -> int:
-    leaves = min(config.num_leaves, total_rows // max(config.min_data_in_leaf, 1))
+    leaves = min(config.num_leaves, total_rows // fewest_rows(config))
     if 0 < config.max_depth < 32:
         leaves = min(leaves, 1 << config.max_depth)
     return max(leaves - 1, 1)
@@ -142,9 +147,7 @@ class Grower:
         self._least_gains[output] = min(grown.tree.split_gain.tolist()) if full else 0.0
         if CHECKED:
             assert grown.tree.leaf_count.sum() == tables.nodes["count"][0], "rows were lost"
-            assert grown.tree.leaf_count.min() >= self._config.min_data_in_leaf, (
-                "a leaf is too small"
-            )
+            assert grown.tree.leaf_count.min() >= fewest_rows(self._config), "a leaf is too small"
         return grown
 
     def _grow(self, run: KernelCall | None) -> int:

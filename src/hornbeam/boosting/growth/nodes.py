@@ -2,7 +2,14 @@
 
 import numpy as np
 
-from hornbeam.backends.gain import free_gain, gain_at, leaf_output, shrink, splits_singly
+from hornbeam.backends.gain import (
+    free_gain,
+    gain_at,
+    leaf_output,
+    least_hessian,
+    shrink,
+    splits_singly,
+)
 from hornbeam.backends.records import NOT_NEEDED, UNDECIDED, TreeTables
 from hornbeam.runtime.hashing import draw_bits
 from hornbeam.runtime.kernel import Array, Record, inline, subkernel
@@ -19,10 +26,11 @@ def _complete(node: Record, rules: Record, max_depth: int, monotone_factors: Arr
     node.source, node.forced = NOT_NEEDED, 0
     node.monotone_factor = monotone_factors[min(node.depth, len(monotone_factors) - 1)]
     grad, hess = node.grad * rules.grad_unit, node.hess * rules.hess_unit
+    node.hessian_floor = rules.min_hessian_rows * hess / max(node.count, 1)
     node.searched = (
         (node.depth < max_depth)
         & (node.count >= 2 * rules.min_count)
-        & (hess >= 2 * rules.min_hessian)
+        & (hess >= 2 * least_hessian(node, rules))
     )
     own_gain = free_gain(grad, hess, rules.l1, rules.l2)
     if rules.constrained:

@@ -25,11 +25,19 @@ def per_feature(name: str, values: Sequence[float], data: BinnedData, default: f
     return np.array(values, np.float64) if values else np.full(data.num_features, default)
 
 
+def fewest_rows(config: Config) -> int:
+    """In any leaf."""
+    return 1 if config.count_rows_by_hessian else max(config.min_data_in_leaf, 1)
+
+
 def make_rules(config: Config) -> Array:
     rules = np.zeros(1, RULES)
     rules["l1"], rules["l2"] = config.lambda_l1, config.lambda_l2
     rules["min_gain"] = config.min_gain_to_split
-    rules["min_count"] = max(config.min_data_in_leaf, 1)
+    rules["min_count"] = fewest_rows(config)
+    if config.count_rows_by_hessian:
+        # The estimate is rounded to the nearest count.
+        rules["min_hessian_rows"] = max(config.min_data_in_leaf - 0.5, 0)
     rules["min_hessian"] = max(config.min_sum_hessian_in_leaf, 0 if config.lambda_l2 else 1e-300)
     # A count of rows is divided by it, and must stay finite.
     smooths = config.path_smooth > _ALMOST_NOTHING

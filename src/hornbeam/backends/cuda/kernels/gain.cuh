@@ -52,6 +52,7 @@ DEVICE double children_gain(const Sums& sums, double l2, int monotone, const Nod
   double left_hess = sums.hess * rules.hess_unit;
   double right_hess = (node.hess - sums.hess) * rules.hess_unit;
   if (lesser(left_hess, right_hess) < rules.min_hessian) return not_allowed();
+  if (lesser(left_hess, right_hess) < node.hessian_floor) return not_allowed();
   double l1 = rules.l1;
   if (!rules.constrained)
     return free_gain(left_grad, left_hess, l1, l2) + free_gain(right_grad, right_hess, l1, l2);

@@ -220,6 +220,7 @@ DEVICE Best best_categories(const FeatureBins& bins, int index, const Feature& f
       after = rank_of_lane(rank, 31), before = sums_of_lane(left, 31);
       bool fit = place < most && left.count >= rules.min_count &&
                  !(left.hess * rules.hess_unit < rules.min_hessian) &&
+                 !(left.hess * rules.hess_unit < node.hessian_floor) &&
                  node.count - left.count >= rules.min_data_per_group;
       // Each set that is tried has a group's worth of rows more than the one before.
       bool tried = false;

@@ -1,7 +1,7 @@
 """How a round's trees join the forest: plain boosting, random forest, or DART."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -51,6 +51,16 @@ class Boosting:
     def fitted_scores(self, output: int) -> Array:
         """The training scores that this round's trees correct."""
         return self._scores.backend.read_scores(0)[output]  # type: ignore[no-any-return]
+
+    def snapshot(self) -> Callable[[], None]:
+        """A function that takes the forest back to how it is now, from anywhere in a round."""
+        forest, count, state = self._forest, len(self._forest.trees), self._forest.state.copy()
+
+        def restore() -> None:
+            del forest.trees[count:]
+            forest.state = state
+
+        return restore
 
     def start_round(self, round: int) -> None:
         """Called before the round's gradients are computed."""
@@ -135,7 +145,7 @@ class Dart(Boosting):
         super().__init__(config, forest, scores, objective, comm)
         self._dropped: list[int] = []
         self._rate = self._newcomer = 1.0
-        self._before: tuple[list[Tree], list[float]] | None = None
+        self._undo: Callable[[], None] | None = None
         stored = forest.state.get("dart")
         if stored and not _is_dart_state(stored):
             raise ModelFileError("init_model's record of DART is damaged. Use an intact copy.")
@@ -185,9 +195,21 @@ class Dart(Boosting):
         )
         return np.flatnonzero(draws[1:] < chances)[:limit].tolist()  # type: ignore[no-any-return]
 
+    def snapshot(self) -> Callable[[], None]:
+        restore_state, undo = super().snapshot(), self._undo
+        trees, weights = list(self._forest.trees), list(self._state["weights"])
+
+        def restore() -> None:
+            restore_state()
+            self._forest.trees[:], self._state["weights"], self._undo = trees, weights, undo
+
+        return restore
+
     def start_round(self, round: int) -> None:
         config, trees = self.config, self._forest.trees
-        self._before = list(trees), list(self._state["weights"])
+        # Only the latest round can be undone exactly, or every round would hold on to a forest.
+        self._undo = None
+        self._undo = self.snapshot()
         self._dropped = self._choose_drops(round)
         if self._sums_afresh and self._dropped:
             self.load_scores(0, without=self._dropped)
@@ -218,9 +240,8 @@ class Dart(Boosting):
                 self.load_scores(which)
 
     def undo_round(self) -> None:
-        if self._before is not None:
-            self._forest.trees[:], self._state["weights"] = self._before
-            self._before = None
+        if self._undo is not None:
+            self._undo()
             return
         super().undo_round()
         del self._state["weights"][-1:]

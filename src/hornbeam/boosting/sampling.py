@@ -58,15 +58,17 @@ class RowSampler:
     def __init__(self, config: Config, backend: Backend, comm: Communicator) -> None:
         self._config, self._backend, self._comm = config, backend, comm
         self._current: RowDraw | None = None
+        self._settled = True  # whether the backend's selection is `_current`
         backend.select_rows(None)
 
     def select(self, round: int) -> None:
         """Choose the rows for this round, whose gradients are known."""
         goss = self._config.data_sample_strategy == "goss"
         draw = self._goss(round) if goss else self._bag(round)
-        if draw != self._current or (goss and draw is not None):
+        if draw != self._current or not self._settled or (goss and draw is not None):
+            self._settled = False
             self._backend.select_rows(draw)
-            self._current = draw
+            self._current, self._settled = draw, True
 
     def _bag(self, round: int) -> RowDraw | None:
         config = self._config

@@ -40,6 +40,19 @@ from hornbeam.runtime.pool import thread_count
 MAX_TOTAL_ROWS = 2**33
 
 
+def _why_finished(config: Config, round: int) -> str:
+    if round == 0:
+        return (
+            "No split meets the limits, so the model is a constant. With few rows, lower "
+            f"min_data_in_leaf (now {config.min_data_in_leaf}) and min_data_in_bin."
+        )
+    return (
+        f"Training ends early, after round {round}: no split meets the limits any more. Either the "
+        "rows are fitted, or min_data_in_leaf, min_sum_hessian_in_leaf, min_gain_to_split or a "
+        "penalty is too high."
+    )
+
+
 class Trainer:
     def __init__(
         self, config: Config, train: TrainingSet, comm: Communicator, init: Forest | None = None
@@ -59,6 +72,7 @@ class Trainer:
         if has_several_targets(config, train.targets) and np.isnan(train.targets.label).any():
             self._labelled = np.ascontiguousarray(~np.isnan(train.targets.label.T))
         self._backend_needs: object = None
+        self._finished = False
         self._scores: Scores
         self._configure(config)
         self._load_scores()
@@ -182,11 +196,27 @@ class Trainer:
         return which
 
     def update(self, gradients: tuple[Array, Array] | None = None) -> bool:
-        """Train one round. Return True if it found no split and no later round can."""
+        """Train one round. Return True if it found no split and no later round can.
+
+        After an error or Ctrl-C the forest is as it was before the round.
+        """
         self._load_scores()
-        forest, round = self.forest, self.forest.num_rounds
-        # If the round is interrupted, the scores hold a part of it.
-        self._stale = True
+        round, restore = self.forest.num_rounds, self._mode.snapshot()
+        try:
+            self._stale = True
+            finished = self._train_round(round, gradients)
+            self._stale = False
+        except BaseException:
+            self._stale = True
+            restore()
+            raise
+        if finished and not self._finished and self._config.verbosity >= 0:
+            log.warning(_why_finished(self._config, round))
+        self._finished = finished
+        return finished
+
+    def _train_round(self, round: int, gradients: tuple[Array, Array] | None) -> bool:
+        forest = self.forest
         begins, from_average = round == 0 and gradients is None, self._config.boost_from_average
         start = self._start_scores(True) if begins and from_average else None
         self._mode.start_round(round)
@@ -213,12 +243,6 @@ class Trainer:
             self._mode.end_round()
         if self._objective is not None and (state := self._objective.state(forest.num_rounds)):
             forest.state["objective_state"] = state
-        self._stale = False
-        if finished and round == 0 and self._config.verbosity >= 0:
-            log.warning(
-                "No split meets the limits, so the model is a constant. With few rows, lower "
-                f"min_data_in_leaf (now {self._config.min_data_in_leaf}) and min_data_in_bin."
-            )
         return finished
 
     def _rounds_differ(self) -> bool:
@@ -278,8 +302,8 @@ class Trainer:
 
     def rollback(self) -> None:
         if self.forest.trees:
-            self._mode.undo_round()
             self._stale = True
+            self._mode.undo_round()
 
     def raw_scores(self, which: int) -> Array:
         self._load_scores()

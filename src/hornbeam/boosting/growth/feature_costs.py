@@ -57,7 +57,6 @@ class FeatureCosts(Restriction):
             self._rows = {0: np.flatnonzero(self._scores.backend.read_selection())}
 
     def _count(self, tree: Tree) -> None:
-        self._counted.append(tree)
         self._used[tree.split_feature] = True
         if len(self._lazy_features):
             on_path = {-1: np.zeros(len(self._lazy_features), bool)}
@@ -70,6 +69,7 @@ class FeatureCosts(Restriction):
                         self._lazy_features == tree.split_feature[node]
                     )
             self._asked |= by_leaf[:, self._scores.find_leaves(tree)]
+        self._counted.append(tree)
 
     def _rows_of(self, tables: TreeTables, node: int) -> Array:
         if node not in self._rows:

@@ -1,0 +1,84 @@
+"""A round is whole or absent wherever Ctrl-C falls, and training that ends early says so."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import hornbeam as hb
+import hornbeam.boosting
+from hornbeam.errors import HornbeamWarning
+from tests.boosting.modes import MODES, label_for, objective_params
+from tests.tables import CATEGORICAL, mixed_table, trees_text
+
+X, SIGNAL = mixed_table(300)
+BOOSTING = str(Path(hornbeam.boosting.__file__).parent)
+
+
+def start(objective, mode, rounds):
+    params = {"num_leaves": 4, "num_threads": 1, "verbosity": -1} | objective_params(objective)
+    fields = {"group": [30] * 10, "position": np.arange(300) % 30} if "rank" in objective else {}
+    label = label_for(objective, SIGNAL)
+    data = hb.Dataset(X, label, categorical_feature=CATEGORICAL, free_raw_data=False, **fields)
+    booster = hb.Booster(params | MODES[mode], data)
+    for _ in range(rounds):
+        booster.update()
+    return booster
+
+
+def update_until(booster, stop=None):
+    """One round, interrupted on reaching the line `stop`. Returns the lines that it reached."""
+    lines = {}
+
+    def trace(frame, event, _):
+        if not frame.f_code.co_filename.startswith(BOOSTING):
+            return None
+        if event == "line":
+            line = frame.f_code.co_filename, frame.f_lineno
+            lines[line] = None
+            if line == stop:
+                raise KeyboardInterrupt
+        return trace
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        booster.update()
+    except KeyboardInterrupt:
+        pass
+    finally:
+        sys.settrace(before)
+    return list(lines)
+
+
+@pytest.mark.parametrize(
+    ("objective", "mode"),
+    [
+        *(("regression", mode) for mode in ("goss", "forest", "linear", "feature_costs")),
+        *[("multiclass", "dart_uniform"), ("quantile", "bagging"), ("lambdarank", "plain")],
+    ],
+)
+def test_an_interrupted_round_is_whole_or_absent(objective, mode):
+    whole = start(objective, mode, 3)
+    absent = whole.model_to_string()
+    lines = update_until(whole)
+    outcomes = {absent, whole.model_to_string()}
+    whole.update()
+    # All the lines that change the forest, and a share of the others.
+    changing = [line for line in lines if line[0].endswith(("trainer.py", "modes.py"))]
+    assert len(changing) > 20
+    for line in {*changing, *lines[::9]}:
+        booster = start(objective, mode, 3)
+        update_until(booster, line)
+        assert booster.model_to_string() in outcomes, line
+        while booster.current_iteration() < 5:
+            booster.update()
+        assert trees_text(booster) == trees_text(whole), line
+
+
+def test_training_that_ends_early_says_so_once():
+    x = (np.arange(100.0) % 2)[:, None]
+    with pytest.warns(HornbeamWarning, match="ends early, after round 1:") as caught:
+        booster = hb.train({"learning_rate": 1}, hb.Dataset(x, x[:, 0]), 20)
+    assert len(caught) == booster.num_trees() == 1

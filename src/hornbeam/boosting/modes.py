@@ -41,12 +41,12 @@ class Boosting:
     ) -> None:
         self.config, self._forest, self._scores, self._objective = config, forest, scores, objective
 
-    def load_scores(self, which: int) -> None:
-        self._scores.reset(which)
-        self._scores.add_rounds(which, self._forest.trees)
+    def load_scores(self, row_set: int) -> None:
+        self._scores.reset(row_set)
+        self._scores.add_rounds(row_set, self._forest.trees)
 
-    def raw_scores(self, which: int) -> Array:
-        return self._scores.backend.read_scores(which)
+    def raw_scores(self, row_set: int) -> Array:
+        return self._scores.backend.read_scores(row_set)
 
     def fitted_scores(self, output: int) -> Array:
         """The training scores that this round's trees correct."""
@@ -100,8 +100,8 @@ class RandomForest(Boosting):
         self._start = objective.start_scores() * config.boost_from_average
         self._constant = np.repeat(self._start[:, None], scores.parts[0].data.num_rows, axis=1)
 
-    def raw_scores(self, which: int) -> Array:
-        return super().raw_scores(which) / max(self._forest.num_rounds, 1)
+    def raw_scores(self, row_set: int) -> Array:
+        return super().raw_scores(row_set) / max(self._forest.num_rounds, 1)
 
     def fitted_scores(self, output: int) -> Array:
         return self._constant[output]  # type: ignore[no-any-return]
@@ -168,14 +168,14 @@ class Dart(Boosting):
         tree = tree.scaled(factor)
         return replace(tree, leaf_value=self.snap(tree.leaf_value))
 
-    def load_scores(self, which: int, without: Sequence[int] = ()) -> None:
+    def load_scores(self, row_set: int, without: Sequence[int] = ()) -> None:
         scores, first = self._scores, self._state["first"] * self._forest.trees_per_round
-        scores.reset(which)
-        scores.add_rounds(which, self._forest.trees[:first])
-        scores.backend.write_scores(which, self.snap(scores.backend.read_scores(which)))
+        scores.reset(row_set)
+        scores.add_rounds(row_set, self._forest.trees[:first])
+        scores.backend.write_scores(row_set, self.snap(scores.backend.read_scores(row_set)))
         dropped = {index for own in without for _, index in self._trees_of(own)}
         own_trees = enumerate(self._forest.trees[first:], first)
-        scores.add_rounds(which, [tree for index, tree in own_trees if index not in dropped])
+        scores.add_rounds(row_set, [tree for index, tree in own_trees if index not in dropped])
 
     def _trees_of(self, own_round: int) -> list[tuple[int, int]]:
         """The output and the place in the forest of each tree of one of DART's rounds."""
@@ -236,8 +236,8 @@ class Dart(Boosting):
                     self._scores.add_everywhere(output, trees[index])
         weights.append(self._rate)
         if self._sums_afresh and self._dropped:
-            for which in range(len(self._scores.parts)):
-                self.load_scores(which)
+            for row_set in range(len(self._scores.parts)):
+                self.load_scores(row_set)
 
     def undo_round(self) -> None:
         if self._undo is not None:

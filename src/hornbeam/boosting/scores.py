@@ -82,12 +82,12 @@ class Scores:
         self.parts.append(part)
         return self.backend.add_rows(part.data)
 
-    def reset(self, which: int) -> None:
+    def reset(self, row_set: int) -> None:
         """Go back to the user's `init_score`, or to zero."""
-        part = self.parts[which]
+        part = self.parts[row_set]
         start = part.targets.init_score
         shape = self._outputs, part.data.num_rows
-        self.backend.write_scores(which, np.zeros(shape) if start is None else start)
+        self.backend.write_scores(row_set, np.zeros(shape) if start is None else start)
 
     def remember(self, tree: Tree, binned: BinnedTree | None) -> None:
         self._binned[id(tree.threshold)] = tree.threshold, binned
@@ -107,33 +107,33 @@ class Scores:
         binned = self._binned[id(tree.threshold)][1]
         return binned and binned._replace(leaf_values=tree.leaf_value)
 
-    def add_tree(self, which: int, output: int, tree: Tree) -> None:
+    def add_tree(self, row_set: int, output: int, tree: Tree) -> None:
         binned = None if tree.linear else self._in_bins(tree)
         if binned is not None:
-            self.backend.add_tree(which, output, binned)
+            self.backend.add_tree(row_set, output, binned)
             return
-        scores = self.backend.read_scores(which).copy()
-        if which == 0 and tree.linear and self._design and self._design[0] is tree.threshold:
+        scores = self.backend.read_scores(row_set).copy()
+        if row_set == 0 and tree.linear and self._design and self._design[0] is tree.threshold:
             add_outputs(self._design[1], tree, scores[output], self._threads)
         else:
             own = scores[output : output + 1]
-            add_raw_scores([tree], 1, self.source(which), own, self._threads)
-        self.backend.write_scores(which, scores)
+            add_raw_scores([tree], 1, self.source(row_set), own, self._threads)
+        self.backend.write_scores(row_set, scores)
 
     def add_everywhere(self, output: int, tree: Tree) -> None:
-        for which in range(len(self.parts)):
-            self.add_tree(which, output, tree)
+        for row_set in range(len(self.parts)):
+            self.add_tree(row_set, output, tree)
 
-    def add_rounds(self, which: int, trees: Sequence[Tree]) -> None:
+    def add_rounds(self, row_set: int, trees: Sequence[Tree]) -> None:
         """Add whole rounds, in order."""
-        source = self.parts[which].source
+        source = self.parts[row_set].source
         if source is None or not trees:
             for index, tree in enumerate(trees):
-                self.add_tree(which, index % self._outputs, tree)
+                self.add_tree(row_set, index % self._outputs, tree)
             return
-        scores = self.backend.read_scores(which).copy()
+        scores = self.backend.read_scores(row_set).copy()
         add_raw_scores(list(trees), self._outputs, source, scores, self._threads)
-        self.backend.write_scores(which, scores)
+        self.backend.write_scores(row_set, scores)
 
     def find_leaves(self, tree: Tree) -> Array:
         """The leaf of each training row."""
@@ -141,8 +141,8 @@ class Scores:
             return self.backend.find_leaves(0, binned)
         return leaves_of(tree, self.source(0), self._threads)
 
-    def source(self, which: int) -> FeatureSource:
-        source = self.parts[which].source
+    def source(self, row_set: int) -> FeatureSource:
+        source = self.parts[row_set].source
         if source is None:
             raise DataError(
                 "Linear trees, and trees trained on other bins, need the raw features, which this "

@@ -152,8 +152,8 @@ class Trainer:
     def _load_scores(self) -> None:
         """Subtracting trees would leave traces of rounding, so stale scores are made afresh."""
         if self._stale:
-            for which in range(len(self._parts)):
-                self._mode.load_scores(which)
+            for row_set in range(len(self._parts)):
+                self._mode.load_scores(row_set)
             self._stale = False
 
     def reconfigure(self, config: Config) -> None:
@@ -180,8 +180,8 @@ class Trainer:
         self._configure(self._config)
         self._stale = True
 
-    def fingerprint(self, which: int) -> Fingerprint:
-        part, scores = self._parts[which], self.raw_scores(which)
+    def fingerprint(self, row_set: int) -> Fingerprint:
+        part, scores = self._parts[row_set], self.raw_scores(row_set)
         return fingerprint(part, scores, self._config.linear_tree, self._comm)
 
     def add_validation(self, part: TrainingSet) -> int:
@@ -190,10 +190,10 @@ class Trainer:
         part = replace(part, targets=with_agreed_columns(part.targets, self._comm))
         check_same_columns(self._config, self._targets, part.targets, self._comm)
         metrics = make_metrics(self._config, part.targets, self._comm)
-        which = self._scores.add_part(part)
-        self._metrics[which] = metrics
-        self._mode.load_scores(which)
-        return which
+        row_set = self._scores.add_part(part)
+        self._metrics[row_set] = metrics
+        self._mode.load_scores(row_set)
+        return row_set
 
     def update(self, gradients: tuple[Array, Array] | None = None) -> bool:
         """Train one round. Return True if it found no split and no later round can.
@@ -296,8 +296,8 @@ class Trainer:
             return tree
         binned = grown.binned._replace(leaf_values=tree.leaf_value)
         scores.backend.finish_tree(output, binned, grown.leaf_nodes)
-        for which in range(1, len(self._parts)):
-            scores.backend.add_tree(which, output, binned)
+        for row_set in range(1, len(self._parts)):
+            scores.backend.add_tree(row_set, output, binned)
         return tree
 
     def rollback(self) -> None:
@@ -305,19 +305,19 @@ class Trainer:
             self._stale = True
             self._mode.undo_round()
 
-    def raw_scores(self, which: int) -> Array:
+    def raw_scores(self, row_set: int) -> Array:
         self._load_scores()
-        return self._mode.raw_scores(which)
+        return self._mode.raw_scores(row_set)
 
-    def evaluate(self, which: int) -> list[tuple[str, float, bool]]:
-        if which not in self._metrics:
-            self._metrics[which] = make_metrics(
-                self._config, self._parts[which].targets, self._comm
+    def evaluate(self, row_set: int) -> list[tuple[str, float, bool]]:
+        if row_set not in self._metrics:
+            self._metrics[row_set] = make_metrics(
+                self._config, self._parts[row_set].targets, self._comm
             )
         return [
             (name, value, metric.higher_is_better)
-            for metric in self._metrics[which]
+            for metric in self._metrics[row_set]
             for name, value in zip(
-                metric.names, metric.evaluate(self.raw_scores(which), self._threads), strict=True
+                metric.names, metric.evaluate(self.raw_scores(row_set), self._threads), strict=True
             )
         ]

@@ -3,6 +3,10 @@ import subprocess
 import sys
 
 import pytest
+from llvmlite.binding import get_process_triple
+from numba.core.codegen import get_host_cpu_features
+
+from hornbeam.runtime.kernel_packs import LEVELS, levels_for
 
 CALLEE = """
 from hornbeam.runtime.kernel import inline
@@ -71,10 +75,12 @@ def test_checked_mode_does_not_load_unchecked_code(folder):
     assert "IndexError" in run(folder, HORNBEAM_CHECKED="1")[1]
 
 
-def test_processes_may_start_cold_together(folder):
-    processes = [start(folder) for _ in range(4)]
-    assert [process.communicate()[0].strip() for process in processes] == ["6"] * 4
-    assert run(folder) == ("6", "")
+def test_processes_that_start_cold_together_compile_a_kernel_once(folder):
+    (folder / "caller.py").write_text(CALLER + "print(len(pick.stats.cache_misses))")
+    processes = [start(folder) for _ in range(3)]
+    outputs = sorted(process.communicate()[0].split() for process in processes)
+    assert outputs == [["6", "0"], ["6", "0"], ["6", "1"]]
+    assert [path.name[:4] for path in folder.glob("cache/kernels/*/*")] == ["pick"]
 
 
 def zero_a_block(data):
@@ -111,6 +117,43 @@ def test_a_folder_that_others_can_write_is_not_used(folder):
     out, err = run(folder)
     assert out == "6" and f"other users can write to {folder}" in err
     assert not list((folder / "cache/kernels").iterdir())
+
+
+def test_a_read_only_cache_serves_and_says_what_it_cannot_keep(folder):
+    run(folder)
+    assert all(path.stat().st_mode & 0o004 for path in folder.glob("cache/kernels/**/*"))
+    assert (folder / "cache/kernels").stat().st_mode & 0o005 == 0o005
+    # Root may write anywhere, so the system's answer is given for it.
+    read_only = "import os; os.access = lambda path, mode: not mode & os.W_OK"
+    (folder / "caller.py").write_text(read_only + CALLER)
+    assert run(folder) == ("6", "")
+    (folder / "callee.py").write_text(CALLEE.format(factor=5, step=0))
+    out, err = run(folder)
+    assert out == "15" and f"{folder}/cache/kernels is read-only" in err
+
+
+def test_a_pack_serves_the_processors_that_have_its_features(folder):
+    levels = levels_for(get_process_triple(), get_host_cpu_features())
+    level, features = [*levels.items()][-1] if levels else pytest.skip("no pack fits")
+    run(folder, NUMBA_CPU_NAME=level, NUMBA_CPU_FEATURES=features)
+    (folder / "packs").mkdir()
+    next(folder.glob("cache/kernels/*")).rename(folder / "packs" / level)
+    with_packs = f"""
+import pathlib, hornbeam.runtime.kernel_packs as packs
+packs.PACKS = pathlib.Path({str(folder / "packs")!r})"""
+    (folder / "caller.py").write_text(with_packs + CALLER)
+    assert run(folder) == ("6", "")
+    if features:
+        assert "Compiling" in run(folder, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")[1]
+
+
+def test_a_level_needs_every_one_of_its_features():
+    v4 = ",".join(f"+{name}" for name in LEVELS["x86_64"]["x86-64-v4"])
+    assert [*levels_for("x86_64-unknown-linux-gnu", v4)] == ["x86-64-v4", "x86-64-v3"]
+    assert [*levels_for("x86_64-pc-windows-msvc", v4.replace("+avx512vl", "-avx512vl"))] == [
+        "x86-64-v3"
+    ]
+    assert not levels_for("x86_64-unknown-linux-gnu", v4.replace("+fma,", ""))
 
 
 FORK = """

@@ -5,7 +5,9 @@ checks to all of them, and turns on the invariants written as `if CHECKED: asser
 """
 
 import gc
+import itertools
 import os
+import secrets
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast, overload
 
@@ -13,9 +15,12 @@ import llvmlite.binding
 import numba
 import numpy.typing as npt
 from numba._dispatcher import compute_fingerprint
+from numba.core.bytecode import FunctionIdentity
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.sigutils import normalize_signature
 
 from hornbeam.runtime.kernel_cache import KernelCache
+from hornbeam.runtime.parallel_compile import claim
 from hornbeam.runtime.pieces import Piece, PieceCompiler
 
 CHECKED = os.environ.get("HORNBEAM_CHECKED", "0") not in ("", "0")
@@ -46,11 +51,18 @@ def _unlock_compiler() -> None:
     global_compiler_lock.release()
 
 
+def _number_symbols_apart() -> None:
+    """Only a serial number parts the symbols of two closures, which two processes may compile."""
+    FunctionIdentity._unique_ids = itertools.count(secrets.randbits(48))
+
+
+_number_symbols_apart()
 # A fork waits for other threads to leave the compiler, or the child would find it locked for good.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_lock_compiler, after_in_parent=_unlock_compiler, after_in_child=_unlock_compiler
     )
+    os.register_at_fork(after_in_child=_number_symbols_apart)
 
 
 def _piece(function: _Function, forceinline: bool) -> _Function:
@@ -59,11 +71,14 @@ def _piece(function: _Function, forceinline: bool) -> _Function:
     return cast(_Function, Piece(function, targetoptions=options, pipeline_class=PieceCompiler))
 
 
-def _without_collections(compile: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """Numba makes so many objects that Python's collector would take a fifth of the time."""
+def _compiler_of(dispatcher: Any) -> Callable[[Any], Any]:
+    """The kernel's `compile`, taking turns with other processes."""
+    compile = dispatcher.compile
 
-    def paused(signature: Any) -> Any:
-        with global_compiler_lock:
+    def compile_in_turn(signature: Any) -> Any:
+        arguments, _ = normalize_signature(signature)
+        with global_compiler_lock, claim(dispatcher, tuple(arguments)):
+            # Numba makes so many objects that Python's collector would take a fifth of the time.
             was_enabled = gc.isenabled()
             gc.disable()
             try:
@@ -72,7 +87,7 @@ def _without_collections(compile: Callable[[Any], Any]) -> Callable[[Any], Any]:
                 if was_enabled:
                     gc.enable()
 
-    return paused
+    return compile_in_turn
 
 
 @overload
@@ -91,7 +106,7 @@ def kernel(function: Any = None, /, *, allocates: bool = False, fastmath: bool =
         options = _OPTIONS | {"nogil": True, "_nrt": allocates, "fastmath": fastmath}
         dispatcher = numba.njit(target, **options)
         dispatcher._cache = KernelCache(dispatcher)
-        dispatcher.compile = _without_collections(dispatcher.compile)
+        dispatcher.compile = _compiler_of(dispatcher)
         return cast(_Function, dispatcher)
 
     return decorate if function is None else decorate(function)

@@ -1,10 +1,11 @@
-"""Compiled kernels on disk.
+"""Compiled kernels on disk: in the user's cache, and in the packs that a wheel carries.
 
 Numba's own cache misses edits to a callee in another file, shares an unlocked index between
 writers and runs whatever it reads. Here each compiled signature is one file, named by `kernel_key`,
 written atomically and checked against its own digest, so a file is either right or not used.
 """
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -18,6 +19,7 @@ from numba.core import caching, compiler, serialize
 from hornbeam.runtime import log
 from hornbeam.runtime.files import atomic_write
 from hornbeam.runtime.kernel_key import kernel_key, note_source
+from hornbeam.runtime.kernel_packs import packs_for
 
 # Any user may read, so that a cache filled by root serves them all.
 _FOLDER_MODE = 0o755
@@ -51,6 +53,8 @@ def cache_folder() -> CacheFolder:
         return CacheFolder(None, f"{path} belongs to another user")
     if os.name == "posix" and status.st_mode & 0o022:
         return CacheFolder(None, f"other users can write to {path}")
+    if not os.access(path, os.R_OK | os.X_OK):
+        return CacheFolder(None, f"this user may not read {path}")
     if not os.access(path, os.W_OK):
         return CacheFolder(path, f"{path} is read-only")
     return CacheFolder(path)
@@ -93,27 +97,45 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def __init__(self, dispatcher: Any) -> None:
         self._dispatcher = dispatcher
+        self._key = functools.cache(functools.partial(kernel_key, dispatcher))
         note_source(dispatcher.py_func)
+
+    def _folders(self) -> tuple[Path | None, list[Path]]:
+        """The user's folder for this processor, and the packs that it can run."""
+        triple, processor, features = self._dispatcher.targetctx.codegen().magic_tuple()
+        return _own_folder(processor, features), packs_for(triple, features)
+
+    def _find(self, signature: tuple[Any, ...]) -> bytes | None:
+        own, packs = self._folders()
+        found = (_read(folder / self._key(signature)) for folder in (own, *packs) if folder)
+        return next(filter(None, found), None)
+
+    def lock_if_missing(self, signature: tuple[Any, ...]) -> Path | None:
+        """The file to lock while compiling, if the kernel has to be compiled and can be stored."""
+        own, _ = self._folders()
+        if signature in self._dispatcher.overloads or self._find(signature):
+            return None
+        _announce_compilation(cache_folder().problem)
+        if own is None or cache_folder().problem:
+            return None
+        with contextlib.suppress(OSError):  # saving will say why
+            own.mkdir(mode=_FOLDER_MODE, parents=True, exist_ok=True)
+        return own / f".{self._key(signature)}.lock"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         target_context.refresh()
-        folder = _own_folder(*target_context.codegen().magic_tuple()[1:])
-        payload = folder and _read(folder / kernel_key(self._dispatcher, tuple(sig)))
-        if payload:
-            return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
-        _announce_compilation(cache_folder().problem)
-        return None
+        payload = self._find(tuple(sig))
+        return payload and compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
 
     def save_overload(self, sig: Any, data: Any) -> None:
-        folder = _own_folder(*data.codegen.magic_tuple()[1:])
-        if folder is None or cache_folder().problem or data.library.has_dynamic_globals:
+        own, _ = self._folders()
+        if own is None or cache_folder().problem or data.library.has_dynamic_globals:
             return
-        key = kernel_key(self._dispatcher, tuple(sig))
+        key = self._key(tuple(sig))
         # The annotated source is large, and only a debugger reads it.
         payload = serialize.dumps(data._replace(type_annotation=None)._reduce())
         try:
-            folder.mkdir(mode=_FOLDER_MODE, parents=True, exist_ok=True)
-            with atomic_write(folder / key) as file:
+            with atomic_write(own / key) as file:
                 file.write(_digest(key, payload) + payload)
         except OSError as error:
-            _announce_compilation(f"{folder} cannot be written ({error.strerror})")
+            _announce_compilation(f"{own} cannot be written ({error.strerror})")

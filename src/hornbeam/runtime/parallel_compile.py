@@ -2,7 +2,7 @@
 
 Processes that share a cache claim each kernel before they compile it, so none is compiled twice.
 The first miss of a training starts helper processes, which work through the `compile_plan`, and a
-process that has to wait for a kernel does the same meanwhile.
+training that has to wait for a kernel does the same meanwhile.
 """
 
 import atexit
@@ -32,17 +32,20 @@ _HELPER = (
 # Numba's compiler lock guards these.
 _claimed: list[Path] = []
 _tried: set[str] = set()
-_may_start_helpers = True
+_is_training, _may_start_helpers = False, True
 
 
 @contextlib.contextmanager
 def claim(dispatcher: Any, signature: tuple[Any, ...]) -> Iterator[None]:
     """Enter once the kernel is stored, or no other process is compiling it."""
+    global _is_training
     lock = dispatcher._cache.lock_if_missing(signature)
     if lock is None or lock in _claimed:
         yield
         return
-    _start_helpers(dispatcher.py_func)
+    if not _is_training and _leads_to_longest(dispatcher.py_func):
+        _is_training = True
+        _start_helpers()
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
         with _try_claim(lock) as is_ours:
@@ -50,7 +53,7 @@ def claim(dispatcher: Any, signature: tuple[Any, ...]) -> Iterator[None]:
                 yield
                 return
         # Not from inside a kernel's compilation, as the planned one might call that kernel.
-        if _claimed or not _compile_next():
+        if _claimed or not _is_training or not _compile_next():
             time.sleep(_POLL_SECONDS)
 
 
@@ -97,10 +100,9 @@ def forgo_helpers() -> None:
     _may_start_helpers = False
 
 
-def _start_helpers(missing: Any) -> None:
-    if not _may_start_helpers or not _is_cold_training(missing):
+def _start_helpers() -> None:
+    if not _may_start_helpers or not _is_unclaimed(_longest_first()[0]):
         return
-    forgo_helpers()
     # An application that embeds Python is its own `executable`. Windows has no claims.
     if sys.platform == "win32" or not Path(sys.executable or "").name.startswith("python"):
         return
@@ -116,13 +118,17 @@ def _start_helpers(missing: Any) -> None:
             threading.Thread(target=helper.wait, name="hornbeam-compile", daemon=True).start()
 
 
-def _is_cold_training(missing: Any) -> bool:
-    """Whether `missing` is a kernel that leads up to the longest, and nobody has begun on that."""
-    plan, longest = read_plan(), _longest_first()[0]
-    leading = [planned.name for planned in plan[: plan.index(longest) + 1]]
-    if f"{missing.__module__}:{missing.__qualname__}" in leading:
-        with contextlib.suppress(Exception):
-            dispatcher, signature = longest.resolve()
-            lock = dispatcher._cache.lock_if_missing(signature)
-            return lock is not None and not lock.exists()
+def _leads_to_longest(kernel: Any) -> bool:
+    """Whether it is among the plan's first kernels, which only training needs."""
+    plan = read_plan()
+    leading = plan[: plan.index(_longest_first()[0]) + 1]
+    return f"{kernel.__module__}:{kernel.__qualname__}" in [planned.name for planned in leading]
+
+
+def _is_unclaimed(planned: PlannedKernel) -> bool:
+    """Whether it has to be compiled, and nobody has begun."""
+    with contextlib.suppress(Exception):
+        dispatcher, signature = planned.resolve()
+        lock = dispatcher._cache.lock_if_missing(signature)
+        return lock is not None and not lock.exists()
     return False

@@ -204,3 +204,24 @@ def test_an_error_on_one_mpi_rank_ends_the_job(frame):
     assert "error: The label column 'amount' has no value on row 149 of part-3" in result.stderr
     assert "Traceback" not in result.stderr
     assert not Path("model.txt").exists()
+
+
+@pytest.mark.engine
+def test_srun_never_trains_one_model_on_each_task(frame):
+    """Here no MPI answers to these variables, as when mpi4py loads another library than srun's."""
+    code = """
+import os
+from mpi4py import MPI
+from hornbeam.cli import main
+del os.environ["PMI_SIZE"]
+os.environ.update(SLURM_STEP_NUM_TASKS="4", PMIX_RANK="0")
+exit(main("train part-*.parquet --label amount".split()))
+"""
+    result = mpiexec(1, code)
+    assert result.returncode and "srun started 4 ranks, but mpi4py sees 1" in result.stderr
+
+
+@pytest.mark.engine
+def test_the_command_chooses_where_ranks_listen(frame):
+    result = under_mpiexec(2, "train part-*.parquet --label amount --listen-address 127.9.0.0/16")
+    assert result.returncode and "has no address in 127.9.0.0/16" in result.stderr

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 
 import hornbeam as hb
 from hornbeam import launch
-from hornbeam.errors import DataError, DataTypeError, HornbeamWarning, ParameterError
+from hornbeam.errors import CommError, DataError, DataTypeError, HornbeamWarning, ParameterError
 from tests.engines import FEATURES, PARAMS, reviews, shop_table
 from tests.tables import trees_text
 
@@ -272,3 +272,10 @@ def test_solar_flare_shapes_in_checked_mode(spark, monkeypatch):
         params |= {"objective": "binary", "categorical_feature": [*range(width)]}
         assert_same_trees(model, hb.train(params, data))
         assert "cat_threshold" in trees_text(model.get_booster())
+
+
+def test_the_estimator_chooses_where_tasks_listen(spark):
+    frame = spark.range(50).selectExpr("id AS x", "id AS label")
+    estimator = HornbeamRegressor(features_col=["x"], listenAddress="127.9.0.0/16", num_workers=2)
+    with pytest.raises(CommError, match=r"has no address in 127\.9\.0\.0/16"):
+        estimator.fit(frame)

@@ -125,7 +125,7 @@ def _read_config(path: Path) -> dict[Any, Any]:
     try:
         import yaml
     except ImportError:
-        raise ParameterError("-c needs PyYAML: pip install 'hornbeam[yaml]'.") from None
+        raise ParameterError("-c needs PyYAML: pip install pyyaml.") from None
     try:
         with path.open("rb") as file:
             values = yaml.safe_load(file)

@@ -1,4 +1,4 @@
-"""Running a command on one process, on local workers, or on the ranks that `mpiexec` started."""
+"""Running a command on one process, on local workers, or on the ranks of `mpiexec` or `srun`."""
 
 import argparse
 import os
@@ -12,14 +12,12 @@ from hornbeam.cli import plain_warnings
 from hornbeam.comm import Communicator, single
 from hornbeam.errors import CommError, HornbeamError, ParameterError
 from hornbeam.launch.job import MAX_WORKERS
+from hornbeam.launch.mpi import MpiLauncher, find_mpi_launcher, unconnected_tasks
 from hornbeam.params import Config
 from hornbeam.runtime import log
 from hornbeam.runtime.pool import thread_count
 
 Command = Callable[[argparse.Namespace, Communicator], None]
-
-# MPICH and its relatives set the first, and Open MPI the second.
-_MPI_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
 
 
 def add_argument(parser: argparse.ArgumentParser) -> None:
@@ -30,11 +28,14 @@ def add_argument(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="train on N local processes, each with a share of the rows; the model is the same",
     )
-
-
-def mpi_size() -> int:
-    """How many copies of this command `mpiexec` has started."""
-    return max(int(os.environ.get(name) or 1) for name in _MPI_SIZES)
+    parser.add_argument(
+        "--listen-address",
+        metavar="ADDRESS",
+        help="under mpiexec or srun: where each rank listens, such as 10.0.0.0/24 or '$POD_IP'",
+    )
+    parser.add_argument(
+        "--advertise-address", metavar="ADDRESS", help="what the other ranks dial, if that differs"
+    )
 
 
 def run_on_ranks(command: Command, args: argparse.Namespace) -> None:
@@ -42,11 +43,22 @@ def run_on_ranks(command: Command, args: argparse.Namespace) -> None:
         raise ParameterError(
             f"--worker-num must be from 1 to {MAX_WORKERS}: not {args.worker_num}."
         )
-    if mpi_size() > 1 and args.worker_num > 1:
-        raise ParameterError("mpiexec has started the workers already. Leave out --worker-num.")
-    if mpi_size() > 1:
-        launch.run_mpi(lambda comm: _on_mpi_rank(command, args, comm))
-    elif args.worker_num > 1:
+    if launcher := find_mpi_launcher():
+        if args.worker_num > 1:
+            raise ParameterError(
+                f"{launcher.name} has started the workers already. Leave out --worker-num."
+            )
+        addresses = {"host": args.listen_address, "advertise": args.advertise_address}
+        launch.run_mpi(lambda comm: _on_mpi_rank(command, args, comm, launcher), **addresses)
+        return
+    if (tasks := unconnected_tasks()) > 1:
+        log.warning(
+            f"srun started {tasks} tasks with no MPI to join them, so each trains on all its rows "
+            "and writes its own model. For one job, give srun --mpi=pmix or --mpi=pmi2."
+        )
+    if args.listen_address or args.advertise_address:
+        log.warning("The addresses are not used: only ranks of mpiexec or srun leave loopback.")
+    if args.worker_num > 1:
         launch.run(lambda comm: _on_worker(command, args, comm), args.worker_num)
     else:
         command(args, single())
@@ -67,11 +79,13 @@ def _ignore(message: str) -> None:
     pass
 
 
-def _on_mpi_rank(command: Command, args: argparse.Namespace, comm: Communicator) -> None:
-    if comm.size != mpi_size():
+def _on_mpi_rank(
+    command: Command, args: argparse.Namespace, comm: Communicator, launcher: MpiLauncher
+) -> None:
+    if launcher.size not in (None, comm.size):
         raise CommError(
-            f"mpiexec started {mpi_size()} ranks, but mpi4py sees {comm.size}. "
-            "Use the mpiexec of the MPI library that mpi4py loads."
+            f"{launcher.name} started {launcher.size} ranks, but mpi4py sees {comm.size}. "
+            f"{launcher.remedy}"
         )
     try:
         _on_rank(command, args, comm)

@@ -44,7 +44,7 @@ def as_device_array(data: Any) -> Any:
         import cupy
     except ImportError:
         raise DataTypeError(
-            "The data is on a GPU, and reading it needs CuPy: pip install 'hornbeam[cuda]'."
+            "The data is on a GPU, and reading it needs CuPy: pip install 'cupy-cuda12x[ctk]'."
         ) from None
     return cupy.from_dlpack(data) if through_dlpack else cupy.asarray(data)
 

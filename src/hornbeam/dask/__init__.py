@@ -5,7 +5,8 @@ try:
     import sklearn  # noqa: F401
 except ImportError as error:
     raise ImportError(
-        "The Dask estimators need Dask and scikit-learn: pip install 'hornbeam[dask]'"
+        "The Dask estimators need Dask and scikit-learn: "
+        "pip install 'dask[distributed,dataframe]' scikit-learn"
     ) from error
 
 from hornbeam.dask.estimators import DaskLGBMClassifier, DaskLGBMRanker, DaskLGBMRegressor

@@ -3,9 +3,7 @@
 try:
     import sklearn  # noqa: F401
 except ImportError as error:
-    raise ImportError(
-        "The estimators need scikit-learn: pip install 'hornbeam[sklearn]'"
-    ) from error
+    raise ImportError("The estimators need scikit-learn: pip install scikit-learn") from error
 
 from hornbeam.sklearn.classifier import HornbeamClassifier
 from hornbeam.sklearn.model import LGBMModel

@@ -3,7 +3,7 @@
 try:
     import pyspark  # noqa: F401
 except ImportError as error:
-    raise ImportError("The Spark estimators need PySpark: pip install 'hornbeam[spark]'") from error
+    raise ImportError("The Spark estimators need PySpark: pip install pyspark pandas") from error
 
 from hornbeam.spark.estimators import HornbeamClassifier, HornbeamRanker, HornbeamRegressor
 from hornbeam.spark.models import (

@@ -32,13 +32,21 @@ def _param(name: str, doc: str, check: Callable[[Any], Any]) -> Any:
     return Param(Params._dummy(), name, doc, lambda v: None if v is None else check(v))
 
 
-def _column(name: str, doc: str) -> Any:
+def _text(name: str, doc: str, meaning: str) -> Any:
     def check(value: Any) -> str:
         if not isinstance(value, str):
-            raise ParameterError(f"{name} must be the name of a column, but is {value!r}.")
+            raise ParameterError(f"{name} must be {meaning}, but is {value!r}.")
         return value
 
     return _param(name, doc, check)
+
+
+def _column(name: str, doc: str) -> Any:
+    return _text(name, doc, "the name of a column")
+
+
+def _address(name: str, doc: str) -> Any:
+    return _text(name, doc, "an address, a network or a $VARIABLE")
 
 
 def _features(value: Any) -> str | list[str]:
@@ -92,6 +100,8 @@ class Named(Params):  # type: ignore[misc]
         "Tasks that train together. By default, one for each slot.",
         lambda value: whole_number("num_workers", value, 1, MAX_WORKERS),
     )
+    listen_address = _address("listen_address", "Where a task listens. By default, its executor's.")
+    advertise_address = _address("advertise_address", "What the others dial, if that differs.")
     text_feature = _param(
         "text_feature",
         "The columns of free text, or a dict from each to its options.",

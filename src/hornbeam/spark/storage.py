@@ -6,6 +6,7 @@ file as one text part. The metadata is written last, so that half a model cannot
 
 from typing import Any
 
+import pyspark
 from pyspark.ml.util import (
     DefaultParamsReader,
     DefaultParamsWriter,
@@ -18,6 +19,12 @@ from pyspark.ml.util import (
 from hornbeam.errors import ModelFileError
 
 VERSION = 1
+
+
+def _file_access(reader_or_writer: Any) -> Any:
+    """Spark 3.5 keeps metadata through the context, and later versions through the session."""
+    session = reader_or_writer.sparkSession
+    return session.sparkContext if pyspark.__version__.startswith("3.") else session
 
 
 class Stored(MLReadable, MLWritable):  # type: ignore[misc]
@@ -48,7 +55,7 @@ class _Writer(MLWriter):  # type: ignore[misc]
             text = self.sparkSession.createDataFrame([(model.removesuffix("\n"),)], "value string")
             text.coalesce(1).write.text(f"{path}/model")
         ours = {"version": VERSION, "has_model": model is not None, **facts}
-        DefaultParamsWriter.saveMetadata(self._stage, path, self.sparkSession, {"hornbeam": ours})
+        DefaultParamsWriter.saveMetadata(self._stage, path, _file_access(self), {"hornbeam": ours})
 
 
 class _Reader(MLReader):  # type: ignore[misc]
@@ -57,7 +64,7 @@ class _Reader(MLReader):  # type: ignore[misc]
         self._kind = kind
 
     def load(self, path: str) -> Any:
-        metadata = DefaultParamsReader.loadMetadata(path, self.sparkSession)
+        metadata = DefaultParamsReader.loadMetadata(path, _file_access(self))
         found, facts = metadata["class"].rpartition(".")[2], metadata.get("hornbeam")
         if facts is None or found != self._kind.__name__:
             raise ModelFileError(

@@ -1,6 +1,8 @@
 """A model that has come from LightGBM, or gone to it, reads every table alike in both."""
 
+import datetime
 import functools
+import pickle
 
 import lightgbm
 import numpy as np
@@ -9,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import hornbeam as hb
 from hornbeam.errors import DataError, HornbeamWarning
@@ -79,3 +81,64 @@ def test_a_model_of_an_array_takes_a_frames_own_codes(levels):
     frame = frame_of(LEVELS[levels])
     with pytest.warns(HornbeamWarning, match="by its category codes"):
         assert_array_equal(ours.predict(frame), theirs.predict(frame))
+
+
+def test_a_few_rows_of_integers_are_rounded_as_many_are():
+    theirs, ours = trained_by_lightgbm("numbers", on_array=True)
+    rows = np.column_stack([CODES, frame_of(range(5)).big]).astype(np.int64)[:9]
+    assert_array_equal(ours.predict(rows), theirs.predict(rows))
+
+
+@pytest.mark.parametrize("levels", LEVELS)
+def test_a_text_file_of_numbers_holds_codes(levels, tmp_path, recwarn):
+    theirs, ours = trained_by_lightgbm(levels)
+    frame, path = frame_of(LEVELS[levels]), tmp_path / "rows.csv"
+    np.savetxt(path, np.column_stack([CODES, CODES, frame.big]), "%d", ",")
+    assert_allclose(ours.predict(path), theirs.predict(path), rtol=1e-14)
+    assert ["as category codes" in str(each.message) for each in recwarn] == [True] * (
+        levels == "numbers"
+    )
+    frame.to_parquet(tmp_path / "rows.parquet")
+    assert_array_equal(ours.predict(tmp_path / "rows.parquet"), theirs.predict(frame))
+    if levels == "words":
+        frame.to_csv(path, index=False)
+        assert_array_equal(ours.predict(path), theirs.predict(frame))
+
+
+DAYS = pd.date_range("2024-02-27", periods=5)
+CATEGORY_COLUMNS = {
+    "intervals": pd.cut(CODES, 5),
+    "dates": pd.Categorical(DAYS[CODES]),
+    "days": pd.Categorical(DAYS.date[CODES]),
+    "zoned": pd.Categorical(DAYS.tz_localize("Asia/Tokyo")[CODES]),
+    "periods": pd.Categorical(DAYS.to_period("D")[CODES]),
+    "durations": pd.Categorical([datetime.timedelta(int(code)) for code in CODES]),
+    "unused": pd.Categorical.from_codes(CODES + 2, list("gfedcbaz")),
+}
+
+
+@pytest.mark.parametrize("name", CATEGORY_COLUMNS)
+def test_to_lightgbm_reads_any_categories_of_the_training_frame(name):
+    frame = pd.DataFrame({"x": np.arange(500) % 3, "c": CATEGORY_COLUMNS[name]})
+    ours = hb.train(PARAMS, hb.Dataset(frame, 10 * CODES + frame.x), 8)
+    theirs = ours.to_lightgbm()
+    assert type(theirs) is lightgbm.Booster
+    for booster in (theirs, pickle.loads(pickle.dumps(theirs))):
+        for options in ({}, {"pred_contrib": True}):
+            expected = ours.predict(frame, **options)
+            assert_allclose(booster.predict(frame, **options), expected, atol=1e-12)
+    assert_array_equal(theirs.predict(ours.transform(frame)), ours.predict(frame))
+    assert (b"hornbeam.model" in pickle.dumps(theirs)) == (name != "unused")
+
+
+def test_to_lightgbm_and_shap_read_dates_and_trimmed_strings(tmp_path):
+    shap = pytest.importorskip("shap")
+    words = np.array([" a", "b ", "c", " d ", "e"])[CODES]
+    frame = pd.DataFrame({"word": words, "day": DAYS[np.arange(500) % 3]})
+    frame.assign(y=10 * CODES + frame.day.dt.day).to_csv(tmp_path / "rows.csv", index=False)
+    rows = hb.Dataset(tmp_path / "rows.csv", params={"header": True, "label_column": "name:y"})
+    ours = hb.train(PARAMS, rows, 8)
+    assert ours.pandas_categorical == [list("abcde")]
+    assert_array_equal(ours.to_lightgbm().predict(frame), ours.predict(frame))
+    values = shap.TreeExplainer(ours.to_lightgbm()).shap_values(frame)
+    assert_allclose(values, ours.predict(frame, pred_contrib=True)[:, :-1], atol=1e-12)

@@ -1,14 +1,17 @@
 import copy
+import functools
 import pickle
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
+import hornbeam as hb
 from hornbeam.columns.features import MemorySource, as_features
 from hornbeam.columns.schema import Feature, Schema
 from hornbeam.columns.source import Batch
@@ -272,3 +275,21 @@ def test_shared_trees_are_walked_once(method, outputs):
     assert_matches_reference(forest, rows)
     (scorer,) = SCORERS[forest].values()
     assert 24 < len(scorer._shared[0].packed.trees) <= 24 + 8
+
+
+@pytest.mark.parametrize("params", [{}, {"linear_tree": True}, {"objective": "binary"}])
+def test_a_record_gives_the_bits_of_a_frame(params, monkeypatch):
+    rows, signal = table()
+    frame = pd.DataFrame({"word": [f"w{code}" for code in rows[:, 0]], "x": rows[:, 1]})
+    frame["day"] = pd.to_datetime((1e4 * rows[:, 3]).round(), unit="D")
+    booster = hb.train({"verbose": -1, **params}, hb.Dataset(frame, signal > 0), 5)
+    frame.loc[0, "word"] = "new"
+    calls = [booster.predict, functools.partial(booster.predict, num_iteration=2, raw_score=True)]
+    calls += [booster.model.predict, booster.model.predict_proba][: 1 + ("objective" in params)]
+    with pytest.raises(DataError, match="lacks the column 'x'"):
+        booster.predict({"word": "w1.0", "day": None})
+    expected = [call(frame[:30]) for call in calls]
+    monkeypatch.delattr(hb.Model, "_features")
+    for call, results in zip(calls, expected, strict=True):
+        found = [call(record) for record in frame[:30].to_dict("records")]
+        assert_array_equal(np.concatenate(found), results, strict=True)

@@ -32,13 +32,14 @@ from hornbeam.model.model import Model, from_text, load
 from hornbeam.model.reports import inspection
 from hornbeam.model.reports.description import Description
 from hornbeam.model.reports.dump import dump_model, node_rows
-from hornbeam.model.scoring.predict import predict_array
 from hornbeam.params import PARAMETERS, main_name, parse_values
 from hornbeam.params.values import convert
 from hornbeam.runtime.kernel import Array
 from hornbeam.tasks.task import Classes
 
 if TYPE_CHECKING:
+    import onnx
+
     from hornbeam.api.dataset import Dataset
     from hornbeam.training.prepare import Prepared
     from hornbeam.training.run import Run
@@ -343,14 +344,8 @@ class Booster:
         model = self._current
         if num_iteration is None:
             num_iteration = self.best_iteration if start_iteration <= 0 else -1
-        if (
-            type(data) is np.ndarray
-            and not model.pipeline.stages
-            and not (pred_leaf or pred_contrib)
-            and (not kwargs or _THREADS_ONLY.issuperset(kwargs))
-        ):
-            rounds = num_iteration if num_iteration > 0 else None
-            result = predict_array(model.forest, data, raw_score, start_iteration, rounds)
+        if not (pred_leaf or pred_contrib) and (not kwargs or _THREADS_ONLY.issuperset(kwargs)):
+            result = model._scores_of_few_rows(data, raw_score, start_iteration, num_iteration)
             if result is not None:
                 return result
         outputs = raw_score, pred_leaf, pred_contrib
@@ -418,6 +413,13 @@ class Booster:
         booster = self._current.to_lightgbm()
         booster.best_iteration = self.best_iteration
         return booster
+
+    def to_onnx(self, *, transformed: bool = False) -> "onnx.ModelProto":
+        """An ONNX graph with an input for each column, whose output is `predict`'s.
+
+        With `transformed`, its one input is `transform(data)`.
+        """
+        return self.model._to_onnx(transformed, with_classes=False)
 
     @property
     def pandas_categorical(self) -> list[list[Any]] | None:

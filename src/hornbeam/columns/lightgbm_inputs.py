@@ -26,6 +26,20 @@ def taking_codes(schema: Schema) -> Schema:
     return Schema(features, schema.named)
 
 
+def warn_if_codes_look_like_values(schema: Schema, file: object) -> None:
+    """For a file of numbers, which is as likely to be the training frame written out."""
+    names = [
+        feature.name
+        for feature in schema.features
+        if any(not isinstance(value, str) and value != at for value, at in feature.codes.items())
+    ]
+    if names:
+        log.warning(
+            f"LightGBM trained the model, so {listed(names)} in {file} is read as LightGBM reads "
+            "it: as category codes 0, 1, 2... If it holds the values, pass a frame or Parquet."
+        )
+
+
 def as_lightgbm_reads(data: Any, schema: Schema) -> tuple[Any, Schema]:
     """A table and a schema for which Hornbeam's own rules give LightGBM's numbers."""
     by_value = replace(schema, lightgbm_input=None)
@@ -35,7 +49,7 @@ def as_lightgbm_reads(data: Any, schema: Schema) -> tuple[Any, Schema]:
         return data, taking_codes(schema) if data.schema.takes_numbers else by_value
     frame = open_frame(data)
     if frame is None:
-        data = _rounded(data)
+        data = rounded_as_in_lightgbm(data)
         holds_text = isinstance(data, np.ndarray) and data.dtype.kind not in "biuf"
         return data, by_value if holds_text else taking_codes(schema)
     frame = _by_position_if_renamed(frame, schema)
@@ -47,7 +61,7 @@ def as_lightgbm_reads(data: Any, schema: Schema) -> tuple[Any, Schema]:
     return frame, by_value
 
 
-def _rounded(data: Any) -> Any:
+def rounded_as_in_lightgbm(data: Any) -> Any:
     """LightGBM reads an array as float32, unless it is of float64."""
     with contextlib.suppress(TypeError, ValueError):
         if isinstance(data, list | tuple) and np.ndim(data[:1]) == 2:

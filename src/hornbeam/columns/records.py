@@ -31,12 +31,13 @@ _UNSEEN_VALUES_KEPT = 256
 
 class RecordReader:
     def __init__(self, schema: Schema) -> None:
-        self._declines_all = bool(schema.loose_categories)
+        has_text = any(feature.kind == "text" for feature in schema.features)
+        self._declines_all = has_text or bool(schema.loose_categories)
         self._cells = [(each.alias or each.name, _readers_for(each)) for each in schema.features]
 
-    def read(self, record: Mapping[Any, Any]) -> list[float] | None:
+    def read(self, record: dict[Any, Any]) -> list[float] | None:
         """A number for each feature, or None if the record is declined."""
-        if self._declines_all or type(record) is not dict:
+        if self._declines_all:
             return None
         try:
             return [readers[type(value := record[name])](value) for name, readers in self._cells]
@@ -77,7 +78,7 @@ def _readers_of_kind(kind: str) -> _Readers:
     elif kind == "empty":
         readers = dict.fromkeys(_NUMBERS, lambda value: float(value) * math.nan)
         readers |= dict.fromkeys(_STRINGS, lambda _: math.nan)
-    elif kind != "text":
+    else:
         readers = dict.fromkeys(_NUMBERS, float)
     return _Readers(math.nan, readers)
 

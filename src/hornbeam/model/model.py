@@ -4,12 +4,13 @@ import functools
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from hornbeam.columns.features import MemorySource
 from hornbeam.columns.inputs import open_inputs
+from hornbeam.columns.records import RecordReader
 from hornbeam.columns.schema import Schema
 from hornbeam.columns.source import Batch, FeatureSource
 from hornbeam.errors import ModelFileError, writing
@@ -17,15 +18,19 @@ from hornbeam.features.pipeline import Pipeline
 from hornbeam.features.stage import dense
 from hornbeam.features.storage import pipeline_from_json, pipeline_to_json
 from hornbeam.model.file import text_format
+from hornbeam.model.file.lightgbm_booster import lightgbm_booster
 from hornbeam.model.file.text_reader import ModelFile, read_model
 from hornbeam.model.forest import Forest
 from hornbeam.model.reports.description import Description, describe
 from hornbeam.model.reports.inspection import feature_importance
-from hornbeam.model.scoring.predict import predict, predict_array
+from hornbeam.model.scoring.predict import predict, predict_array, predict_rows
 from hornbeam.runtime.files import atomic_write
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import thread_count
 from hornbeam.tasks.task import Labels, Task
+
+if TYPE_CHECKING:
+    import onnx
 
 _CONTRIBUTIONS_AT_ONCE = 1 << 23
 
@@ -65,10 +70,8 @@ class Model:
         return self.task.probabilities(self._scores(data, False, num_threads))
 
     def _scores(self, data: Any, raw: bool, num_threads: int) -> Array:
-        if type(data) is np.ndarray and not self.pipeline.stages:
-            scores = predict_array(self.forest, data, raw)
-            if scores is not None:
-                return scores
+        if (scores := self._scores_of_few_rows(data, raw)) is not None:
+            return scores
         threads = thread_count(num_threads)
         source = self._features(data, {}, threads)
         return np.asarray(self._predict(source, kind="raw" if raw else "value", threads=threads))
@@ -108,9 +111,13 @@ class Model:
 
     def to_lightgbm(self) -> Any:
         """The same trees as a `lightgbm.Booster`, which predicts from `transform(data)`."""
-        import lightgbm
+        return lightgbm_booster(self._text(), self.forest.schema)
 
-        return lightgbm.Booster(model_str=self._text())
+    def to_onnx(self, *, transformed: bool = False) -> "onnx.ModelProto":
+        """An ONNX graph with an input for each column, whose outputs are `predict`'s and, for a
+        classifier, `predict_proba`'s. With `transformed`, its one input is `transform(data)`.
+        """
+        return self._to_onnx(transformed, with_classes=True)
 
     def __repr__(self) -> str:
         return (
@@ -130,6 +137,33 @@ class Model:
     def _up_to(self, num_rounds: int) -> "Model":
         """A copy with the first rounds; with all of them, unless `num_rounds` is positive."""
         return self._with(replace(self.forest.copy(), trees=self.forest.trees_of(0, num_rounds)))
+
+    @functools.cached_property
+    def _record_reader(self) -> RecordReader:
+        return RecordReader(self.inputs)
+
+    def _scores_of_few_rows(self, data: Any, raw: bool, *rounds: int) -> Array | None:
+        """The short way, for a record or a small array; None for data that must take the long one.
+
+        `rounds` are the first and how many, as in `scoring.predict`.
+        """
+        if type(data) is dict and (row := self._record_reader.read(data)) is not None:
+            return predict_rows(self.forest, self._with_derived_features(row), raw, *rounds)
+        if type(data) is np.ndarray and not self.pipeline.stages:
+            return predict_array(self.forest, data, raw, *rounds)
+        return None
+
+    def _with_derived_features(self, row: list[float]) -> Array:
+        batch = Batch(1, (np.array([row]),))
+        for stage in self.pipeline.stages:
+            batch = stage.apply(batch)
+        return np.hstack(batch.parts) if self.pipeline.stages else batch.parts[0]
+
+    def _to_onnx(self, transformed: bool, with_classes: bool) -> "onnx.ModelProto":
+        from hornbeam.model.onnx.export import to_onnx
+
+        parts = self.forest, self.pipeline, self.task
+        return to_onnx(*parts, transformed=transformed, with_classes=with_classes)
 
     def _features(self, data: Any, params: Mapping[str, Any], threads: int) -> FeatureSource:
         """`params` say how to read a file."""

@@ -1,5 +1,6 @@
 """Opening a file as LightGBM's parameters describe it: `header`, `label_column` and the like."""
 
+import contextlib
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -16,6 +17,7 @@ from hornbeam.columns.files.delimited import DelimitedFile
 from hornbeam.columns.files.libsvm import LibSvmFile
 from hornbeam.columns.files.options import ReadOptions
 from hornbeam.columns.files.table import TableFile, folded, open_file
+from hornbeam.columns.lightgbm_inputs import taking_codes, warn_if_codes_look_like_values
 from hornbeam.columns.schema import Schema
 from hornbeam.columns.source import FeatureSource
 from hornbeam.errors import DataError, DataTypeError
@@ -86,6 +88,12 @@ def open_features(
                 "to match them by. Say which is the label, as in label_column=0, or remove it."
             )
         roles = Roles(_numbered(file, label or 0), label_type="unread")
+    if schema.lightgbm_input and isinstance(file.files[0], DelimitedFile | LibSvmFile):
+        # LightGBM reads such a file, if it holds only numbers, and takes them as category codes.
+        with contextlib.suppress(DataError):
+            source = read_columns(file, roles, taking_codes(schema)).source
+            warn_if_codes_look_like_values(schema, file.pattern)
+            return source
     return read_columns(file, roles, schema).source
 
 

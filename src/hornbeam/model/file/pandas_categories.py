@@ -25,7 +25,6 @@ def pandas_categorical(schema: Schema) -> list[list[Any]] | None:
 def tie_categories(schema: Schema, feature_infos: list[str]) -> Schema:
     """`schema` with its loose lists given to the categorical features, if they must be theirs."""
     lists = schema.loose_categories
-    schema = replace(schema, lightgbm_input="frame" if lists or schema.named else "array")
     owners = [index for index, feature in enumerate(schema.features) if feature.is_categorical]
     if not lists or len(lists) != len(owners):
         return schema

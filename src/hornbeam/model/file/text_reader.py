@@ -68,7 +68,8 @@ def read_model(text: str | bytes) -> ModelFile:
     )
     named = any(name != f"Column_{index}" for index, name in enumerate(names))
     loose = _category_lists(*categories) if categories else ()
-    forest.schema = tie_categories(Schema(features, named, loose), forest.feature_infos)
+    trained_on = "array" if categories is None or categories[1] is None else "frame"
+    forest.schema = tie_categories(Schema(features, named, loose, trained_on), forest.feature_infos)
     return ModelFile(forest, {})
 
 

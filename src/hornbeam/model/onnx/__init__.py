@@ -1,1 +1,8 @@
-"""A model as an ONNX graph. Importing any module here needs the `onnx` package."""
+"""A model as an ONNX graph."""
+
+try:
+    import onnx  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        "Exporting to ONNX needs the onnx package. Install it with: pip install onnx"
+    ) from error

@@ -4,25 +4,51 @@ import numpy as np
 import onnx
 
 from hornbeam.columns.schema import Category, Feature, Schema, tidied
+from hornbeam.features.pipeline import Pipeline
 from hornbeam.model.forest import Forest
 from hornbeam.model.onnx.graph import Graph, Value
+from hornbeam.model.onnx.stages import refuse_other_stages, with_derived_features
 from hornbeam.model.onnx.trees import raw_scores
-from hornbeam.tasks.catalogue import LinkFunction
-from hornbeam.tasks.links import Link, link_of
+from hornbeam.tasks.catalogue import Kind, LinkFunction
+from hornbeam.tasks.links import Link
+from hornbeam.tasks.task import Task
 
 
-def to_onnx(forest: Forest) -> onnx.ModelProto:
-    graph, columns = _inputs(forest.schema)
-    outputs = forest.trees_per_round
-    scores = raw_scores(graph.side_by_side(columns), len(columns), forest.trees, outputs)
+def to_onnx(
+    forest: Forest, pipeline: Pipeline, task: Task, *, transformed: bool, with_classes: bool
+) -> onnx.ModelProto:
+    """`transformed` leaves out the pipeline. `with_classes` makes a classifier name its classes."""
+    if transformed:
+        graph = Graph(["features"])
+        features = graph.add_input("features", np.float64, forest.num_features)
+    else:
+        refuse_other_stages(pipeline)
+        graph, columns = _inputs(pipeline.inputs)
+        features = graph.side_by_side(with_derived_features(pipeline, columns))
+    scores = raw_scores(features, forest.num_features, forest.trees, task.outputs)
     if forest.average_output and forest.trees:
         scores /= float(forest.num_rounds)
-    predictions = _linked(scores, link_of(forest.objective))
-    if outputs == 1:
+    predictions = _linked(scores, task.link)
+    if with_classes and task.classes is not None:
+        _add_classes(predictions, task)
+    elif task.outputs == 1:
         graph.add_output("prediction", predictions.apply("Squeeze", [1]), np.float64, [])
     else:
-        graph.add_output("prediction", predictions, np.float64, [outputs])
+        graph.add_output("prediction", predictions, np.float64, [task.outputs])
     return graph.model
+
+
+def _add_classes(predictions: Value, task: Task) -> None:
+    """The outputs of `Task.decode` and `Task.probabilities`."""
+    assert task.classes is not None
+    graph, classes = predictions.graph, np.array(task.classes)
+    if task.labels.are_words:
+        classes = np.array(list(map(str, task.classes)), object)
+    if task.spec.kind is not Kind.MULTICLASS:
+        predictions = graph.side_by_side([1.0 - predictions, predictions])
+    likeliest = predictions.columns(np.arange(len(classes))).apply("ArgMax", axis=1, keepdims=0)
+    graph.add_output("label", likeliest.look_up(classes), classes.dtype, [])
+    graph.add_output("probabilities", predictions, np.float64, [max(2, task.outputs)])
 
 
 def _inputs(schema: Schema) -> tuple[Graph, list[Value]]:
@@ -34,7 +60,7 @@ def _inputs(schema: Schema) -> tuple[Graph, list[Value]]:
     return graph, [
         graph.add_input(name, np.float64)
         if feature.categories is None
-        else _codes(graph.add_input(name, str), feature)
+        else _codes(graph.add_input(name, object), feature)
         for name, feature in zip(names, schema.features, strict=True)
     ]
 

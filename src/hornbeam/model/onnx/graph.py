@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
+from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
 from hornbeam.runtime.kernel import Array
@@ -31,7 +32,7 @@ class Value:
     def apply(self, operator: str, *others: Operand, **attributes: Any) -> "Value":
         return self.graph.apply(operator, self, *others, **attributes)
 
-    def cast(self, dtype: type) -> "Value":
+    def cast(self, dtype: DTypeLike) -> "Value":
         return self.apply("Cast", to=_tensor_type(dtype))
 
     def where(self, if_true: Operand, if_false: Operand) -> "Value":
@@ -93,12 +94,14 @@ class Graph:
     def model(self) -> onnx.ModelProto:
         return self._model
 
-    def add_input(self, name: str, dtype: type) -> Value:
-        """A column, of shape (rows, 1)."""
-        self._model.graph.input.append(_declared(name, dtype, [1]))
+    def add_input(self, name: str, dtype: DTypeLike, width: int = 1) -> Value:
+        """A matrix. The type `object` stands for strings."""
+        self._model.graph.input.append(_declared(name, dtype, [width]))
         return Value(self, name)
 
-    def add_output(self, name: str, value: Value, dtype: type, row_shape: Sequence[int]) -> None:
+    def add_output(
+        self, name: str, value: Value, dtype: DTypeLike, row_shape: Sequence[int]
+    ) -> None:
         name = self._free(name)
         self._model.graph.node.append(helper.make_node("Identity", [value.name], [name]))
         self._model.graph.output.append(_declared(name, dtype, row_shape))
@@ -140,9 +143,9 @@ class Graph:
         return name
 
 
-def _tensor_type(dtype: type) -> int:
-    return helper.np_dtype_to_tensor_dtype(np.dtype(object if dtype is str else dtype))
+def _tensor_type(dtype: DTypeLike) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-def _declared(name: str, dtype: type, row_shape: Sequence[int]) -> onnx.ValueInfoProto:
+def _declared(name: str, dtype: DTypeLike, row_shape: Sequence[int]) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, _tensor_type(dtype), ["rows", *row_shape])

@@ -11,13 +11,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from hornbeam.columns.lightgbm_inputs import rounded_as_in_lightgbm
 from hornbeam.columns.source import FeatureSource
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.model.forest import Forest
 from hornbeam.model.scoring.contributions import contributions
 from hornbeam.model.scoring.packed import PackedTrees
 from hornbeam.model.scoring.scorer import Scorer
-from hornbeam.model.scoring.walk import walk_trees
 from hornbeam.model.tree import Tree
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import run_ranges
@@ -30,7 +30,7 @@ _KINDS = ("value", "raw", "leaf", "contrib")
 # Each forest's recently used ranges of rounds, compiled. They are checked against its trees.
 SCORERS: WeakKeyDictionary[Forest, dict[tuple[int, ...], Scorer]] = WeakKeyDictionary()
 _SCORERS_KEPT = 3
-_FEW_ROWS = 16
+_FEW_ROWS, _MANY_ROWS = 16, 1 << 20
 # The objectives whose decision a wide margin settles. LightGBM stops no others early.
 _MAY_STOP_EARLY = ("binary", "multiclass", "multiclassova", "lambdarank", "rank_xendcg")
 
@@ -126,18 +126,28 @@ def predict_array(
     count, width = array.shape
     if not 0 < count <= _FEW_ROWS or width != len(forest.schema.features):
         return None
+    if forest.schema.lightgbm_input:
+        array = rounded_as_in_lightgbm(array)
+    return predict_rows(forest, array.astype(np.float64, "C"), raw, start_round, num_rounds)
+
+
+def predict_rows(
+    forest: Forest, rows: Array, raw: bool, start_round: int = 0, num_rounds: int | None = None
+) -> Array:
+    """`predict` for a few rows of features, as a row-major float64 matrix."""
     scorer = _scorer(forest, start_round, num_rounds)
-    packed = scorer.packed
-    if packed.linear is not None:
-        return None
-    if len(packed.features) != width:
-        array = array.take(packed.features, axis=1)
-    scores = np.zeros((forest.trees_per_round, count))
-    rows = array.astype(np.float64, "C")
-    walk_trees(packed.splits, packed.words, packed.roots, packed.leaf_values, rows, scores, 0, None)
+    if len(scorer.packed.features) != rows.shape[1]:
+        rows = rows.take(scorer.packed.features, axis=1)
+    scores = np.zeros((forest.trees_per_round, len(rows)))
+    scorer.add_scores(rows, scores, 0)
     if not raw:
-        _finish(forest, scorer, scores, 0, count)
+        _finish(forest, scorer, scores, 0, len(rows))
     return by_row(scores)
+
+
+def prepare_for_batches(forest: Forest) -> None:
+    """Do now the work that the first predictions would do."""
+    _scorer(forest, 0, None).expect(_MANY_ROWS)
 
 
 def _scorer(forest: Forest, start_round: int, num_rounds: int | None) -> Scorer:

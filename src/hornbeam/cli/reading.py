@@ -2,10 +2,17 @@
 
 import argparse
 
-from hornbeam.columns.files.options import DATE_ORDERS, DECIMAL_MARKS, FORMATS, TYPES, ReadOptions
+from hornbeam.columns.files.options import (
+    BACKSLASHES,
+    DATE_ORDERS,
+    DECIMAL_MARKS,
+    FORMATS,
+    TYPES,
+    ReadOptions,
+)
 from hornbeam.errors import ParameterError
 
-FILE_HELP = "CSV, TSV, Parquet, Arrow, JSON Lines or LibSVM; a folder or a quoted glob for several"
+FILE_HELP = "CSV, TSV, Parquet, Arrow, JSON or LibSVM; a folder or a quoted glob for several"
 
 
 def add_reader_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,9 +23,12 @@ def add_reader_arguments(parser: argparse.ArgumentParser) -> None:
     add("--delimiter", metavar="CHARACTER", help="between cells; 'tab' for a tab")
     add("--header", action=argparse.BooleanOptionalAction, help="whether columns are named")
     add("--quotes", action=argparse.BooleanOptionalAction, help='whether "..." encloses a cell')
+    add("--backslash", choices=BACKSLASHES, help="where it escapes; Spark writes 'quoted'")
     add("--skip-lines", type=int, metavar="N", help="lines above the table")
     add("--decimal", choices=DECIMAL_MARKS, metavar="MARK", help="'.' or ','")
     add("--date-order", choices=DATE_ORDERS, help="for dates such as 01/02/2024")
+    add("--first-year", type=int, metavar="YEAR", help="of two-digit years (default: 1969)")
+    add("--first-index", type=int, choices=(0, 1), help="of a LibSVM file (default: 0)")
     add("--missing", action="append", default=[], metavar="WORD", help="a word for no value")
     add(
         "--type",
@@ -48,4 +58,7 @@ def read_options(args: argparse.Namespace) -> ReadOptions:
         date_order=args.date_order,
         missing=tuple(args.missing),
         types=types,
+        backslash=args.backslash,
+        first_year=args.first_year,
+        first_index=args.first_index,
     )

@@ -6,8 +6,9 @@ from typing import Any
 
 from hornbeam.errors import ParameterError
 from hornbeam.params.config import PARAMETERS, Config
+from hornbeam.params.hints import suggestion
 from hornbeam.params.names import MULTICLASS_METRICS, MULTICLASS_OBJECTIVES, NO_METRIC
-from hornbeam.params.values import convert, suggestion
+from hornbeam.params.values import convert
 from hornbeam.runtime import log
 from hornbeam.tasks.catalogue import SPECS, Kind
 

@@ -1,6 +1,5 @@
 """Turning what the user gave for one parameter, as text or as a Python object, into its value."""
 
-import difflib
 import json
 import math
 import numbers
@@ -11,21 +10,13 @@ from typing import Any
 
 from hornbeam.errors import ParameterError
 from hornbeam.params.declaration import Parameter, Role
+from hornbeam.params.hints import suggestion
 from hornbeam.params.names import NO_METRIC
 from hornbeam.runtime import log
 
 _TRUTH = {"true": True, "+": True, "1": True, "false": False, "-": False, "0": False}
 _LARGEST_INT = 2**31 - 1
 _LARGEST_SEED = 2**63 - 1
-
-
-def suggestion(word: str, known: Mapping[str, str]) -> str:
-    """A sentence that offers the known word nearest to `word`, or nothing if none is near."""
-    nearest = difflib.get_close_matches(word.lower(), list(known), n=1)
-    if not nearest:
-        return ""
-    synonym = "" if known[nearest[0]] == nearest[0] else f" (also spelt {nearest[0]!r})"
-    return f" Did you mean {known[nearest[0]]!r}{synonym}?"
 
 
 def convert(parameter: Parameter, given: Any) -> Any:

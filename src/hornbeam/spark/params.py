@@ -18,9 +18,10 @@ from hornbeam.errors import ParameterError
 from hornbeam.launch.job import MAX_WORKERS
 from hornbeam.params import PARAMETERS, main_name, with_main_names
 from hornbeam.params.declaration import Parameter, declared_in
+from hornbeam.params.hints import suggestion
 from hornbeam.params.inputs import Columns
 from hornbeam.params.running import CommandLine, Prediction
-from hornbeam.params.values import convert, suggestion
+from hornbeam.params.values import convert
 
 _ELSEWHERE = {
     each.name for group in (Columns, CommandLine, Prediction) for each in declared_in(group)

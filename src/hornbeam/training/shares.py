@@ -6,9 +6,8 @@ what they learn about the columns, so that all read them as one process would.
 
 import itertools
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,16 +20,13 @@ from hornbeam.columns.files.datasets import Roles, read_columns, read_table
 from hornbeam.columns.files.libsvm import LibSvmFile
 from hornbeam.columns.files.raw import RawBatch, RawFile
 from hornbeam.columns.files.sources import ColumnSource
-from hornbeam.columns.files.survey import Cell, Distinct, Evidence
+from hornbeam.columns.files.survey import Distinct, Evidence
 from hornbeam.columns.schema import Schema
 from hornbeam.columns.views import ChosenRows
 from hornbeam.comm import LAND, Communicator
 from hornbeam.errors import DataError
 from hornbeam.training.agreement import digest
 from hornbeam.training.schemas import shared_schema
-
-_TRUE_OF_ALL = ("digits_only", "fits_int64", "dates_only", "distinct_is_complete")
-_TRUE_OF_ANY = ("zero_padded", "zoned")
 
 
 def read_share(
@@ -194,9 +190,9 @@ class _SharedFile(TableFile):
         return bool(self._comm.allreduce(super().is_blank(position), LAND))
 
     def pool_evidence(self, evidence: list[Evidence]) -> None:
-        shares = self._comm.allgather_json([_to_json(found) for found in evidence])
+        shares = self._comm.allgather_json([found.to_json() for found in evidence])
         for found, *by_rank in zip(evidence, *shares, strict=True):
-            _take_all(found, by_rank)
+            found.take_all(by_rank)
         self.pool_values(evidence)
 
     def pool_values(self, evidence: list[Evidence]) -> None:
@@ -204,26 +200,3 @@ class _SharedFile(TableFile):
         for found, *by_rank in zip(evidence, *self._comm.allgather_json(own), strict=True):
             found.distinct = Distinct(math.inf)
             found.distinct.add(pa.array(itertools.chain(*by_rank), pa.large_string()))
-
-
-def _to_json(found: Evidence) -> dict[str, Any]:
-    return {name: getattr(found, name) for name in ("present", *_TRUE_OF_ALL, *_TRUE_OF_ANY)} | {
-        "fits": found.fits,
-        "misfits": {reading: astuple(cell) for reading, cell in found.misfits.items()},
-        "conflicts": [[pair, astuple(cell)] for pair, cell in found.conflicts.items()],
-    }
-
-
-def _take_all(found: Evidence, by_rank: list[dict[str, Any]]) -> None:
-    """The evidence of the whole column. Of the cells that show a fault, the first is kept."""
-    found.present = sum(share["present"] for share in by_rank)
-    for names, combine in ((_TRUE_OF_ALL, all), (_TRUE_OF_ANY, any)):
-        for name in names:
-            setattr(found, name, combine(share[name] for share in by_rank))
-    found.fits, found.misfits, found.conflicts = Counter(), {}, {}
-    for share in by_rank:
-        found.fits.update(share["fits"])
-        for reading, cell in share["misfits"].items():
-            found.misfits.setdefault(reading, Cell(*cell))
-        for (first, second), cell in share["conflicts"]:
-            found.conflicts.setdefault((first, second), Cell(*cell))

@@ -8,8 +8,8 @@ from typing import Any
 
 from hornbeam import comm, launch
 from hornbeam.cli.settings import check_output
+from hornbeam.embedding.distributed import DistributedWord2Vec
 from hornbeam.embedding.formats import is_binary_name
-from hornbeam.embedding.job import Word2VecJob
 from hornbeam.embedding.settings import whole_number
 from hornbeam.errors import ParameterError
 from hornbeam.runtime import log
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
     if "servers" in values:
         raise ParameterError("This command takes --server-num in place of servers=.")
     servers = values.pop("server_num", int(workers > 1 or args.mpi))
-    job = Word2VecJob(servers=whole_number("--server-num", servers, 0, 1024), **values)
+    job = DistributedWord2Vec(servers=whole_number("--server-num", servers, 0, 1024), **values)
 
     def train_and_write(ranks: comm.Communicator) -> None:
         if workers > 1 and ranks.size != servers + workers:

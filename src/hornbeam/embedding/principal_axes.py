@@ -29,7 +29,7 @@ def principal_axes(sample: Array, size: int) -> PrincipalAxes:
     moments = np.zeros(count)
     _iterate(sample, axes, moments, np.empty_like(axes[0]))
     whole = float(np.einsum("ij,ij", sample, sample)) / len(sample)
-    rest = max(0.0, whole - moments.sum()) / max(1, size - np.count_nonzero(moments))
+    rest = max(0.0, whole - float(moments.sum())) / max(1, size - int(np.count_nonzero(moments)))
     return PrincipalAxes(axes, moments, rest)
 
 

@@ -51,7 +51,7 @@ def sentences_of(corpus: Any) -> Iterator[Iterable[Any]]:
 
 def _rows(corpus: Any) -> Iterable[Any]:
     if hasattr(type(corpus), "toLocalIterator"):  # Spark's frames and RDDs
-        return iter(corpus.toLocalIterator())
+        corpus = corpus.toLocalIterator()
     if hasattr(type(corpus), "read_next_batch"):  # Arrow's readers
         return (row for batch in corpus for row in _rows(batch))
     names = corpus if isinstance(corpus, Mapping) else _column_names(corpus)

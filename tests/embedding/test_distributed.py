@@ -64,7 +64,7 @@ def test_by_default_two_workers_learn_as_fast_as_one_process():
     job = DistributedWord2Vec(servers=2, **options)
     result = launch.run_threads(job, 4, shards=[SENTENCES, None, None, None])[0]
     assert (job.layout.mode, job.layout.precision) == ("geo", "bfloat16")
-    assert result.model.losses[-1] == pytest.approx(single.losses[-1], rel=0.03)
+    assert result.model.losses[-1] == pytest.approx(single.losses[-1], rel=0.012)
 
 
 def test_pickles_of_version_1_load():

@@ -6,7 +6,7 @@ PYTEST_FLAGS ?= -q -n auto --maxprocesses 4 --dist loadfile
 KERNEL_TESTS = tests/backends/cpu tests/data tests/boosting tests/model tests/columns/casts \
 	tests/embedding/test_sgd.py
 
-.PHONY: demo test test-engines test-checked lint benchmark
+.PHONY: demo test test-engines test-tools test-checked lint benchmark
 
 demo: $(VENV)/.has-base
 	$(BIN)/hornbeam train examples/flights.csv --label delayed --model model.txt
@@ -14,12 +14,20 @@ demo: $(VENV)/.has-base
 # Tests that need Spark, Dask or MPI are skipped, with the reason, where that engine is absent.
 test: $(VENV)/.has-test
 	$(BIN)/hornbeam warm-up
-	$(BIN)/python -m pytest $(PYTEST_FLAGS) -m "not engine and not cuda_emulated and not gpu"
+	$(BIN)/python -m pytest $(PYTEST_FLAGS) -m "not engine and not cuda_emulated and not gpu and not tools"
 	$(BIN)/python -m pytest -q -m engine $(ENGINE_FLAGS)
 
 # Installs the engines (Spark also needs Java 17), and counts a skipped test as a failure.
 test-engines: $(VENV)/.has-test $(VENV)/.has-test-engines
 	$(BIN)/python -m pytest -q -m engine --no-skips
+
+# Other libraries, such as MLflow, with Hornbeam in LightGBM's place.
+test-tools: tools-venv
+	$(VENV)/tools/bin/python -m hornbeam.as_lightgbm -m pytest -q --no-skips tests/tools
+
+.PHONY: tools-venv
+tools-venv:
+	$(MAKE) VENV=$(VENV)/tools $(VENV)/tools/.has-test-tools
 
 test-checked: export HORNBEAM_CHECKED = 1
 test-checked: $(VENV)/.has-test

@@ -44,6 +44,8 @@ def install(child_processes: bool) -> None:
         finder = LightGBMFinder(_changes)
         sys.meta_path.insert(0, finder)
         _changes.callback(sys.meta_path.remove, finder)
+        if shap := sys.modules.get("shap"):
+            finder.adapt_shap(shap)
     if child_processes:
         _set_python_path([_STARTUP, *_other_python_paths()])
         _changes.callback(lambda: _set_python_path(_other_python_paths()))

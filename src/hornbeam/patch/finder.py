@@ -1,8 +1,9 @@
-"""The import hook that answers for `lightgbm` and its submodules."""
+"""The import hook that answers for `lightgbm` and its submodules, and watches for `shap`."""
 
+import importlib
 import sys
 from contextlib import ExitStack
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -21,6 +22,8 @@ class LightGBMFinder:
         self._changes = changes
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name == "shap":
+            return self._adapting_spec(PathFinder.find_spec(name, path))
         if name not in _MODULES:
             return None
         loader: Any = self
@@ -34,3 +37,14 @@ class LightGBMFinder:
 
         self._changes.callback(sys.modules.pop, module.__name__, None)
         fill(module, self._changes)
+
+    def adapt_shap(self, shap: ModuleType) -> None:
+        importlib.import_module("lightgbm")
+        importlib.import_module("hornbeam.patch.shap_adapter").adapt(shap, self._changes)
+
+    def _adapting_spec(self, spec: Any) -> Any:
+        """`spec`, with a loader that adapts shap once it has loaded it."""
+        if spec is not None and spec.loader is not None:
+            load = spec.loader.exec_module
+            spec.loader.exec_module = lambda shap: (load(shap), self.adapt_shap(shap))
+        return spec

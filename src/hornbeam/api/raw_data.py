@@ -38,7 +38,7 @@ def join_raw(left: Any, right: Any, names: list[str]) -> Any:
     if hasattr(left, "tocsr"):
         from scipy import sparse
 
-        return sparse.hstack([left, sparse.csr_array(right)], format=left.format)
+        return type(left)(sparse.hstack([left, sparse.csr_array(right)]))
     right = right.toarray() if hasattr(right, "tocsr") else right
     if isinstance(left, np.ndarray):
         return np.hstack([left, right])

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from hornbeam.api.booster import Booster
-from hornbeam.api.callbacks import Callback, CallbackEnv, EarlyStopException, scheduled_values
+from hornbeam.api.callbacks import Callback, CallbackEnv, scheduled_values
 from hornbeam.api.errors import ArgumentTypeError, require_type
 from hornbeam.api.evaluation import EvalResult, functions_in
+from hornbeam.api.lightgbm_callbacks import as_ours, stop_signals
 from hornbeam.api.stopping import early_stopping
 from hornbeam.columns.inputs import is_path
 from hornbeam.errors import ParameterError
@@ -51,7 +52,7 @@ def schedule_of(
     objective = params.get("objective")
     if callable(objective):
         params["objective"] = "none"
-    callbacks = functions_in(callbacks, "callbacks")
+    callbacks = [as_ours(each) for each in functions_in(callbacks, "callbacks")]
     if "early_stopping_round" in params:
         callbacks.append(_stopping_from(params))
     return Schedule(
@@ -61,8 +62,12 @@ def schedule_of(
 
 def _stopping_from(params: dict[str, Any]) -> Callback:
     values = parse_values({k: v for k, v in params.items() if main_name(k) in _STOPPING})
+    try:
+        rounds = convert(PARAMETERS["early_stopping_round"], params["early_stopping_round"])
+    except ParameterError as error:  # a TypeError in LightGBM
+        raise ArgumentTypeError(str(error)) from None
     return early_stopping(
-        convert(PARAMETERS["early_stopping_round"], params["early_stopping_round"]),
+        rounds,
         first_metric_only=values.get("first_metric_only", False),
         verbose=values.get("verbosity", 1) > 0,
         min_delta=values.get("early_stopping_min_delta", 0.0),
@@ -125,6 +130,6 @@ def run_rounds(
             call(after, number, results)
             if checkpoints:
                 checkpoints.note_round(results, scheduled)
-    except EarlyStopException as stop:
+    except stop_signals() as stop:
         return stop.best_iteration + 1, [EvalResult(*each) for each in stop.best_score or ()]
     return 0, results

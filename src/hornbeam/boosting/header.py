@@ -25,6 +25,8 @@ def record_settings(forest: Forest, config: Config, objective: Objective | None)
     forest.objective = "" if objective is None else objective.model_text
     forest.monotone_constraints = list(config.monotone_constraints)
     forest.parameters = config.model_parameters()
+    if config.deterministic:  # it changes nothing here, but does if LightGBM goes on training
+        forest.parameters["deterministic"] = "1"
 
 
 def _check_fit(init: Forest, data: BinnedData, outputs: int, averages: bool) -> None:

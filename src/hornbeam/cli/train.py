@@ -29,6 +29,7 @@ from hornbeam.params import Config, parse_params, parse_values
 from hornbeam.runtime import log
 from hornbeam.runtime.display import aligned, counted, printable
 from hornbeam.tasks.task import Labels
+from hornbeam.training.holdout import choose_held_out
 from hornbeam.training.shares import read_share
 from hornbeam.training.task_choice import choose_task
 
@@ -243,22 +244,11 @@ def _held_out(request: Request, label: Array) -> tuple[Array, int]:
     labels = comm.allgather(label)
     if group is not None:
         group = np.concatenate(comm.allgather(group.astype(np.int64)))
-    held = _choose_held_out(request, np.concatenate(labels), group)
+    held = choose_held_out(
+        np.concatenate(labels), group, request.holdout, request.params.get("seed", 0),
+        are_classes=request.table.classes is not None,
+    )  # fmt: skip
     return held[sum(map(len, labels[: comm.rank])) :][: len(label)], int(held.sum())
-
-
-def _choose_held_out(request: Request, label: Array, group: Array | None) -> Array:
-    """Whole queries, or rows spread evenly over the labels. A class's only row is kept."""
-    size = len(label if group is None else group)
-    chosen = np.zeros(size, dtype=bool)
-    order = np.random.default_rng(abs(request.params.get("seed", 0))).permutation(size)
-    if group is None:
-        order = order[np.argsort(label[order], kind="stable")]
-    chosen[order] = np.diff(np.floor(np.arange(size + 1) * request.holdout)) > 0
-    if request.table.classes is not None and group is None:
-        codes = label.astype(np.int64)
-        chosen &= (np.bincount(codes) > 1)[codes]
-    return chosen if group is None else np.repeat(chosen, group)
 
 
 def _train(

@@ -59,6 +59,8 @@ class DaskModel(LGBMModel):
         """`arguments` are those of the local estimator's `fit`."""
         if self.class_weight == "balanced" and not is_classifier(self):
             raise ParameterError("On Dask, only the classifier takes class_weight='balanced'.")
+        if self.validation_fraction is not None:
+            raise ParameterError("On Dask, give an eval_set in place of validation_fraction.")
         train = Rows(X, y, **{f: arguments.pop(name, None) for f, name in _BY_ROW.items()})
         others = evaluation_sets(
             *(arguments.pop(name) for name in ("eval_set", "eval_X", "eval_y")),

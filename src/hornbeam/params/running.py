@@ -50,7 +50,7 @@ class Prediction:
         False, "Give each feature's SHAP value, and then the expected score.",
         "is_predict_contrib contrib", role=RUN)
     predict_disable_shape_check: bool = param(
-        False, "Python, arrays only: drop surplus columns; absent ones are zeros.", role=RUN)
+        False, "`Booster`, arrays only: drop surplus columns; absent ones are zeros.", role=RUN)
     pred_early_stop: bool = param(
         False, "Python, classifiers: a row's score is final once its margin is wide.", role=RUN)
     pred_early_stop_freq: int = param(
@@ -111,6 +111,9 @@ class Accepted:
     save_binary: bool = param(
         False, "The command line keeps no cache of binned data. Python has `Dataset.save_binary`.",
         "is_save_binary is_save_binary_file", role=NO_EFFECT)
+    machine_list_filename: str = param(
+        "", "Not read, as `num_machines` is 1.", "machine_list_file machine_list mlist",
+        role=NO_EFFECT)
     local_listen_port: int = param(
         12400, "Ranks listen on ports that the system picks.", "local_port port", role=NO_EFFECT)
     time_out: int = param(120, "The communicator has its own timeout.", role=NO_EFFECT)
@@ -129,8 +132,6 @@ class Refused:
 
     num_machines: int = param(1, _USE_A_LAUNCHER, "num_machine", role=UNSUPPORTED)
     machines: str = param("", _USE_A_LAUNCHER, "workers nodes", role=UNSUPPORTED)
-    machine_list_filename: str = param(
-        "", _USE_A_LAUNCHER, "machine_list_file machine_list mlist", role=UNSUPPORTED)
     num_gpu: int = param(1, _ONE_GPU, role=UNSUPPORTED)
     gpu_device_id_list: str = param("", _ONE_GPU, role=UNSUPPORTED)
     parser_config_file: str = param(

@@ -40,10 +40,10 @@ def disguise_booster(changes: ExitStack) -> None:
 
 def disguise_estimators(changes: ExitStack) -> None:
     from hornbeam import sklearn
+    from hornbeam.sklearn.lightgbm_state import as_ours
 
     _rename(changes, [getattr(sklearn, name) for name in sklearn.__all__], "lightgbm.sklearn")
-    as_lightgbm, as_ours = stored_state.estimator_as_lightgbm, stored_state.estimator_as_ours
-    _translate(changes, sklearn.LGBMModel, as_lightgbm, as_ours)
+    _translate(changes, sklearn.LGBMModel, stored_state.estimator_as_lightgbm, as_ours)
 
 
 def _rename(changes: ExitStack, kinds: list[type], module: str) -> None:

@@ -28,6 +28,8 @@ _TWIN_METRICS = {
 class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
     """Gradient-boosted trees that predict one of two or more classes."""
 
+    _lightgbm_class = "LGBMClassifier"
+
     def fit(  # type: ignore[override]
         self,
         X: Any,
@@ -61,7 +63,7 @@ class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         # Release 0.1.0 kept the classes only here, and not in the model.
-        if "_Booster" in state and self._Booster._current.task.labels.classes is None:
+        if "_Booster" in vars(self) and self._Booster._current.task.labels.classes is None:
             self._Booster._name_classes(plain_classes(self._classes.tolist()))
 
     def _study_labels(self, y: Array, init: Model | None, earlier: Array | None) -> None:

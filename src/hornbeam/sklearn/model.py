@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.class_weight import compute_sample_weight
 
 from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks import record_evaluation
 from hornbeam.api.dataset import Dataset
+from hornbeam.api.evaluation import functions_in
 from hornbeam.api.rounds import model_of
 from hornbeam.api.training import train
 from hornbeam.columns.features import as_vector
@@ -22,6 +24,7 @@ from hornbeam.params import main_name, parse_values, with_main_names
 from hornbeam.params.declaration import declared_in
 from hornbeam.params.running import Prediction
 from hornbeam.runtime.kernel import Array
+from hornbeam.sklearn import holdout, lightgbm_state
 from hornbeam.sklearn.inputs import (
     Rows,
     checked_column,
@@ -29,7 +32,7 @@ from hornbeam.sklearn.inputs import (
     dataset_function,
     evaluation_sets,
 )
-from hornbeam.sklearn.settings import Settings, threads_for
+from hornbeam.sklearn.settings import OWN_ARGUMENTS, Settings, threads_for
 
 _PREDICTION = frozenset(["num_threads", *(each.name for each in declared_in(Prediction))])
 
@@ -38,10 +41,16 @@ class LGBMModel(Settings):
     """The base of the estimators. Keyword arguments beyond the named ones are parameters.
 
     `objective` and `eval_metric` may be functions of `(y_true, y_pred[, weight[, group]])`.
+
+    `text_feature` lists the columns of free text, or maps each to its options.
+
+    With `validation_fraction`, `fit` stops early by that share of its rows, which it does not train
+    on, or by the `eval_set` if it is given one.
     """
 
     # A distributed estimator sets this on each rank, and calls `fit` with that rank's rows.
     _comm: Communicator | None = None
+    _lightgbm_class = "LGBMModel"
 
     def fit(
         self,
@@ -78,6 +87,8 @@ class LGBMModel(Settings):
         self.__dict__.pop("_Booster", None)
         self._study_labels(checked_column(y, self), init_model, earlier)
         params, metric_functions = self._job(eval_metric)
+        text_feature = self.text_feature if text_feature is None else text_feature
+        callbacks = functions_in(callbacks, "callbacks")
         train_set = self._dataset(
             rows, text_feature, feature_name=feature_name, categorical_feature=categorical_feature
         )
@@ -85,6 +96,12 @@ class LGBMModel(Settings):
             train_set if each.repeats(rows) else self._dataset(each, text_feature)
             for each in others
         ]
+        if self.validation_fraction is not None:
+            params = holdout.with_stopping(params, callbacks)
+            if all(each is train_set for each in valid_sets):
+                fraction = self.validation_fraction
+                train_set, held = holdout.split(train_set, fraction, params, is_classifier(self))
+                valid_sets = [*(train_set for _ in valid_sets), held]
         self._evals_result: dict[str, Any] = {}
         self._Booster = train(
             params,
@@ -93,7 +110,7 @@ class LGBMModel(Settings):
             valid_names=eval_names,
             feval=metric_functions,
             init_model=init_model,
-            callbacks=[*(callbacks or ()), record_evaluation(self._evals_result)],
+            callbacks=[*callbacks, record_evaluation(self._evals_result)],
             comm=self._comm,
         )
         return self
@@ -167,7 +184,7 @@ class LGBMModel(Settings):
         if booster._current.inputs.takes_numbers:
             X = checked_table(X)
         if isinstance(X, np.ndarray) or hasattr(X, "tocsr"):
-            self._check_width(X.shape[-1], options)
+            self._check_width(X.shape[-1])
         return booster.predict(
             X, start_iteration, num_iteration, raw_score, pred_leaf, pred_contrib, **options
         )
@@ -183,12 +200,26 @@ class LGBMModel(Settings):
             options["num_threads"] = threads_for(options["num_threads"])
         return options
 
-    def _check_width(self, width: int, options: dict[str, Any]) -> None:
-        if width != self.n_features_in_ and not options.get("predict_disable_shape_check"):
+    def _check_width(self, width: int) -> None:
+        """As in scikit-learn, and whatever `predict_disable_shape_check` says."""
+        if width != self.n_features_in_:
             raise DataError(
                 f"X has {width} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
+
+    def to_lightgbm(self) -> Any:
+        """LightGBM's estimator with the same parameters, trees and classes.
+
+        It predicts from numbers and pandas categories, or from `booster_.transform(X)`.
+        """
+        import lightgbm
+
+        kind = getattr(lightgbm, self._lightgbm_class)
+        left_out = ("client", *(() if issubclass(kind, LGBMModel) else OWN_ARGUMENTS))
+        twin = kind.__new__(kind)
+        twin.__setstate__(lightgbm_state.as_lightgbm(self, self.booster_.to_lightgbm(), left_out))
+        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_Booster" in vars(self)

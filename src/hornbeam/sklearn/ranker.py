@@ -11,6 +11,8 @@ from hornbeam.sklearn.model import LGBMModel
 class HornbeamRanker(LGBMModel):
     """Gradient-boosted trees that put the rows of a query in order; by default with LambdaRank."""
 
+    _lightgbm_class = "LGBMRanker"
+
     def fit(  # type: ignore[override]
         self,
         X: Any,

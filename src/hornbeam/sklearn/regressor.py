@@ -10,6 +10,8 @@ from hornbeam.sklearn.model import LGBMModel
 class HornbeamRegressor(RegressorMixin, LGBMModel):  # type: ignore[misc]
     """Gradient-boosted trees that predict a number; by default with squared error."""
 
+    _lightgbm_class = "LGBMRegressor"
+
     def fit(  # type: ignore[override]
         self,
         X: Any,

@@ -9,8 +9,15 @@ from sklearn.base import BaseEstimator
 from hornbeam.params import main_name
 from hornbeam.runtime.pool import thread_count
 
+# Arguments that LightGBM's estimators lack. They come among `kwargs`, so that `get_params` is
+# LightGBM's for as long as they are not given.
+OWN_ARGUMENTS = ("text_feature", "validation_fraction")
+
 
 class Settings(BaseEstimator):  # type: ignore[misc]
+    text_feature: Any = None
+    validation_fraction: float | None = None
+
     def __init__(
         self,
         *,
@@ -75,8 +82,8 @@ class Settings(BaseEstimator):  # type: ignore[misc]
 
     def _training_params(self) -> dict[str, Any]:
         given = {name: value for name, value in self.get_params(False).items() if value is not None}
-        given.pop("importance_type", None)
-        given.pop("class_weight", None)
+        for name in ("importance_type", "class_weight", *OWN_ARGUMENTS):
+            given.pop(name, None)
         others = {main_name(name) for name in given if name not in _DEFAULTS}
         params = {}
         for name, value in given.items():

@@ -32,9 +32,12 @@ def importance_of(trees: Sequence[Tree], num_features: int, importance_type: str
 
 
 def split_value_histogram(
-    forest: Forest, feature: int | str, bins: Any = None
+    forest: Forest, feature: int | str, bins: Any = None, clamp: bool = False
 ) -> tuple[Array, Array]:
-    """`numpy.histogram` of a feature's thresholds; by default a bin for each distinct one."""
+    """`numpy.histogram` of a feature's thresholds; by default a bin for each distinct one.
+
+    With `clamp`, a number of bins is brought to between 1 and that default.
+    """
     names = forest.schema.names
     if feature not in (names if isinstance(feature, str) else range(len(names))):
         raise ParameterError(
@@ -53,7 +56,10 @@ def split_value_histogram(
         thresholds.append(tree.threshold[chosen])
     values = np.concatenate(thresholds)
     values = values[np.isfinite(values)]  # the others only part missing values from the rest
-    return np.histogram(values, max(len(np.unique(values)), 1) if bins is None else bins)
+    most = max(len(np.unique(values)), 1)
+    if clamp and isinstance(bins, int | np.integer):
+        bins = min(max(int(bins), 1), most)
+    return np.histogram(values, most if bins is None else bins)
 
 
 def bounds(forest: Forest) -> tuple[float, float]:

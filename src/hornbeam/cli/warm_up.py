@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from hornbeam.api.booster import Booster
 from hornbeam.api.dataset import Dataset
 from hornbeam.api.training import train
 from hornbeam.cli.fitting import progress_bar
@@ -55,7 +56,18 @@ def run(args: argparse.Namespace) -> None:
                 booster.predict(table, pred_contrib=True)
             if isinstance(table, np.ndarray):
                 booster.predict(table[:1])
+    _score_a_large_model(numbers)
     print(f"The kernels are compiled and cached ({time.perf_counter() - started:.1f} s).")
+
+
+def _score_a_large_model(numbers: Array) -> None:
+    """Many trees are read in bulk and swept, and shared ones are scored by kernels of their own."""
+    table = {"number": numbers[:2000, 0], "text": (numbers[:2000, 1] * 20).astype(int).astype(str)}
+    label = (numbers[:2000, :2].sum(axis=1) * 10).astype(int) % 3
+    for tree_output in ("separate", "shared"):
+        params = {"objective": "multiclass", "num_class": 3, "tree_output": tree_output}
+        trained = train(params | {"verbosity": -1}, Dataset(table, label), 50)
+        Booster(model_str=trained.model_to_string()).predict(table)
 
 
 def _jobs(numbers: Array) -> Iterator[tuple[dict[str, Any], Any, Array | None]]:

@@ -19,8 +19,8 @@ from hornbeam.columns.unseen import near_miss
 # Raises ValueError or OverflowError to decline.
 _Reader: TypeAlias = Callable[[Any], float]
 
-_NUMBERS = (float, int, bool, np.bool_, *{np.dtype(code).type for code in "bhilqBHILQfd"})
-_STRINGS = (str, np.str_)
+_NUMBERS: tuple[type, ...] = (float, int, bool, *(np.dtype(code).type for code in "?bhilqBHILQfd"))
+_STRINGS: tuple[type, ...] = (str, np.str_)
 _EPOCH = datetime.datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=datetime.UTC)
 _ISO_CLOCK = r"([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,6})?)?"
@@ -49,8 +49,8 @@ class _Readers(dict[type, _Reader]):
     """By the type of a value. Those of pandas are known by name, so as not to import it."""
 
     def __init__(self, missing: float, readers: Mapping[type | str, _Reader]) -> None:
-        absent = (type(None), "NAType", "NaTType")
-        self._known = {**dict.fromkeys(absent, lambda _: missing), **readers}
+        absent: tuple[type | str, ...] = (type(None), "NAType", "NaTType")
+        self._known = dict(readers) | dict.fromkeys(absent, lambda _: missing)
 
     def __missing__(self, kind: type) -> _Reader:
         key = kind.__name__ if kind.__module__.startswith("pandas") else kind

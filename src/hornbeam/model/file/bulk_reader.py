@@ -44,7 +44,7 @@ class BulkFields:
 
     def has(self, key: str) -> Array:
         """For each tree, whether it has the key."""
-        return self._starts[key] >= 0
+        return np.asarray(self._starts[key] >= 0)
 
     def has_values(self, key: str) -> Array:
         found: Array = self.has(key) & (self._text[self._starts[key]] != ord("\n"))

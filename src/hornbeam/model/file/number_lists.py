@@ -195,7 +195,7 @@ def _read_float(text: Array, at: Scalar, powers: Array) -> tuple[Scalar, Scalar]
         first = at + 1 + ((sign == _MINUS) | (sign == _PLUS))
         written, at = _append_digits(text, first, np.uint64(0))
         plain &= 0 < at - first <= 3
-        power += -np.int64(written) if sign == _MINUS else np.int64(written)
+        power += np.int64(written) * (1 - 2 * (sign == _MINUS))
     while not _ends_word(text[np.uint64(at)]):
         plain = False
         at += 1

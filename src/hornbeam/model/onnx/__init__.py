@@ -3,6 +3,4 @@
 try:
     import onnx  # noqa: F401
 except ImportError as error:
-    raise ImportError(
-        "Exporting to ONNX needs the onnx package. Install it with: pip install onnx"
-    ) from error
+    raise ImportError("Exporting needs the onnx package: pip install onnx") from error

@@ -29,6 +29,8 @@ def to_onnx(
     if forest.average_output and forest.trees:
         scores /= float(forest.num_rounds)
     predictions = _linked(scores, task.link)
+    if task.link.sorts:
+        predictions = predictions.apply("TopK", [task.outputs], axis=1, largest=0)
     if with_classes and task.classes is not None:
         _add_classes(predictions, task)
     elif task.outputs == 1:
@@ -97,6 +99,10 @@ def _linked(scores: Value, link: Link) -> Value:
             return scores * abs(scores)
         case LinkFunction.EXP:
             return scores.apply("Exp")
+        case LinkFunction.EXP_OF_SECOND:
+            return scores.graph.side_by_side(
+                [scores.columns([0]), scores.columns([1]).apply("Exp")]
+            )
         case LinkFunction.SIGMOID:
             return 1.0 / ((scores * -link.slope).apply("Exp") + 1.0)
         case LinkFunction.SOFTMAX:

@@ -69,10 +69,10 @@ class Value:
     def __and__(self, other: "Value") -> "Value":
         return self.apply("And", other)
 
-    def __lt__(self, other: Operand) -> "Value":
+    def __lt__(self, other: float) -> "Value":
         return self.apply("Less", other)
 
-    def __gt__(self, other: Operand) -> "Value":
+    def __gt__(self, other: float) -> "Value":
         return self.apply("Greater", other)
 
 
@@ -107,11 +107,12 @@ class Graph:
         self._model.graph.output.append(_declared(name, dtype, row_shape))
 
     def apply(self, operator: str, *operands: Operand, **attributes: Any) -> Value:
-        """An attribute that is an array becomes a tensor."""
+        """The operator's first result. An attribute that is an array becomes a tensor."""
+        results = [self._fresh() for _ in range(2 if operator == "TopK" else 1)]
         node = helper.make_node(
             operator,
             [self._value(operand).name for operand in operands],
-            [result := self._fresh()],
+            results,
             domain=_ML_DOMAIN if operator in _ML_OPERATORS else "",
             **{
                 key: numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
@@ -119,7 +120,7 @@ class Graph:
             },
         )
         self._model.graph.node.append(node)
-        return Value(self, result)
+        return Value(self, results[0])
 
     def side_by_side(self, matrices: Sequence[Value]) -> Value:
         return matrices[0] if len(matrices) == 1 else self.apply("Concat", *matrices, axis=1)

@@ -87,7 +87,7 @@ def _ensemble(
     roots, lone = packed.roots.copy(), packed.roots < 0
     children = np.vstack([splits["children"], np.column_stack([roots[lone]] * 2)])
     roots[lone] = np.arange(len(splits), len(children))
-    extra = 0, np.count_nonzero(lone)
+    extra = 0, int(lone.sum())
     nodes = np.where(children < 0, ~children, children)
     return matrix.apply(
         "TreeEnsemble",

@@ -54,7 +54,8 @@ class SweepPlan:
             self.steps, split_of_step, self.exits, self.exit_values, labels,
         )  # fmt: skip
         self.is_deep = np.diff(self.step_starts) < packed.split_counts
-        self.steps, split_of_step = (a[: self.step_starts[-1]] for a in (self.steps, split_of_step))
+        self.steps = self.steps[: self.step_starts[-1]]
+        split_of_step = split_of_step[: len(self.steps)]
 
         self.num_slots = self._table_bytes = 0
         self._coders: list[Array] = []

@@ -62,7 +62,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _score_a_large_model(numbers: Array) -> None:
     """Many trees are read in bulk and swept, and shared ones are scored by kernels of their own."""
-    table = {"number": numbers[:2000, 0], "text": (numbers[:2000, 1] * 20).astype(int).astype(str)}
+    table = {"number": numbers[:2000, 0], "text": np.char.mod("c%d", numbers[:2000, 1] * 20)}
     label = (numbers[:2000, :2].sum(axis=1) * 10).astype(int) % 3
     for tree_output in ("separate", "shared"):
         params = {"objective": "multiclass", "num_class": 3, "tree_output": tree_output}
@@ -73,7 +73,12 @@ def _score_a_large_model(numbers: Array) -> None:
 def _jobs(numbers: Array) -> Iterator[tuple[dict[str, Any], Any, Array | None]]:
     """Parameters, features and weights."""
     codes = (numbers[:, 1] * 20).astype(np.int64)
-    mixed = {"float": numbers[:, 0], "whole": codes, "text": codes.astype(str), "flag": codes > 9}
+    mixed = {
+        "float": numbers[:, 0],
+        "whole": codes,
+        "text": np.char.mod("c%d", codes),
+        "flag": codes > 9,
+    }
     mixed |= {name: codes.astype(name) for name in ("int8", "int16", "int32", "float32")}
     sparse = scipy.sparse.csr_array(np.where(numbers > 0.8, numbers, 0))
     for table in (numbers, np.asfortranarray(numbers), sparse):

@@ -223,7 +223,9 @@ def measure_growth(rows=10_000, features=20):
     random = np.random.default_rng(0)
     x = random.normal(size=(rows, features))
     for outputs in (10, 100, 1000):
-        y = np.sin(x) @ random.normal(size=(features, outputs)) + random.normal(size=(rows, outputs))
+        y = np.sin(x) @ random.normal(size=(features, outputs)) + random.normal(
+            size=(rows, outputs)
+        )
         for trees, rounds in (("shared", 10), ("separate", 2)):
             seconds = round_seconds({"tree_output": trees}, x, y, rounds)
             tracemalloc.start()

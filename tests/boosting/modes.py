@@ -20,6 +20,21 @@ OBJECTIVES = [
     *["regression", "huber", "fair", *POSITIVE, *PERCENTILE],
     *["binary", *MULTICLASS, *CROSS_ENTROPY, *RANKING],
 ]
+# Jobs that LightGBM does not have. The functions below take their names for objectives.
+OUTPUTS = {
+    "targets": {"objective": "regression"},
+    "median_targets": {"objective": "regression_l1"},
+    "labels": {"objective": "binary"},
+    "quantiles": {"objective": "quantile", "alpha": [0.1, 0.5, 0.55, 0.9]},
+    "normal": {"objective": "normal"},
+    "cox": {"objective": "cox"},
+    "cox_breslow": {"objective": "cox", "cox_ties": "breslow"},
+    "aft": {"objective": "aft"},
+    "aft_logistic": {"objective": "aft", "aft_distribution": "logistic", "aft_scale": 0.7},
+    "aft_bounds": {"objective": "aft", "aft_distribution": "extreme"},
+}
+SHARED = {"tree_output": "shared"}
+SHAREABLE = ["multiclass", "targets", "median_targets", "labels", "quantiles", "normal"]
 
 MODES = {
     "plain": {},
@@ -61,12 +76,24 @@ MODES = {
 
 
 def objective_params(objective):
+    if objective in OUTPUTS:
+        return OUTPUTS[objective]
     return {"objective": objective} | ({"num_class": 3} if objective in MULTICLASS else {})
 
 
 def label_for(objective, signal):
     """Labels that the objective accepts, made by arithmetic that is the same on any machine."""
     positive = np.where(signal > 0, 1 + signal / 2, 1 / (1 + np.abs(signal) / 2))
+    turn = np.arange(len(signal)) % 7
+    if objective in ("targets", "median_targets", "labels"):
+        columns = np.column_stack([signal, 1000 * positive - 1500, np.abs(signal - 1) - 1])
+        columns = (columns > 0).astype(float) if objective == "labels" else columns
+        return np.where((turn[:, None] == [1, 2, 3]) | (turn[:, None] == 6), np.nan, columns)
+    if objective.startswith(("cox", "aft")):
+        time = np.ceil(20 / positive) / 4
+        if objective == "aft_bounds":
+            return time[:, None] * np.array([[1, 1], [0, 2], [0.5, np.inf], [0.5, 1.5]])[turn % 4]
+        return np.column_stack([np.where(turn < 5, time, time / 2), turn < 5])
     if objective in POSITIVE:
         return positive
     if objective in CROSS_ENTROPY:

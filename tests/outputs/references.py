@@ -7,7 +7,7 @@ NOISE = {"normal": stats.norm, "logistic": stats.logistic, "extreme": stats.gumb
 
 
 def cox_denominators(scores, label, weight, ties):
-    """For each event in turn: its time, its share of the tied events' weight, its risk set's risk."""
+    """For each event: its time, its share of the tied events' weight, and its risk set's risk."""
     time, event, risk = label[:, 0], (label[:, 1] == 1) & (weight > 0), weight * np.exp(scores)
     for now in np.unique(time[event]):
         tied = event & (time == now)

@@ -156,6 +156,16 @@ class Booster:
         """The model with all its rounds."""
         return self._model if self._run is None else self._run.model
 
+    def _completed(self, rounds: int) -> Model:
+        """`_current`, with the baseline hazard of its first `rounds` if it can still be worked out.
+
+        That is collective, so with several ranks only `train` does it.
+        """
+        run = self._run
+        if run is not None and run.config.objective == "cox" and run.comm.size == 1:
+            self._in_step("predict").fit_baseline(rounds)
+        return self._current
+
     @property
     def _forest(self) -> Forest:
         return self._model.forest if self._run is None else self._run.forest
@@ -167,20 +177,20 @@ class Booster:
         trees = current.forest.trees_of(0, self.best_iteration)
         # Kept, so that a service which asks for it on every call does not compile it each time.
         if best is None or best.forest.trees != trees or best.task != current.task:
-            best = self._best = current._up_to(self.best_iteration)
+            best = self._best = self._completed(self.best_iteration)._up_to(self.best_iteration)
         return best
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = self._of(self._current._up_to(0), {})
+        twin = self._of(self._completed(self.best_iteration)._up_to(0), {})
         vars(twin).update(copy.deepcopy(self._attributes(), memo))
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
         # The model travels as its file's text, which later versions will go on reading.
-        return {**self._attributes(), "_model": self.model_to_string(num_iteration=-1)}
+        return {**self._attributes(), "_model": self._completed(self.best_iteration)._text()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._hold(from_text(state["_model"]), {})
@@ -198,6 +208,10 @@ class Booster:
 
     def free_dataset(self) -> Self:
         """Let go of the data. The Booster can still predict, but not train."""
+        self._completed(self.best_iteration)
+        return self._release()
+
+    def _release(self) -> Self:
         self._model, self._run, self._best = self._current, None, None
         self._datasets, self._versions, self.name_valid_sets = [], [], []
         return self
@@ -336,7 +350,7 @@ class Booster:
         validate_features: bool = False,
         **kwargs: Any,
     ) -> Any:
-        """One value a row, or one for each class; leaves or SHAP values on request.
+        """One value a row, or one for each class or output; leaves or SHAP values on request.
 
         A frame's columns are always matched by name, whatever `validate_features` says.
         `kwargs` are parameters, such as `num_threads`.
@@ -356,6 +370,10 @@ class Booster:
             by_columns(result) if hasattr(type(data), "tocsc") and data.format == "csc" else result
         )
 
+    def predict_survival(self, data: Any, times: Any, *, num_threads: int = 0) -> Array:
+        """For each row and each of `times`, the probability that the event has not come by then."""
+        return self.model.predict_survival(open_sequences(data), times, num_threads=num_threads)
+
     def transform(self, data: Any) -> Any:
         """The float64 matrix that the trees see, which is what `to_lightgbm()` predicts from."""
         return self._current.transform(open_sequences(data))
@@ -371,9 +389,8 @@ class Booster:
         importance_type: str = "split",
     ) -> Self:
         """Write LightGBM's text format, atomically."""
-        self._current._write(
-            filename, start_iteration, self._rounds(num_iteration), importance_type
-        )
+        rounds = self._rounds(num_iteration)
+        self._completed(rounds)._write(filename, start_iteration, rounds, importance_type)
         return self
 
     def model_to_string(
@@ -382,7 +399,8 @@ class Booster:
         start_iteration: int = 0,
         importance_type: str = "split",
     ) -> str:
-        return self._current._text(start_iteration, self._rounds(num_iteration), importance_type)
+        rounds = self._rounds(num_iteration)
+        return self._completed(rounds)._text(start_iteration, rounds, importance_type)
 
     def dump_model(
         self,

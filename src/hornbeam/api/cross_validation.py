@@ -60,6 +60,7 @@ def cv(
     train_set._prepare(values, None, schedule.init)
     if folds is None:
         ranking = config.objective in RANKING_OBJECTIVES
+        stratified = stratified and np.ndim(train_set.label) < 2  # several columns are no classes
         folds = _default_folds(train_set, nfold, ranking, stratified, shuffle, seed)
 
     models = CVBooster()

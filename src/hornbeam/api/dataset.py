@@ -60,7 +60,8 @@ class Dataset:
     `data` is a NumPy or SciPy matrix, a pandas, Polars or Arrow table, a `Sequence`, a list of
     matrices or sequences, or the path of a data file or of a file from `save_binary`.
 
-    A `label` of words holds classes, which are numbered in their sorted order.
+    A `label` of words holds classes, which are numbered in their sorted order. A label of several
+    columns holds several targets, with NaN where one is missing, or a time and an event.
 
     `row_id` gives each row a unique integer on which its random draws are keyed, so that the model
     does not depend on the rows' order. By default a row's key is its position.

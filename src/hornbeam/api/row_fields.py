@@ -45,7 +45,9 @@ class RowFields:
             checked, found = targets_of(table, self.targets.num_rows, single())
             attribute = "group_offsets" if name == "group" else name
             self.targets = replace(self.targets, **{attribute: getattr(checked, attribute)})
-            labels = replace(labels, classes=found.classes) if found else labels
+            if found is not None:
+                kept = labels.names if len(labels.names) == checked.num_columns else ()
+                labels = Labels(found.classes, found.names or kept)
             self._values.pop(name, None)
             self.version += 1
         self.labels = labels

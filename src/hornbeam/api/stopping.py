@@ -75,12 +75,18 @@ class _EarlyStopping:
             )
         metrics = list(dict.fromkeys(result.metric_name for result in results))
         deltas = dict(zip(metrics, self._deltas(len(metrics)), strict=True))
+        watched = [name for name in metrics if not _is_coverage(name, env)]
+        if not watched:
+            raise ParameterError(
+                "Early stopping cannot watch coverage, since neither more nor less is better. "
+                "Add the metric quantile or nll."
+            )
         training = "train" if results[0].is_cv_result() else env.model._train_data_name
         watches = [
             _Watch(position, deltas[result.metric_name], env.iteration, results)
             for position, result in enumerate(results)
             if result.dataset_name != training
-            and (result.metric_name == metrics[0] or not self.first_metric_only)
+            and result.metric_name in (watched[:1] if self.first_metric_only else watched)
         ]
         if not watches:
             log.warning("Early stopping is off: the only set in valid_sets is the training set.")
@@ -103,6 +109,12 @@ class _EarlyStopping:
             best = f"[{watch.iteration + 1}]\t{format_results(watch.results)}"
             log.info(f"{reason}, best iteration is:\n{best}")
         raise EarlyStopException(watch.iteration, watch.results)
+
+
+def _is_coverage(name: str, env: CallbackEnv) -> bool:
+    """Whether this is the built-in metric, and not a function of the user's with its name."""
+    listed = (value for key, value in env.params.items() if main_name(key) == "metric")
+    return name == "coverage" and any(name in str(value).lower() for value in listed)
 
 
 def early_stopping(

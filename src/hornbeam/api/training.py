@@ -46,8 +46,9 @@ def train(
         names = [valid_names] if isinstance(valid_names, str) else list(valid_names or ())
         booster = _start(schedule, train_set, datasets, names, comm)
         _run(schedule, booster, feval, train_set in datasets)
+        booster._training("train").fit_baseline(booster.best_iteration)
     if not keep_training_booster:
-        forest = booster.free_dataset()._forest
+        forest = booster._release()._forest
         forest.trees = forest.trees_of(0, booster.best_iteration)
     return booster
 

@@ -15,6 +15,7 @@ def start_forest(config: Config, data: BinnedData, outputs: int, init: Forest | 
     else:
         _check_fit(init, data, outputs, averages)
         forest = init.copy()
+        forest.baseline = None
     forest.schema = data.schema
     forest.feature_infos = [_feature_info(data, index) for index in range(data.num_features)]
     return forest

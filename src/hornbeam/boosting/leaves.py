@@ -31,7 +31,7 @@ def step_limit(config: Config, objective: Objective | None) -> float:
     """The objective's `largest_step` as a limit on leaf values that are yet to be shrunk."""
     if objective is None or config.max_delta_step > 0 or config.boosting == "rf":
         return math.inf
-    return objective.largest_step / config.learning_rate
+    return min(objective.largest_step / config.learning_rate, config.spec.largest_newton_step)
 
 
 def bound_steps(tree: Tree, config: Config, objective: Objective | None) -> Tree:

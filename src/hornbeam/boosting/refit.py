@@ -11,6 +11,7 @@ from hornbeam.boosting.linear.raw_features import raw_features
 from hornbeam.boosting.linear.terms import Terms
 from hornbeam.boosting.monotone import enforce_monotone
 from hornbeam.boosting.objectives import make_objective
+from hornbeam.boosting.objectives.cox import Cox
 from hornbeam.boosting.scores import leaves_of
 from hornbeam.boosting.statistics.leaf_sums import leaf_sums
 from hornbeam.columns.source import FeatureSource
@@ -78,6 +79,11 @@ def refit(
             result.trees[places.start + output] = enforce_monotone(new, forest.monotone_constraints)
         if not forest.average_output:
             add_raw_scores(result.trees[places], outputs, source, scores, threads)
+    if isinstance(objective, Cox):
+        if forest.average_output:
+            add_raw_scores(result.trees, outputs, source, scores, threads)
+            scores /= max(forest.num_rounds, 1)
+        result.baseline = objective.risk_sets.baseline(scores[0], forest.num_rounds)
     return result
 
 

@@ -18,6 +18,7 @@ from hornbeam.boosting.leaves import bound_steps, revise_leaves, revises_leaves
 from hornbeam.boosting.metrics import Metric, make_metrics
 from hornbeam.boosting.modes import MODES
 from hornbeam.boosting.objectives import make_objective
+from hornbeam.boosting.objectives.cox import Cox
 from hornbeam.boosting.objectives.labels import (
     check_same_columns,
     has_several_targets,
@@ -27,7 +28,6 @@ from hornbeam.boosting.scores import Scores
 from hornbeam.boosting.shared.grower import SharedGrower
 from hornbeam.boosting.training_set import TrainingSet
 from hornbeam.comm import SUM, Communicator
-from hornbeam.data.targets import with_agreed_columns
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.model.forest import Forest
 from hornbeam.model.tree import Tree
@@ -58,7 +58,6 @@ class Trainer:
         self, config: Config, train: TrainingSet, comm: Communicator, init: Forest | None = None
     ) -> None:
         self._team, comm = comm, holders_of_rows(config.tree_learner, comm)
-        train = replace(train, targets=with_agreed_columns(train.targets, comm))
         self._comm, self._data, self._targets = comm, train.data, train.targets
         self._total_rows = int(comm.allreduce(np.int64(train.data.num_rows), SUM))
         if self._total_rows > MAX_TOTAL_ROWS:
@@ -187,7 +186,6 @@ class Trainer:
     def add_validation(self, part: TrainingSet) -> int:
         if not part.data.same_bins(self._data):
             raise DataError("A validation set must be built with reference=<the training set>.")
-        part = replace(part, targets=with_agreed_columns(part.targets, self._comm))
         check_same_columns(self._config, self._targets, part.targets, self._comm)
         metrics = make_metrics(self._config, part.targets, self._comm)
         row_set = self._scores.add_part(part)
@@ -308,6 +306,23 @@ class Trainer:
     def raw_scores(self, row_set: int) -> Array:
         self._load_scores()
         return self._mode.raw_scores(row_set)
+
+    def fit_baseline(self, rounds: int) -> None:
+        """Give a Cox model the baseline hazard of its first rounds; of all, if none is positive."""
+        forest, objective = self.forest, self._objective
+        if not isinstance(objective, Cox):
+            forest.baseline = None
+            return
+        trees = forest.trees_of(0, rounds)
+        if len(trees) == len(forest.trees):
+            scores = self.raw_scores(0)[0]
+        else:
+            self._stale = True
+            self._scores.reset(0)
+            self._scores.add_rounds(0, trees)
+            scores = self._scores.backend.read_scores(0)[0]
+            scores = scores / len(trees) if forest.average_output else scores
+        forest.baseline = objective.risk_sets.baseline(scores, len(trees))
 
     def evaluate(self, row_set: int) -> list[tuple[str, float, bool]]:
         if row_set not in self._metrics:

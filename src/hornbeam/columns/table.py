@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from hornbeam.columns.column import Array, Column, as_column, library_of, plain_values
+from hornbeam.columns.features import as_vector
 from hornbeam.columns.frames import open_frame
 from hornbeam.columns.matching import feature_values, infer_feature
-from hornbeam.columns.schema import Category
+from hornbeam.columns.matrices import as_host_array
+from hornbeam.columns.schema import Category, first_repeated
 from hornbeam.errors import DataError
 
 FIELDS = ("label", "weight", "group", "position", "init_score", "row_id")
@@ -56,6 +58,30 @@ def label_column(label: Any) -> Column | None:
         is_column = label.ndim > 0 and label.shape[1:] in ((), (1,))
         return as_column(np.asarray(label).reshape(len(label)), "label") if is_column else None
     return as_column(label, "label")
+
+
+def label_matrix(label: Any) -> tuple[Array, tuple[str, ...]] | None:
+    """A label of several columns as (rows, columns) with NaN for null, and any names of theirs."""
+    if (frame := open_frame(label)) is not None:
+        if len(frame.names) < 2:
+            return None
+        names = tuple(frame.names) if frame.named else ()
+        if (twice := first_repeated(names)) is not None:
+            raise DataError(f"The label has two columns named {twice!r}.")
+        columns = [(repr(name), frame.native(at)) for at, name in enumerate(frame.names)]
+    else:
+        if isinstance(label, list | tuple) and not all(map(np.isscalar, label[:1])):
+            label = as_host_array(label, "label")
+        if len(shape := getattr(label, "shape", ())) != 2 or shape[1] < 2:
+            return None
+        if hasattr(label, "toarray") or library_of(label) == "cupy":
+            label = label.toarray() if hasattr(label, "toarray") else label.get()
+        array, names = label if np.ma.isMaskedArray(label) else np.asarray(label), ()
+        if type(array) is np.ndarray and array.dtype.kind in "biuf":
+            return np.array(array, np.float64, order="C"), names
+        columns = [(str(at), values) for at, values in enumerate(array.T)]
+    vectors = [as_vector(values, f"Column {name} of the label") for name, values in columns]
+    return np.stack(vectors, axis=1, dtype=np.float64), names
 
 
 def holds_words(column: Column | None) -> bool:

@@ -6,6 +6,7 @@ from typing import TypedDict
 
 from hornbeam.columns.schema import Schema
 from hornbeam.model.tree import Tree
+from hornbeam.tasks.survival import BaselineHazard
 
 
 class DartState(TypedDict):
@@ -39,6 +40,7 @@ class Forest:
     monotone_constraints: list[int] = field(default_factory=list, repr=False)
     parameters: dict[str, str] = field(default_factory=dict, repr=False)
     state: TrainingState = field(default_factory=lambda: TrainingState(), repr=False)
+    baseline: BaselineHazard | None = field(default=None, repr=False)  # of a Cox model
 
     @property
     def num_rounds(self) -> int:

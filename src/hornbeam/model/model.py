@@ -13,7 +13,7 @@ from hornbeam.columns.inputs import open_inputs
 from hornbeam.columns.records import RecordReader
 from hornbeam.columns.schema import Schema
 from hornbeam.columns.source import Batch, FeatureSource
-from hornbeam.errors import ModelFileError, writing
+from hornbeam.errors import ModelFileError, ParameterError, writing
 from hornbeam.features.pipeline import Pipeline
 from hornbeam.features.stage import dense
 from hornbeam.features.storage import pipeline_from_json, pipeline_to_json
@@ -27,6 +27,8 @@ from hornbeam.model.scoring.predict import predict, predict_array, predict_rows
 from hornbeam.runtime.files import atomic_write
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import thread_count
+from hornbeam.tasks.catalogue import Kind
+from hornbeam.tasks.survival import BaselineHazard, aft_survival, checked_times
 from hornbeam.tasks.task import Labels, Task
 
 if TYPE_CHECKING:
@@ -60,14 +62,42 @@ class Model:
         """A classifier's classes, in the order of `predict_proba`'s columns."""
         return None if self.task.classes is None else list(self.task.classes)
 
+    @property
+    def output_names(self) -> list[str]:
+        """What each column of the predictions stands for; empty if there is only one."""
+        return self.task.output_names
+
     def predict(self, data: Any, *, raw_score: bool = False, num_threads: int = 0) -> Array:
-        """Each row's likeliest class or, if the model has no classes, its predicted value."""
+        """Each row's likeliest class or, if the model has no classes, its predicted value.
+
+        Several targets, several quantiles or a distribution give a column for each output.
+        """
         scores = self._scores(data, raw_score, num_threads)
         return scores if raw_score else self.task.decode(scores)
 
     def predict_proba(self, data: Any, *, num_threads: int = 0) -> Array:
         """Each row's probability of each of `classes`."""
         return self.task.probabilities(self._scores(data, False, num_threads))
+
+    def predict_survival(self, data: Any, times: Any, *, num_threads: int = 0) -> Array:
+        """For each row and each of `times`, the probability that the event has not come by then."""
+        forest, spec = self.forest, self.task.spec
+        if spec.kind is not Kind.SURVIVAL:
+            raise ParameterError(
+                f"predict_survival needs the objective cox or aft, but the model has {spec.name}."
+            )
+        times, scores = checked_times(times), self._scores(data, True, num_threads)
+        if forest.average_output:
+            scores = scores / max(forest.num_rounds, 1)
+        if spec.name == "aft":
+            return aft_survival(forest.objective, scores, times)
+        if forest.baseline is None or forest.baseline.rounds != forest.num_rounds:
+            raise ParameterError(
+                f"The model has no baseline hazard for its {forest.num_rounds} rounds: some were "
+                "cut or added after training. Booster.refit(X, label, decay_rate=1) on the "
+                "training rows gives it one."
+            )
+        return forest.baseline.survival(scores, times)
 
     def _scores(self, data: Any, raw: bool, num_threads: int) -> Array:
         if (scores := self._scores_of_few_rows(data, raw)) is not None:
@@ -111,7 +141,7 @@ class Model:
 
     def to_lightgbm(self) -> Any:
         """The same trees as a `lightgbm.Booster`, which predicts from `transform(data)`."""
-        return lightgbm_booster(self._text(), self.forest.schema)
+        return lightgbm_booster(self._for_lightgbm()._text(), self.forest.schema)
 
     def to_onnx(self, *, transformed: bool = False) -> "onnx.ModelProto":
         """An ONNX graph with an input for each column, whose outputs are `predict`'s and, for a
@@ -133,6 +163,15 @@ class Model:
 
     def _with(self, forest: Forest | None = None, labels: Labels | None = None) -> "Model":
         return Model(forest or self.forest, self.pipeline, labels or self.task.labels)
+
+    def _for_lightgbm(self) -> "Model":
+        if (objective := self.task.lightgbm_objective) is None:
+            outputs = f" with {self.task.outputs} outputs" if self.task.outputs > 1 else ""
+            raise ParameterError(
+                f"LightGBM cannot predict what objective {self.task.spec.name}{outputs} does. Use "
+                "Hornbeam's own predict, which also gives SHAP values, or export to ONNX."
+            )
+        return self._with(replace(self.forest, objective=objective))
 
     def _up_to(self, num_rounds: int) -> "Model":
         """A copy with the first rounds; with all of them, unless `num_rounds` is positive."""
@@ -195,6 +234,8 @@ class Model:
         sections = pipeline_to_json(self.pipeline)
         if (labels := self.task.labels) != Labels():
             sections["label"] = {"column": self.forest.label_index, **labels.to_json()}
+        if self.forest.baseline is not None and not (part and part[0] > 0):  # from round 0 on
+            sections["baseline_hazard"] = self.forest.baseline.to_json()
         return text_format.to_text(self.forest, *part, sections=sections)
 
     def _write(self, path: str | os.PathLike[str], *part: Any) -> None:
@@ -217,4 +258,6 @@ def _from_file(file: ModelFile) -> Model:
     forest, labels = file.forest, Labels.from_json(file.sections.get("label"))
     if labels.classes is not None and len(labels.classes) not in (1, max(2, forest.num_class)):
         raise ModelFileError("The stored record of the label column is damaged.")
+    if "baseline_hazard" in file.sections:
+        forest.baseline = BaselineHazard.from_json(file.sections["baseline_hazard"])
     return Model(forest, pipeline_from_json(file.sections, forest.schema), labels)

@@ -57,6 +57,7 @@ class ObjectiveSpec:
     takes_slope: bool = False  # whether `sigmoid` applies
     # The most that one tree may move a raw score, unless the user sets `max_delta_step`.
     largest_step: float = math.inf
+    largest_newton_step: float = math.inf  # likewise, but before the learning rate is applied
     parameters: tuple[str, ...] = ()  # of a distribution, each of which is an output
 
     @property
@@ -75,6 +76,8 @@ _LARGEST_LOG_ODDS_STEP = 8.0
 # Where the score is a logarithm, a leaf's Newton step grows with the ratio of its labels to their
 # predictions, or its inverse, but the right step only with that ratio's logarithm.
 _LARGEST_LOG_STEP = 1.0
+# The earliest events have almost no hessian, and a leaf of them soon outweighs its risk sets.
+_LARGEST_COX_STEP = 2.0
 
 # fmt: off
 _SPECS = (
@@ -123,7 +126,7 @@ _SPECS = (
         parameters=("mean", "std")),
     ObjectiveSpec(
         "cox", "survival:cox", Kind.SURVIVAL, "nll", LabelRule.TIME_AND_EVENT, LinkFunction.EXP,
-        largest_step=_LARGEST_LOG_STEP),
+        largest_step=_LARGEST_LOG_STEP, largest_newton_step=_LARGEST_COX_STEP),
     ObjectiveSpec(
         "aft", "survival:aft", Kind.SURVIVAL, "nll", LabelRule.TIME_AND_EVENT_OR_BOUNDS,
         LinkFunction.EXP, largest_step=_LARGEST_LOG_STEP),

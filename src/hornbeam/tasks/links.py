@@ -61,7 +61,7 @@ def link_of(objective: str) -> Link:
     slope = float(options.get("sigmoid", 0)) if spec.takes_slope else 1.0
     if not 0 < slope < math.inf:
         raise ValueError(f"the objective {spec.name} needs a positive slope, as in 'sigmoid:1'")
-    return Link.of(spec, "sqrt" in options, slope, "levels" in options)
+    return Link.of(spec, "sqrt" in options, slope, "alpha" in options)
 
 
 def by_row(scores: Array) -> Array:

@@ -8,8 +8,9 @@ import numpy as np
 
 from hornbeam.errors import DataError, ModelFileError
 from hornbeam.runtime.kernel import Array
-from hornbeam.tasks.catalogue import Kind, ObjectiveSpec
-from hornbeam.tasks.links import Link, link_of, spec_of
+from hornbeam.tasks.catalogue import Kind, LabelRule, LinkFunction, ObjectiveSpec
+from hornbeam.tasks.links import Link, link_of, options_of, spec_of
+from hornbeam.tasks.survival import aft_noise
 
 Classes: TypeAlias = tuple[str | int | float | bool, ...]
 
@@ -66,10 +67,49 @@ class Task:
     def link(self) -> Link:
         return link_of(self.objective)
 
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """The quantiles, if the model gives several."""
+        listed = options_of(self.objective).get("alpha")
+        return tuple(map(float, listed.split(","))) if listed else ()
+
+    @property
+    def has_several_targets(self) -> bool:
+        """Whether each output is for a column of the label."""
+        return self.outputs > 1 and self.spec.takes_several_targets and not self.levels
+
+    @functools.cached_property
+    def is_multilabel(self) -> bool:
+        """Whether each output is the probability of a yes or no of its own."""
+        return self.outputs > 1 and self.spec.kind is Kind.BINARY
+
+    @property
+    def lightgbm_objective(self) -> str | None:
+        """The `objective=` text under which LightGBM predicts the same; None if there is none.
+
+        It knows no new objective, and but for classes it applies a link to the first output alone.
+        """
+        if self.is_multilabel:
+            slope = repr(self.link.slope).removesuffix(".0")
+            return f"multiclassova num_class:{self.outputs} sigmoid:{slope}"
+        is_new = self.spec.kind in (Kind.DISTRIBUTION, Kind.SURVIVAL) or bool(self.levels)
+        has_link = self.link.function is not LinkFunction.IDENTITY
+        is_several = self.outputs > 1 and self.spec.kind is not Kind.MULTICLASS
+        return None if is_new or (is_several and has_link) else self.objective
+
+    def check(self) -> None:
+        """Raise ValueError, with the reason, if the objective's text does not fit the outputs."""
+        spec = self.spec
+        if spec.labels is LabelRule.TIME_AND_EVENT_OR_BOUNDS:
+            aft_noise(self.objective)
+        fixed = 1 if spec.kind is Kind.SURVIVAL else len(self.levels or spec.parameters)
+        if fixed and fixed != self.outputs:
+            raise ValueError(f"it has {fixed} outputs, but num_class is {self.outputs}")
+
     @functools.cached_property
     def classes(self) -> Classes | None:
-        """In the order of their probabilities; None unless the model gives probabilities."""
-        if not self.spec.has_classes:
+        """In the order of their probabilities; None unless the model chooses one of them."""
+        if not self.spec.has_classes or self.is_multilabel:
             return None
         return self.labels.classes or tuple(range(max(2, self.outputs)))
 
@@ -78,7 +118,9 @@ class Task:
         """What tells the raw scores apart; empty if there is only one."""
         if self.outputs == 1:
             return []
-        named = self.labels.classes or ()
+        own = self.levels or self.spec.parameters
+        by_column = self.labels.names if len(self.labels.names) == self.outputs else ()
+        named = own or self.labels.classes or by_column
         return [str(each) for each in (named if len(named) > 1 else range(self.outputs))]
 
     @functools.cached_property
@@ -87,7 +129,9 @@ class Task:
         return np.array(classes, dtype=object if self.labels.are_words else None)
 
     def probabilities(self, predictions: Array) -> Array:
-        """A column for each class, from the link's output."""
+        """A column for each class, or for each of several binary targets, from the link's."""
+        if self.is_multilabel:
+            return predictions
         if self.classes is None:
             raise DataError(
                 f"The model has the objective {self.spec.name}, which gives no probabilities of "
@@ -101,6 +145,8 @@ class Task:
 
     def decode(self, predictions: Array) -> Array:
         """The link's output in the label's terms: for classes, the likeliest."""
+        if self.is_multilabel:
+            return (predictions > 0.5).astype(np.int64)
         if self.classes is None:
             return predictions
         likeliest = self.probabilities(predictions)[:, : len(self.classes)].argmax(axis=1)

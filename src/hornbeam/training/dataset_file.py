@@ -5,7 +5,8 @@ has a checksum) with no pickles in it. The member `header` is JSON: the schema, 
 parameters, the fields' names, the label's column, and the sections of a model file for the
 label and the pipeline. `bins.*` hold the binned table; `field.*` the label and so on; `raw.*` the
 features themselves, if linear trees or target statistics need them. Version 2 is written only
-for what version 1 lacks: classes, and derived features other than those of text.
+for what version 1 lacks: classes, a label of several columns, and derived features other than
+those of text.
 """
 
 import json
@@ -63,7 +64,7 @@ def save_dataset(path: Any, rows: Prepared, fields: dict[str, Array]) -> None:
     header |= pipeline_to_json(rows.pipeline)
     if rows.labels is not None and rows.labels != Labels():
         header["label"] = rows.labels.to_json()
-    version = _VERSIONS["derived" in header or "label" in header]
+    version = _VERSIONS["derived" in header or "label" in header or rows.targets.num_columns > 1]
     members: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
     members |= {f"bins.{name}": array for name, array in rows.data.to_arrays().items()}
     members |= {f"field.{name}": array for name, array in fields.items()}

@@ -1,16 +1,16 @@
 """Labels on their way to training: checked, and with classes numbered alike in every set."""
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from hornbeam.boosting.objectives.labels import raise_together
 from hornbeam.columns.features import as_vector
 from hornbeam.columns.schema import sort_categories
-from hornbeam.columns.table import Table, as_classes, holds_words, label_column
+from hornbeam.columns.table import Table, as_classes, holds_words, label_column, label_matrix
 from hornbeam.comm import Communicator
-from hornbeam.data.targets import Targets, make_targets
+from hornbeam.data.targets import Targets, make_targets, raise_together, with_agreed_columns
 from hornbeam.errors import DataError
 from hornbeam.params import Config
 from hornbeam.runtime import log
@@ -21,19 +21,45 @@ from hornbeam.tasks.task import Classes, Labels, Task
 
 def targets_of(table: Table, num_rows: int, comm: Communicator) -> tuple[Targets, Labels | None]:
     """The checked fields, and what is known of the label. Words become classes. Collective."""
-    fields, classes = table.fields, table.classes
-    if classes is None and not _holds_numbers(table.label):
+    fields, classes, names = table.fields, table.classes, table.label_names
+    arrays = {}
+    if table.label is not None and (matrix := label_matrix(table.label)) is not None:
+        del fields["label"]
+        arrays["label"], names = matrix[0], matrix[1] or names
+    elif classes is None and not _holds_numbers(table.label):
         column = label_column(table.label)
         if column is not None and holds_words(column):
             fields["label"], classes = as_classes(column)
-    arrays = {name: _as_field(name, values) for name, values in fields.items()}
+    arrays |= {name: _as_field(name, values) for name, values in fields.items()}
     if "label" not in arrays:
         arrays["label"] = np.zeros(num_rows)
-    targets, labels = make_targets(num_rows, **arrays), Labels(classes, table.label_names)
+    targets = with_agreed_columns(make_targets(num_rows, **arrays), comm)
+    if targets.num_columns > 1:
+        names = _shared_names(names, comm)
+    labels = Labels(classes, names if len(names) == targets.num_columns else ())
     if comm.size > 1 and (shared := shared_classes(classes, comm)) != classes:
         labels = replace(labels, classes=shared)
         targets = Numbering(labels).apply(targets, classes)
     return targets, None if table.label is None else labels
+
+
+def _shared_names(own: tuple[str, ...], comm: Communicator) -> tuple[str, ...]:
+    given = [Labels(names=tuple(names)) for names in comm.allgather_json(own) if names]
+    for other in given:
+        check_label_names(other, given[0], "One rank's label", "another's")
+    return given[0].names if given else ()
+
+
+def check_label_names(labels: Labels, expected: Labels, what: str, other: str) -> None:
+    """Several columns go by position, so names that both labels have must agree."""
+    if min(len(labels.names), len(expected.names)) > 1 and labels.names != expected.names:
+        pairs = itertools.zip_longest(labels.names, expected.names)
+        at, (ours, theirs) = next((at, pair) for at, pair in enumerate(pairs) if len(set(pair)) > 1)
+        raise DataError(
+            f"{what} has {'nothing' if ours is None else repr(ours)} as column {at}, but {other} "
+            f"has {'nothing' if theirs is None else repr(theirs)}. "
+            "Give both the same columns, in the same order."
+        )
 
 
 def _holds_numbers(label: Any) -> bool:
@@ -101,6 +127,10 @@ def choose_numbering(
 ) -> Numbering:
     """The numbering for a training set with these labels, which may continue a model."""
     spec = config.spec
+    if label.ndim == 2:
+        earlier = init.labels if init and len(init.labels.names) == label.shape[1] else Labels()
+        check_label_names(own, earlier, "The label", "init_model's")
+        return Numbering(Labels(names=own.names or earlier.names))
     takes_classes = spec.has_classes or spec.name == "custom"
     if own.are_words and not takes_classes:
         raise DataError(

@@ -20,7 +20,12 @@ from hornbeam.runtime.kernel import Array
 from hornbeam.tasks.catalogue import Kind
 from hornbeam.tasks.task import Labels
 from hornbeam.training.agreement import agree_on_fields, agree_on_parameters, agree_on_rows
-from hornbeam.training.labels import choose_numbering, class_parameters, continued_classes
+from hornbeam.training.labels import (
+    check_label_names,
+    choose_numbering,
+    class_parameters,
+    continued_classes,
+)
 from hornbeam.training.prepare import BINNING, Prepared
 
 _FIXED = (*BINNING, "num_class", "boosting", "metric", "linear_tree", "device_type", "tree_learner")
@@ -129,6 +134,9 @@ class Run:
         what = "training set" if is_training else "validation set"
         targets = rows.targets
         if rows.labels is not None:
+            check_label_names(
+                rows.labels, self.numbering.labels, "The validation label", "the training label"
+            )
             targets = self.numbering.apply(targets, rows.labels.classes)
         elif targets.num_rows and (
             self.config.metric or (is_training and self.config.objective != "custom")
@@ -171,6 +179,11 @@ class Run:
         if self.config.objective != "custom":
             self.reconfigure({"objective": "custom"})
         return self.trainer.update(objective(self.trainer.raw_scores(0)))
+
+    @_one_at_a_time
+    def fit_baseline(self, rounds: int) -> None:
+        """Give a Cox model the baseline hazard that goes with its first `rounds`, or with all."""
+        self.trainer.fit_baseline(rounds)
 
     @_one_at_a_time
     def rollback(self) -> None:

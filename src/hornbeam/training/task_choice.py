@@ -30,6 +30,14 @@ class TaskChoice:
 
     def explanation(self) -> str:
         objective, classes = self.params["objective"], self.labels.classes
+        if len(names := self.labels.names) > 1:
+            holds = "only 0 and 1" if objective == "binary" else "numbers"
+            is_pair = len(names) == 2 and objective != "binary"
+            other = " Pass objective=cox if they are a time and an event." if is_pair else ""
+            return (
+                f"Chose objective={objective} for each of the label's {len(names)} columns, "
+                f"because they hold {holds}.{other}"
+            )
         if classes is None:
             is_ranking = SPECS[objective].kind is Kind.RANKING
             reason = (
@@ -47,6 +55,8 @@ def choose_task(
 ) -> TaskChoice:
     """`table.label` holds numbers, or positions in `table.classes`. Collective."""
     given, names = values.get("objective"), table.label_names
+    if any(comm.allgather_json(np.ndim(table.label) == 2)):
+        return _several_columns(table.label, given, names, comm)
     num_rows = sum(comm.allgather_json(len(table.label)))
     classes = shared_classes(table.classes, comm)
     if classes is None and given is None and table.group is None:
@@ -66,6 +76,15 @@ def choose_task(
     if counts and values.get("num_class", len(classes)) != len(classes):
         raise DataError(f"num_class is {values['num_class']}, but {_has(labels)}.")
     return TaskChoice({"objective": objective, **counts}, labels)
+
+
+def _several_columns(
+    label: Array, given: str | None, names: tuple[str, ...], comm: Communicator
+) -> TaskChoice:
+    """They are several targets, unless the user names a survival objective."""
+    is_binary = all(comm.allgather_json(bool((np.isin(label, (0, 1)) | np.isnan(label)).all())))
+    objective = given or ("binary" if is_binary else "regression")
+    return TaskChoice({"objective": objective}, Labels(None, names))
 
 
 def _numbered_classes(

@@ -93,7 +93,7 @@ class AcceleratedFailureTime(Objective):
         self._times = LogTimes.of(durations, config)
         self._weight = np.ones(targets.num_rows) if self.weight is None else self.weight
         scale = as_text(float(config.aft_scale))
-        self.model_text += f" distribution:{config.aft_distribution} scale:{scale}"
+        self.model_text += f" aft_distribution:{config.aft_distribution} aft_scale:{scale}"
 
     def start_scores(self) -> Array:
         """Newton's method, from the mean of the rows' last known times."""

@@ -16,6 +16,7 @@ from hornbeam.data.targets import Targets
 from hornbeam.params import Config
 from hornbeam.runtime.kernel import Array, kernel
 from hornbeam.runtime.portable_math import exp_of, log, log_of
+from hornbeam.tasks.survival import BaselineHazard
 
 # Two limbs of this many values hold a term to 58 bits, with room for 2^33 terms.
 _LIMB = 2.0**29
@@ -145,10 +146,11 @@ class RiskSets:
         own = float(exact_sum(hazards.relative, self._comm, self._event_weight))
         return (hazards.loss - own) / self._total_event_weight
 
-    def log_baseline(self, scores: Array) -> Array:
-        """At each of `times`, the logarithm of the cumulative hazard of a row of score 0."""
+    def baseline(self, scores: Array, rounds: int) -> BaselineHazard:
+        """Breslow's estimate, with the same rule for ties, from the scores of `rounds` rounds."""
         hazards = self._hazards(scores)
-        return log_of(hazards.moments[0, 2::2]) - hazards.peak
+        log_hazard = np.maximum.accumulate(log_of(hazards.moments[0, 2::2]) - hazards.peak)
+        return BaselineHazard(rounds, self.times, log_hazard).thinned()
 
 
 class Cox(Objective):

@@ -26,7 +26,7 @@ class PerOutput(Objective):
         self.trees_per_round, self.model_text = len(parts), first.model_text
         self.largest_step, self.renews_leaves = first.largest_step, first.renews_leaves
         if config.levels:
-            self.model_text += f" levels:{as_text(config.levels)}"
+            self.model_text += f" alpha:{as_text(config.levels)}"
 
     def of_output(self, output: int) -> Objective:
         return self._parts[output]

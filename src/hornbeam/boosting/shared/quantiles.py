@@ -5,21 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from hornbeam.boosting.objectives.regression import Percentile
+from hornbeam.boosting.statistics.leaf_rows import list_by_leaf
 from hornbeam.boosting.statistics.quantiles import TIE
 from hornbeam.comm import Communicator
 from hornbeam.runtime.kernel import Array, kernel
 from hornbeam.runtime.pool import run_tasks
 
 _VALUES_PER_THREAD = 1 << 15
-
-
-@kernel
-def _list_by_leaf(leaves: Array, places: Array, rows: Array) -> None:
-    """`places` holds where each leaf's rows are to start."""
-    for row in range(len(leaves)):
-        if leaves[row] >= 0:
-            rows[places[leaves[row]]] = row
-            places[leaves[row]] += 1
 
 
 @kernel
@@ -59,10 +51,8 @@ def quantiles_by_leaf(
         return np.array(
             [part.renew_leaves(leaves, num_leaves, own, threads) for part, own in pairs]
         )
-    sizes = np.bincount(leaves + 1, minlength=num_leaves + 1)
-    bounds = np.cumsum(sizes) - sizes[0]
-    rows = np.empty(bounds[-1], np.uint32)
-    _list_by_leaf(leaves, bounds.copy(), rows)
+    rows, starts = list_by_leaf(leaves, num_leaves, threads)
+    rows, bounds = rows[starts[0] :], starts - starts[0]
     residuals, ends = np.empty((len(parts), len(rows))), bounds.tolist()
     threads = min(threads, residuals.size // _VALUES_PER_THREAD)
     run_tasks(

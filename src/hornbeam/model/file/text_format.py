@@ -21,6 +21,7 @@ from hornbeam.model.file.tree_blocks import write_trees
 from hornbeam.model.forest import Forest
 from hornbeam.model.reports.inspection import importance_of
 from hornbeam.model.tree import Tree
+from hornbeam.tasks.task import Task
 
 __all__ = ["from_text", "reading_model", "to_text"]
 
@@ -60,7 +61,7 @@ def to_text(
     header = [
         "tree",
         "version=v4",
-        f"hornbeam_format={_format_version(sections)}",
+        f"hornbeam_format={_format_version(forest, sections)}",
         f"num_class={forest.num_class}",
         f"num_tree_per_iteration={forest.trees_per_round}",
         f"label_index={forest.label_index}",
@@ -94,9 +95,10 @@ def to_text(
     return with_checksum(["\n".join(header), "\n\n", *blocks, "\n".join(footer)], last_line)
 
 
-def _format_version(sections: Mapping[str, Any]) -> int:
+def _format_version(forest: Forest, sections: Mapping[str, Any]) -> int:
     """The lowest whose readers predict rightly from the file, so that older releases can."""
-    return 2 if "derived" in sections else 1
+    task = Task(forest.objective, forest.trees_per_round)
+    return 2 if "derived" in sections or task.lightgbm_objective != task.objective else 1
 
 
 def _json_line(value: object) -> str:

@@ -13,6 +13,7 @@ from hornbeam.model.file.pandas_categories import tie_categories
 from hornbeam.model.file.sections import sections_of
 from hornbeam.model.forest import Forest, TrainingState
 from hornbeam.tasks.links import link_of
+from hornbeam.tasks.task import Task
 
 FORMAT_VERSION = 2
 _LIGHTGBM_VERSIONS = ("v2", "v3", "v4")
@@ -87,6 +88,7 @@ def _read_header(header: Fields) -> Forest:
     objective = header.text("objective", "")
     try:
         link_of(objective)
+        Task(objective, classes).check()
     except ValueError as error:
         raise header.error("objective", f"cannot be used: {error}") from None
     if objective.startswith("multiclass") and f"num_class:{classes}" not in objective.split():

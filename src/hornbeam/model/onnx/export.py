@@ -31,7 +31,10 @@ def to_onnx(
     predictions = _linked(scores, task.link)
     if task.link.sorts:
         predictions = predictions.apply("TopK", [task.outputs], axis=1, largest=0)
-    if with_classes and task.classes is not None:
+    if with_classes and task.is_multilabel:
+        graph.add_output("label", (predictions > 0.5).cast(np.int64), np.int64, [task.outputs])
+        graph.add_output("probabilities", predictions, np.float64, [task.outputs])
+    elif with_classes and task.classes is not None:
         _add_classes(predictions, task)
     elif task.outputs == 1:
         graph.add_output("prediction", predictions.apply("Squeeze", [1]), np.float64, [])

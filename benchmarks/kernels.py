@@ -11,10 +11,9 @@ import numpy as np
 
 import hornbeam
 from benchmarks.workloads import floats
-from hornbeam.backends.cpu.blocks import Blocks, list_used_columns, pack_rows
+from hornbeam.backends.cpu.blocks import Blocks, pack_rows
 from hornbeam.backends.cpu.gradients import GRADIENT
 from hornbeam.backends.cpu.histogram import MAX_PACKED_ROWS, sum_dense
-from hornbeam.backends.records import feature_table
 from hornbeam.boosting.training_set import bin_features
 from hornbeam.columns.features import as_features
 from hornbeam.comm import single
@@ -44,8 +43,8 @@ def _floor(bins: Array, repeats: int, cells: Array) -> None:
 
 def histogram_against_floor(x: Array, y: Array) -> None:
     data = bin_features(as_features(x), make_targets(len(y), label=y), parse_params(), single())
-    packed = pack_rows(data.rows, data.bins, 1)
-    list_used_columns(packed, feature_table(data.bins))
+    packed = pack_rows(data.rows, data.bins, 1, 1)
+    packed.blocks["used_columns"] = packed.blocks["narrow"]
     cells = np.zeros(2 * packed.blocks["cells"][0], np.int64)
     narrow = np.zeros(len(cells) // 2, np.int64)
     rows, gradients = np.arange(len(y), dtype=np.uint32), np.ones(len(y), GRADIENT)

@@ -22,6 +22,12 @@ def pytest_sessionfinish(session):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
+@pytest.fixture(autouse=True)
+def threads_on_small_tables(monkeypatch):
+    """The tables of most tests are so small that one thread would grow their trees."""
+    monkeypatch.setattr("hornbeam.backends.cpu.backend.VALUES_PER_THREAD", 1)
+
+
 @pytest.fixture
 def new_children():
     """Lists the processes that this test has left. Earlier tests leave joblib's pool, or Spark."""

@@ -98,13 +98,11 @@ class Tree:
             linear = replace(
                 linear, constant=linear.constant * rate, coefficients=linear.coefficients * rate
             )
-        return replace(
-            self,
-            leaf_value=self.leaf_value * rate,
-            internal_value=self.internal_value * rate,
-            shrinkage=self.shrinkage * rate,
-            linear=linear,
-        )
+        # Every round scales a tree, and `replace` takes twice as long.
+        tree = Tree(**vars(self))
+        tree.leaf_value, tree.internal_value = self.leaf_value * rate, self.internal_value * rate
+        tree.shrinkage, tree.linear = self.shrinkage * rate, linear
+        return tree
 
     def shifted(self, bias: float) -> "Tree":
         """This tree with `bias` added to every output. As in LightGBM, its shrinkage reads 1."""

@@ -1,11 +1,12 @@
-"""Calling one kernel from another by its address.
+"""Kernels with their leading arguments given, for Python or for another kernel to call.
 
-A kernel that is called by name is optimised once more inside each caller, and has to be known
+A kernel that another calls by name is optimised once more inside each caller, and has to be known
 where the caller is written. A `KernelCall` is an ordinary argument, and is compiled only once.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from functools import partial
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numba
 from numba import types
@@ -13,6 +14,8 @@ from numba.core import cgutils
 
 from hornbeam.runtime.intrinsics import intrinsic
 from hornbeam.runtime.kernel import pinned
+
+_Result = TypeVar("_Result")
 
 _addresses: dict[object, int] = {}
 
@@ -22,6 +25,13 @@ class KernelCall(NamedTuple):
 
     address: int
     arguments: tuple[Any, ...]
+
+
+def with_leading(
+    compiled: Callable[..., _Result], arguments: tuple[Any, ...], examples: tuple[Any, ...] = ()
+) -> Callable[..., _Result]:
+    """A `pinned` kernel with its leading arguments given. The rest must be like `examples`."""
+    return partial(pinned(compiled, *arguments, *examples), *arguments)
 
 
 def bind(

@@ -127,4 +127,6 @@ def run_ranges(
     """
     # A few pieces a thread even out slow cores; the cap on their length keeps Ctrl-C prompt.
     pieces = max(1, min(size // grain, 2 * threads if threads > 1 else 1), size // (64 * grain))
+    if pieces == 1:
+        return [task(0, size)]
     return run_tasks(lambda i: task(size * i // pieces, size * (i + 1) // pieces), pieces, threads)

@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 
 from hornbeam.backends.cpu import scores
-from hornbeam.backends.cpu.batch import Sums, work
-from hornbeam.backends.cpu.blocks import list_used_columns, pack_rows
+from hornbeam.backends.cpu.batch import Sums, start_root, work
+from hornbeam.backends.cpu.blocks import pack_rows
 from hornbeam.backends.cpu.columns import Columns, by_column
 from hornbeam.backends.cpu.histogram import NARROW_LIMIT, SPARE_CELLS
 from hornbeam.backends.cpu.node_rows import NodeRows
-from hornbeam.backends.cpu.row_gradients import EVERY_WORD, GRAIN, RowGradients
+from hornbeam.backends.cpu.routing import EVERY_WORD, Router
+from hornbeam.backends.cpu.row_gradients import GRAIN, RowGradients
 from hornbeam.backends.cpu.search import SearchScratch
 from hornbeam.backends.cpu.task_queue import TaskQueue
 from hornbeam.backends.cpu.tasks import HAS_COSTS, allocate_plan
@@ -19,14 +20,27 @@ from hornbeam.backends.cpu.vectors import WORD
 from hornbeam.backends.protocol import Rounding, Setup, Stage
 from hornbeam.backends.records import EXPANSION, BinnedTree, TreeTables, feature_table
 from hornbeam.data.binned import BinnedData
-from hornbeam.runtime.kernel import CHECKED, Array, pinned
-from hornbeam.runtime.kernel_call import KernelCall, bind
+from hornbeam.data.bins import Bins
+from hornbeam.data.rows import BinnedRows
+from hornbeam.runtime.kernel import CHECKED, Array
+from hornbeam.runtime.kernel_call import KernelCall, bind, with_leading
 from hornbeam.runtime.pool import run_ranges
 
 # Past this, the least promising leaves give up their histograms and are summed again if needed.
 _HISTOGRAM_BYTES = 2 << 30
 _MAX_BATCH = 64
 _NO_COSTS = np.empty((0, 2, 0))
+# With less work than this many stored values for each, threads lose more in waiting than they gain.
+VALUES_PER_THREAD = 1 << 16
+_VALUES_PER_BIN = 8
+# With fewer rows a partition is so short that threads with blocks of their own can wait for it.
+_GUESSING_ROWS = 1 << 14
+
+
+def _tree_threads(rows: BinnedRows, bins: Bins, threads: int) -> int:
+    """How many of the `threads` it pays to grow a tree with."""
+    values = rows.narrow.size + rows.wide.size + len(rows.entries) + _VALUES_PER_BIN * bins.total
+    return max(1, min(threads, values // VALUES_PER_THREAD))
 
 
 class CpuBackend(RowGradients):
@@ -36,15 +50,18 @@ class CpuBackend(RowGradients):
         data, threads = setup.data, setup.threads
         rows, bins, count = data.rows.on_host(), data.bins, data.num_rows
         self._threads, self._outputs = threads, setup.outputs
-        # Guesses give the other threads something to do. One thread has no use for them.
-        self.compiled_speculation = self.speculation if threads > 1 else 0.0
         self._features = feature_table(bins)
         self._columns: list[Columns] = []
+        self._routers: list[Router] = []
         self._scores: list[Array] = []
         self.add_rows(data)
         super().__init__(setup, self._scores[0])
 
-        self._packed = pack_rows(rows, bins, threads)
+        threads = _tree_threads(rows, bins, threads)
+        self._packed = pack_rows(rows, bins, self._threads, threads)
+        # Guesses give threads something to do that would otherwise wait.
+        waiting = threads > len(self._packed.blocks) or (threads > 1 and count > _GUESSING_ROWS)
+        self.compiled_speculation = self.speculation if waiting else 0.0
         cells = int(self._packed.blocks["cells"].max())
         self.histogram_slots = max(
             4, min(setup.max_histograms, _HISTOGRAM_BYTES // (24 * bins.total))
@@ -66,6 +83,7 @@ class CpuBackend(RowGradients):
 
     def add_rows(self, data: BinnedData) -> int:
         self._columns.append(by_column(data.rows.on_host(), data.bins, self._threads))
+        self._routers.append(Router(self._features, self._columns[-1], self._threads))
         self._scores.append(np.zeros((self._outputs, data.num_rows)))
         return len(self._scores) - 1
 
@@ -76,7 +94,7 @@ class CpuBackend(RowGradients):
         self._scores[row_set][...] = scores
 
     def add_tree(self, row_set: int, output: int, tree: BinnedTree) -> None:
-        self._route(row_set, tree, EVERY_WORD, self._scores[row_set][output])
+        self._routers[row_set].add(tree, EVERY_WORD, self._scores[row_set][output])
 
     def add_shared_tree(self, row_set: int, tree: BinnedTree, leaves: Array | None = None) -> None:
         if leaves is None:
@@ -88,25 +106,15 @@ class CpuBackend(RowGradients):
         self._queue.release_workers()
         leaves = np.zeros(self._scores[row_set].shape[1])
         numbered = tree._replace(leaf_values=np.arange(len(tree.branches) + 1.0))
-        self._route(row_set, numbered, EVERY_WORD, leaves)
+        self._routers[row_set].add(numbered, EVERY_WORD, leaves)
         return leaves.astype(np.int32)
-
-    def _route(self, row_set: int, tree: BinnedTree, mask: Array, out: Array) -> None:
-        route = partial(scores.route, tree, self._features, self._columns[row_set], mask, out)
-        run_ranges(
-            lambda start, stop: route(start, stop, *scores.route_scratch(tree, stop - start)),
-            -(-len(out) // WORD),
-            self._threads,
-            GRAIN // 4 // WORD,
-        )
 
     def start_tree(self, output: int, rounding: Rounding, tables: TreeTables) -> Array:
         totals = self._round_selected(output, rounding)
-        self._rows.set_root(self._selected_mask, self._num_selected)
-        list_used_columns(self._packed, tables.features)
         narrow = self._narrow_cells if rounding.limit <= NARROW_LIMIT else None
         if self._bound is None or self._bound[0] is not tables or self._bound[1] is not narrow:
             self._bind(tables, narrow)
+        self._start_root(self._selected_mask, self._num_selected)
         return totals
 
     def _bind(self, tables: TreeTables, narrow: Array | None) -> None:
@@ -116,9 +124,17 @@ class CpuBackend(RowGradients):
         state = self._plan, tables, self._rows, self._columns[0], self._packed, self._sums
         fixed = self._queue.control, *state, self._scratch, narrow
         no_batch = self._plan.expansions[:0], _NO_COSTS
-        self._work = partial(pinned(work, *fixed, 0, 0, *no_batch), *fixed)
-        self._worker = lambda thread, generation, own=self._work: own(thread, generation, *no_batch)
+        self._work = own = with_leading(work, fixed, (0, 0, *no_batch))
+        self._worker = lambda thread, generation: own(thread, generation, *no_batch)
         self._compiled_run = bind(work, (*fixed, 0, 0), no_batch)
+        leading = self._rows, self._packed, tables.features
+        self._start_root = with_leading(start_root, leading, (EVERY_WORD, 0))
+        floats, parts = np.empty(0), np.empty(0, scores.LEAF_PART)
+        self._add_to_leaves = with_leading(
+            scores.add_to_leaves,
+            (tables.nodes, self._rows),
+            (np.empty(0, np.int32), floats, floats, 0, 0, parts),
+        )
 
     def run(self, expansions: Array, stages: Stage, costs: Array | None, features: range) -> None:
         batch = np.ascontiguousarray(expansions, EXPANSION)
@@ -152,7 +168,10 @@ class CpuBackend(RowGradients):
         # Waiting workers would keep the pool from the gradients, and from other boosters.
         self._queue.release_workers()
         nodes, out = self._tables.nodes, self._scores[0][output]
-        add = partial(scores.add_to_leaves, nodes, leaf_nodes, tree.leaf_values, self._rows, out)
+        leaves = np.ascontiguousarray(leaf_nodes, np.int32)
+        add = partial(
+            self._add_to_leaves, leaves, np.ascontiguousarray(tree.leaf_values, float), out
+        )
         run_ranges(
             lambda start, stop: add(start, stop, np.empty(len(nodes), scores.LEAF_PART)),
             self._rows.mask_words,
@@ -160,4 +179,4 @@ class CpuBackend(RowGradients):
             GRAIN // WORD,
         )
         if len(self._left_out):
-            self._route(0, tree, self._left_out, out)
+            self._routers[0].add(tree, self._left_out, out)

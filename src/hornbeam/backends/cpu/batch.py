@@ -3,10 +3,17 @@
 from typing import NamedTuple
 
 from hornbeam.backends.cpu import task_queue
-from hornbeam.backends.cpu.blocks import Blocks
+from hornbeam.backends.cpu.blocks import Blocks, list_used_columns
 from hornbeam.backends.cpu.columns import Columns
 from hornbeam.backends.cpu.histogram import subtract, sum_dense, sum_sparse, unpack
-from hornbeam.backends.cpu.node_rows import NodeRows, divide_piece, move_piece, next_rows, piece_of
+from hornbeam.backends.cpu.node_rows import (
+    NodeRows,
+    divide_piece,
+    move_piece,
+    next_rows,
+    piece_of,
+    set_root,
+)
 from hornbeam.backends.cpu.partition import rule_of
 from hornbeam.backends.cpu.search import SearchScratch, search_block
 from hornbeam.backends.cpu.tasks import (
@@ -22,7 +29,7 @@ from hornbeam.backends.cpu.tasks import (
     SUM_AND_FINISH,
     SUMMING,
     Plan,
-    nearest_piece,
+    nearest_task,
     plan_tasks,
 )
 from hornbeam.backends.protocol import Stage
@@ -38,6 +45,13 @@ class Sums(NamedTuple):
     cells: Array  # int64, a row per thread
     histograms: Array  # int64 (slots, 3, bins)
     split_locks: Array  # int64 per node
+
+
+@kernel
+def start_root(rows: NodeRows, packed: Blocks, features: Array, mask: Array, count: int) -> None:
+    """Prepare a tree on the `count` rows of `mask`, and on the active `features`."""
+    set_root(rows, mask, count)
+    list_used_columns(packed, features)
 
 
 @inline
@@ -56,6 +70,7 @@ def _sum(
     node = expansion.right if task.side else expansion.left
     at, stop = piece_of(rows.segments[node], task.piece, task.pieces)
     histogram = sums.histograms[tables.nodes[node].slot]
+    first, shared = True, task.pieces > 1
     while True:
         some, at = next_rows(rows, rows.segments[node].mask, at, stop, thread)
         total = 0, 0
@@ -65,11 +80,14 @@ def _sum(
             sum_dense(some, sums.gradients, packed, block, cells, None)
         else:
             sum_dense(some, sums.gradients, packed, block, cells, narrow[thread])
-        lock(plan.locks[task.expansion], task.block)
-        first = not plan.begun[task.expansion, task.block, task.side]
-        plan.begun[task.expansion, task.block, task.side] = True
+        if shared:
+            lock(plan.locks[task.expansion], task.block)
+            first = not plan.begun[task.expansion, task.block, task.side]
+            plan.begun[task.expansion, task.block, task.side] = True
         unpack(cells, total, packed, block, tables.features, histogram, first)
-        unlock(plan.locks[task.expansion], task.block)
+        if shared:
+            unlock(plan.locks[task.expansion], task.block)
+        first = False
         if at == stop:
             return
 
@@ -133,7 +151,7 @@ def work(
         number = task_queue.take(control, thread, generation)
         if number < 0:
             return not task_queue.has_failed(control)
-        number = nearest_piece(plan, number, thread, len(sums.cells))
+        number = nearest_task(plan, number, thread, len(sums.cells))
         task = plan.tasks[number]
         expansion, counters = plan.expansions[task.expansion], plan.counters[task.expansion]
         if task.kind == DIVIDE:

@@ -15,7 +15,7 @@ from hornbeam.backends.cpu.bundles import Bundle, bundle_features
 from hornbeam.backends.records import record
 from hornbeam.data.bins import Bins
 from hornbeam.data.rows import NARROW, SPARSE, WIDE, BinnedRows
-from hornbeam.runtime.kernel import Array, kernel
+from hornbeam.runtime.kernel import Array, inline, kernel
 from hornbeam.runtime.memory import aligned_empty
 from hornbeam.runtime.pool import run_ranges
 
@@ -25,6 +25,10 @@ _BLOCK_COLUMNS = 32
 # The last few columns are not worth a block, for which every row is fetched again.
 MAX_BLOCK_COLUMNS = 48
 _BLOCK_CELLS = 1 << 14
+# Up to this many rows, threads share out the columns: moving histograms between cores would take
+# longer than reading every row's gradient twice.
+_FEW_ROWS = 1 << 17
+_LEAST_THREAD_COLUMNS = 3
 
 BLOCK = record(
     start="i8",  # in `Blocks.data`
@@ -72,12 +76,19 @@ def _interleave(column: Array, added: int, out: Array, start: int, stride: int) 
         at += np.uint64(stride)
 
 
-def _group(sizes: list[int]) -> list[range]:
-    """Cut columns of these sizes in cells into blocks. A full block's row is half a cache line."""
+def _group(sizes: list[int], parts: int) -> list[range]:
+    """Cut columns of these sizes in cells into blocks: if they are enough, a multiple of `parts`.
+
+    A full block's row is half a cache line.
+    """
+    starts = set()
+    if parts > 1 and len(sizes) >= _LEAST_THREAD_COLUMNS * parts:
+        count = parts * -(-len(sizes) // (parts * _BLOCK_COLUMNS))
+        starts = {len(sizes) * part // count for part in range(1, count)}
     bounds, held = [0], 0
     for index, size in enumerate(sizes):
         full = index - bounds[-1] >= _BLOCK_COLUMNS and len(sizes) - bounds[-1] > MAX_BLOCK_COLUMNS
-        if full or held >= _BLOCK_CELLS or held + size > 2**16:
+        if full or index in starts or held >= _BLOCK_CELLS or held + size > 2**16:
             bounds.append(index)
             held = 0
         held += size
@@ -89,7 +100,8 @@ def _decoding(meanings: Array, num_bins: int) -> list[int]:
     return [*np.argsort(meanings, kind="stable").tolist(), *ends.tolist()]
 
 
-def pack_rows(rows: BinnedRows, bins: Bins, threads: int) -> Blocks:
+def pack_rows(rows: BinnedRows, bins: Bins, threads: int, tree_threads: int) -> Blocks:
+    """`threads` do the packing, and `tree_threads` will sum the blocks."""
     narrow, wide, sparse = (
         np.flatnonzero(rows.storage == kind).tolist() for kind in (NARROW, WIDE, SPARSE)
     )
@@ -100,7 +112,7 @@ def pack_rows(rows: BinnedRows, bins: Bins, threads: int) -> Blocks:
     members: list[tuple[int, ...]] = []
     decode: list[int] = []
     blocks, cells, size = [], [], 0
-    for group in _group(sizes):
+    for group in _group(sizes, tree_threads if rows.num_rows <= _FEW_ROWS else 1):
         first_member, cell = len(members), 0
         for index in group:
             bundle = columns[index]
@@ -185,7 +197,7 @@ def _fill(
     run_ranges(fill_range, num_rows, threads)
 
 
-@kernel
+@inline
 def list_used_columns(packed: Blocks, features: Array) -> None:
     """Note which byte columns hold a feature that this tree may use."""
     for block in packed.blocks:

@@ -15,6 +15,7 @@ from hornbeam.backends.cpu.masks import divide_mask, list_mask
 from hornbeam.backends.cpu.partition import SCRATCH_BYTES, Rule, divide, put_back
 from hornbeam.backends.cpu.vectors import WORD
 from hornbeam.backends.records import record
+from hornbeam.runtime.intrinsics import lowest_bit
 from hornbeam.runtime.kernel import Array, Record, inline, subkernel
 
 SEGMENT = record(
@@ -51,14 +52,20 @@ class NodeRows(NamedTuple):
             4 * mask_words + 2,
         )
 
-    def set_root(self, mask: Array, count: int) -> None:
-        if count >= self.least_masked:
-            self.words[: len(mask)] = mask
-            self.segments[0] = 0, count, 0, 0, len(mask)
-        else:
-            bits = np.unpackbits(mask.view(np.uint8), bitorder="little")
-            self.numbers[:count] = np.flatnonzero(bits)
-            self.segments[0] = 0, count, LISTED, 0, 0
+
+@inline
+def set_root(rows: NodeRows, mask: Array, count: int) -> None:
+    """Give node 0 the `count` rows of `mask`."""
+    root, is_mask = rows.segments[0], count >= rows.least_masked
+    root.start, root.stop, root.mask = 0, count, 0 if is_mask else LISTED
+    root.first_word, root.stop_word, size = 0, len(mask) if is_mask else 0, 0
+    for word in range(len(mask)):
+        bits = mask[word]
+        if is_mask:
+            rows.words[word] = bits
+        while bits and not is_mask:
+            rows.numbers[size] = WORD * word + np.int64(lowest_bit(bits))
+            bits, size = bits & (bits - np.uint64(1)), size + 1
 
 
 @inline

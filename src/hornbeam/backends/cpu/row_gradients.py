@@ -8,6 +8,7 @@ import numpy as np
 
 from hornbeam.backends.cpu import gradients
 from hornbeam.backends.cpu.masks import mask_of
+from hornbeam.backends.cpu.routing import EVERY_WORD
 from hornbeam.backends.protocol import (
     FIXED_POINT_BITS,
     IMPORTANCE_DIGIT_BITS,
@@ -22,7 +23,7 @@ from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.memory import aligned_empty
 from hornbeam.runtime.pool import run_ranges
 
-EVERY_ROW, EVERY_WORD = np.empty(0, bool), np.empty(0, np.uint64)
+EVERY_ROW = np.empty(0, bool)
 # A pass over fewer rows than this is over before another thread has woken.
 GRAIN = 1 << 16
 _TILE_ROWS = 512

@@ -1,93 +1,22 @@
-"""Adding a finished tree to the scores of binned rows."""
+"""Adding a finished tree to the scores of rows whose leaves are known."""
 
 import numpy as np
 
-from hornbeam.backends.cpu.columns import Columns
-from hornbeam.backends.cpu.masks import add_to_mask, list_mask
+from hornbeam.backends.cpu.masks import add_to_mask
 from hornbeam.backends.cpu.node_rows import LISTED, NodeRows
 from hornbeam.backends.cpu.partition import (
-    SCRATCH_BYTES,
-    divide,
     first_not_below,
-    put_back,
-    rule_of,
 )
 from hornbeam.backends.cpu.vectors import WORD
-from hornbeam.backends.records import BinnedTree, record
+from hornbeam.backends.records import record
 from hornbeam.runtime.intrinsics import prefetch
 from hornbeam.runtime.kernel import Array, inline, kernel
 
-# Rows go down a tree this many words at a time, so that their numbers and scores stay in the cache.
-_ROUTED_WORDS = 256
 _SCORED_WORDS = 512
 _SCORES_IN_LINE = 8
 
 # A leaf that was expanded on a wrong guess has its rows in several unexpanded nodes.
 LEAF_PART = record(node="i8", value="f8", next_row="i8")
-
-
-@inline
-def _route_rows(
-    rows: Array,
-    tree: BinnedTree,
-    features: Array,
-    columns: Columns,
-    scratch: Array,
-    segments: Array,
-    scores: Array,
-) -> None:
-    """Add to `scores` the leaf values of the ascending `rows`, which are reordered."""
-    flags, spare = scratch[:SCRATCH_BYTES].view(np.uint8), scratch[SCRATCH_BYTES:]
-    for row in rows[: 0 if len(tree.branches) else len(rows)]:
-        scores[row] += tree.leaf_values[0]
-    segments[0, 0], segments[0, 1] = 0, len(rows)
-    for number in range(len(tree.branches)):
-        branch, start, stop = tree.branches[number], segments[number, 0], segments[number, 1]
-        own, out = rows[start:stop], spare[: stop - start]
-        rule = rule_of(branch, features)
-        lefts = divide(own, columns, rule, tree.categories[number], flags[:SCRATCH_BYTES], out)
-        put_back(out, lefts, own, own[lefts:])
-        for child, a, b in (
-            (branch.left, start, start + lefts),
-            (branch.right, start + lefts, stop),
-        ):
-            if child >= 0:
-                segments[child, 0], segments[child, 1] = a, b
-            else:
-                value = tree.leaf_values[~child]
-                for row in rows[a:b]:
-                    scores[row] += value
-
-
-@kernel
-def route(
-    tree: BinnedTree,
-    features: Array,
-    columns: Columns,
-    mask: Array,
-    scores: Array,
-    start: int,
-    stop: int,
-    scratch: Array,
-    segments: Array,
-) -> None:
-    """Add the tree to the scores of the rows in the words start:stop of `mask`, or if it is empty
-    of all rows there."""
-    rows = scratch[: (len(scratch) - SCRATCH_BYTES) // 2]
-    while start < stop:
-        if len(mask):
-            size, start = list_mask(mask, start, stop, rows)
-        else:
-            size = min(len(rows), min(WORD * stop, len(scores)) - WORD * start)
-            for i in range(size):
-                rows[i] = WORD * start + i
-            start += len(rows) // WORD
-        _route_rows(rows[:size], tree, features, columns, scratch[len(rows) :], segments, scores)
-
-
-def route_scratch(tree: BinnedTree, words: int) -> tuple[Array, Array]:
-    scratch = np.empty(2 * WORD * min(words, _ROUTED_WORDS) + SCRATCH_BYTES, np.uint32)
-    return scratch, np.empty((len(tree.branches) + 1, 2), np.int64)
 
 
 @kernel
@@ -120,9 +49,9 @@ def _list_parts(nodes: Array, leaf_nodes: Array, leaf_values: Array, parts: Arra
 @kernel
 def add_to_leaves(
     nodes: Array,
+    rows: NodeRows,
     leaf_nodes: Array,
     leaf_values: Array,
-    rows: NodeRows,
     scores: Array,
     start: int,
     stop: int,

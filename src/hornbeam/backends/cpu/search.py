@@ -14,6 +14,7 @@ from hornbeam.runtime.kernel import Array, Record, inline, subkernel
 
 # A smaller factor could take a gain below the normal floats, where rounding is coarse.
 _LEAST_FACTOR = 1e-30
+_NO_FEATURE = 2**31 - 1
 
 
 class SearchScratch(NamedTuple):
@@ -28,9 +29,16 @@ class SearchScratch(NamedTuple):
         # Spare elements keep the threads' rows off each other's cache lines.
         return SearchScratch(
             np.empty((threads, 2 * most_bins + 16)),
-            np.empty((threads, 3, most_bins + 16), np.uint32),
-            np.empty((threads, 4), SPLIT),
+            np.empty((threads, 4, most_bins + 16), np.uint32),
+            np.empty((threads, 5), SPLIT),
         )
+
+
+@inline
+def _beats(found: Record, best: Record) -> bool:
+    return bool(
+        found.gain > best.gain or (found.gain == best.gain and found.feature < best.feature)
+    )
 
 
 @inline
@@ -38,7 +46,7 @@ def _offer(found: Record, chosen: Array, number: int, tables: TreeTables, locks:
     """Make `found` the split of node `number`, if it beats the one there."""
     lock(locks, number)
     split = tables.splits[number]
-    if found.gain > split.gain or (found.gain == split.gain and found.feature < split.feature):
+    if _beats(found, split):
         tables.splits[number] = found
         if tables.features[found.feature].categorical:
             split.threshold = 0
@@ -84,8 +92,12 @@ def search_block(
     thread: int,
 ) -> None:
     """Search node `number` on the `wanted` range of features among `members`."""
-    rules, node, split = tables.rules[0], tables.nodes[number], tables.splits[number]
-    floats, lists, found = scratch.floats[thread], scratch.lists[thread], scratch.found[thread, 0]
+    rules, node = tables.rules[0], tables.nodes[number]
+    floats, lists = scratch.floats[thread], scratch.lists[thread]
+    # Other threads write the node's split, so this one keeps its own best until the end. The gain
+    # on record only rises, so reading it without the lock lets no winner slip.
+    found, best, best_categories = scratch.found[thread, 0], scratch.found[thread, 1], lists[3]
+    best.gain, best.feature = tables.splits[number].gain, _NO_FEATURE
     scale = bound_scale(rules)
     for member in members:
         index = member.feature
@@ -98,7 +110,7 @@ def search_block(
         if feature.num_bins == TWO_VALUED and _is_plain(histogram, feature, node):
             left = histogram[0, at], histogram[1, at], histogram[2, at]
             only = children_gain(left[0], left[1], left[2], rules.l2, feature.monotone, node, rules)
-            if _net_gain(only, feature, node) - cost < split.gain:
+            if _net_gain(only, feature, node) - cost < best.gain:
                 continue
         elif node.count - bin_sums(histogram, feature, zero_bin)[2] < rules.min_count:
             continue
@@ -107,9 +119,12 @@ def search_block(
                 histogram, index, feature, node, rules, floats, lists, found
             )
         else:
-            least = _least_useful(split.gain, cost, feature, node)
+            least = _least_useful(best.gain, cost, feature, node)
             children = search_numeric(histogram, index, feature, node, rules, scale, least, found)
         found.gain, found.feature = _net_gain(children, feature, node) - cost, index
-        # The gain on record only rises, so reading it without the lock lets no winner slip.
-        if children > node.gain_floor and found.gain > 0 and found.gain >= split.gain:
-            _offer(found, lists[0], number, tables, locks)
+        if children > node.gain_floor and found.gain > 0 and _beats(found, best):
+            scratch.found[thread, 1] = found
+            for i in range(found.threshold if feature.categorical else 0):
+                best_categories[i] = lists[0, i]
+    if best.feature != _NO_FEATURE:
+        _offer(best, best_categories, number, tables, locks)

@@ -11,7 +11,7 @@ import numpy as np
 from hornbeam.backends.cpu.node_rows import NodeRows
 from hornbeam.backends.protocol import Stage
 from hornbeam.backends.records import FROM_ROWS, TreeTables, record
-from hornbeam.runtime.intrinsics import atomic_replace
+from hornbeam.runtime.intrinsics import atomic_load, atomic_replace
 from hornbeam.runtime.kernel import Array, Record, inline, subkernel
 
 # Whoever does the last SUM_AND_FINISH of an expansion's block goes on to FINISH both its nodes.
@@ -25,6 +25,8 @@ TASK = record(
     block="i4",
     piece="i4",  # this task takes piece number `piece` of the node's rows cut into `pieces`
     pieces="i4",
+    first_peer="i4",  # a thread may trade it for another of the `peers` tasks from this one on
+    peers="i4",
     lefts="i8",  # DIVIDE leaves here how many rows of its piece go each way
     rights="i8",
     divided="i8",  # MOVE: the number of the expansion's first DIVIDE task
@@ -36,6 +38,8 @@ DIVIDING, MOVING, SUMMING = 0, 1, 2
 _TASKS_PER_THREAD = 4
 _MIN_DIVIDE_ROWS = 8192
 _MIN_SUM_ROWS = 3072
+# Where every thread has blocks of its own, only far larger nodes are worth sharing out by rows.
+_MIN_SHARED_BLOCK_ROWS = 1 << 16
 
 
 class Plan(NamedTuple):
@@ -85,6 +89,7 @@ def _append(
         task = plan.tasks[size + piece]
         task.kind, task.expansion, task.side, task.block = kind, expansion, side, block
         task.piece, task.pieces, plan.claimed[size + piece] = piece, pieces, 0
+        task.first_peer, task.peers = size, pieces
     return size + pieces
 
 
@@ -148,24 +153,29 @@ def plan_tasks(
         if task.pieces > 1:
             plan.tasks[size], plan.claimed[size] = task, 0
             plan.tasks[size].kind, plan.tasks[size].divided = MOVE, number - task.piece
+            plan.tasks[size].first_peer = size - task.piece
             size += 1
 
     if stages == _PARTITION:
         return size
     # With too few blocks to go round, each node's search is a task of its own.
-    together = len(expansions) * blocks >= wanted // 2 and stages & _BUILD != 0
-    for j in range(len(expansions)):
-        for block in range(blocks):
+    by_blocks, first_sum = threads > 1 and blocks >= threads, size
+    together = (by_blocks or len(expansions) * blocks >= wanted // 2) and stages & _BUILD != 0
+    min_rows = _MIN_SHARED_BLOCK_ROWS if by_blocks else _MIN_SUM_ROWS
+    for block in range(blocks):
+        for j in range(len(expansions)):
             first = size
             for side in range(2 if stages & _BUILD else 0):
                 count = _rows_to_sum(expansions[j], side, nodes, segments)
                 if count >= 0:
-                    pieces = _pieces(count, to_sum, -(-wanted // blocks), _MIN_SUM_ROWS)
+                    pieces = _pieces(count, to_sum, -(-wanted // blocks), min_rows)
                     size = _append(
                         plan, size, SUM_AND_FINISH if together else SUM, j, side, block, pieces
                     )
                     plan.begun[j, block, side] = False
             plan.counters[j, SUMMING + block] = size - first
+    for task in plan.tasks[first_sum : size if by_blocks else first_sum]:
+        task.first_peer, task.peers = first_sum, size - first_sum
     for j in range(len(expansions)):
         for block in range(blocks):
             for side in range(0 if together and plan.counters[j, SUMMING + block] else 2):
@@ -174,13 +184,16 @@ def plan_tasks(
 
 
 @inline
-def nearest_piece(plan: Plan, number: int, thread: int, threads: int) -> int:
-    """Trade task `number` for the free piece of the same work that lies in this thread's part.
+def nearest_task(plan: Plan, number: int, thread: int, threads: int) -> int:
+    """Trade task `number` for the first free one of its peers that lies in this thread's part.
 
-    Rows then tend to stay in one core's cache from step to step and from batch to batch.
+    Rows or blocks then tend to stay in one core's cache from step to step and from batch to batch.
     """
-    pieces, first = plan.tasks[number].pieces, number - plan.tasks[number].piece
-    piece = thread * pieces // threads
-    while pieces > 1 and not atomic_replace(plan.claimed, first + piece, 0, 1):
-        piece = (piece + 1) % pieces
-    return first + piece  # type: ignore[no-any-return]
+    first, peers = plan.tasks[number].first_peer, plan.tasks[number].peers
+    peer = thread * peers // threads
+    while peers > 1 and (
+        atomic_load(plan.claimed, first + peer)
+        or not atomic_replace(plan.claimed, first + peer, 0, 1)
+    ):
+        peer = peer + 1 if peer + 1 < peers else 0
+    return first + peer  # type: ignore[no-any-return]

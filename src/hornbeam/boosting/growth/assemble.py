@@ -9,6 +9,7 @@ from hornbeam.data.bins import Bins
 from hornbeam.errors import DataError
 from hornbeam.model.tree import CATEGORICAL, DEFAULT_LEFT, MISSING_NAN, MISSING_ZERO, Tree
 from hornbeam.runtime.kernel import Array, inline, kernel
+from hornbeam.runtime.kernel_call import with_leading
 
 # A tree's `cat_boundaries` are int32, as in the model file.
 MAX_CATEGORY_WORDS = 2**31 - 1
@@ -84,10 +85,10 @@ def _describe(
 
 @kernel
 def _fill(
-    order: Array,
     tables: TreeTables,
     edges: Array,
     kinds: Array,
+    order: Array,
     branches: Array,
     floats: Array,
     counts: Array,
@@ -109,17 +110,30 @@ def _fill(
     return _describe(order, tables, edges, kinds, floats[5], decision, numbers[4], words)
 
 
+def _allocate(count: int, num_words: int) -> tuple[Array, ...]:
+    """The arrays that `_fill` writes, for a tree of `count` splits."""
+    return (
+        np.empty(count, BRANCH),
+        np.empty((6, count + 1)),
+        np.empty((2, count + 1), np.int64),
+        np.empty((5, count + 1), np.int32),
+        np.empty(count, np.int8),
+        np.zeros(num_words, np.uint32),
+    )
+
+
 class Assembler:
-    def __init__(self, bins: Bins, has_missing: Array) -> None:
-        self._edges = bins.values
-        self._kinds = decision_types(bins, has_missing)
+    def __init__(self, tables: TreeTables, bins: Bins, has_missing: Array) -> None:
+        self._tables = tables
+        leading = tables, bins.values, decision_types(bins, has_missing)
+        self._fill = with_leading(_fill, leading, (np.empty(0, np.int32), *_allocate(0, 0)))
         greatest = np.nan_to_num(bins.values[bins.offsets[1:] - 2], posinf=0)
         self._words = np.where(bins.categorical, greatest // 32 + 1, 0).astype(np.int64)
         self._any_categorical = bool(bins.categorical.any())
 
-    def assemble(self, tables: TreeTables, order: Array) -> GrownTree:
-        """`order` holds the nodes that were split, of which there is at least one."""
-        count, num_words = len(order), 0
+    def assemble(self, order: Array) -> GrownTree:
+        """`order`, int32, holds the nodes that were split, of which there is at least one."""
+        tables, count, num_words = self._tables, len(order), 0
         if self._any_categorical:
             num_words = sum(self._words[tables.splits["feature"][order]].tolist())
         if num_words > MAX_CATEGORY_WORDS:
@@ -127,11 +141,8 @@ class Assembler:
                 f"A tree's category sets could take {4 * num_words:,} bytes and the limit is "
                 f"{4 * MAX_CATEGORY_WORDS:,}. Number the categories from 0, or lower num_leaves."
             )
-        branches, decision = np.empty(count, BRANCH), np.empty(count, np.int8)
-        floats, counts = np.empty((6, count + 1)), np.empty((2, count + 1), np.int64)
-        numbers, words = np.empty((5, count + 1), np.int32), np.zeros(num_words, np.uint32)
-        arrays = branches, floats, counts, numbers, decision, words
-        sets = _fill(order, tables, self._edges, self._kinds, *arrays)
+        branches, floats, counts, numbers, decision, words = arrays = _allocate(count, num_words)
+        sets = self._fill(order, *arrays)
         tree = Tree(
             split_feature=numbers[0, :count],
             left_child=numbers[1, :count],

@@ -1,7 +1,6 @@
 """The one tree grower: it decides which nodes to expand, and a backend does the work."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -36,8 +35,8 @@ from hornbeam.comm import MAX, MIN, SUM, Communicator
 from hornbeam.data.binned import BinnedData
 from hornbeam.params import Config
 from hornbeam.runtime.hashing import stream
-from hornbeam.runtime.kernel import CHECKED, Array, kernel, pinned
-from hornbeam.runtime.kernel_call import KernelCall, invoke
+from hornbeam.runtime.kernel import CHECKED, Array, kernel
+from hornbeam.runtime.kernel_call import KernelCall, invoke, with_leading
 
 # Trees resemble the one before, so a node is unlikely to be split if it gains far less than the
 # least of that tree's splits did.
@@ -94,7 +93,7 @@ class Grower:
         )
         self._usable = np.flatnonzero(data.bins_in_use)
         self.tables.features["active"] = data.bins_in_use > 0
-        self._assembler = Assembler(data.bins, data.has_missing)
+        self._assembler = Assembler(self.tables, data.bins, data.has_missing)
 
         # Every rank must form the same batches, whatever its device.
         limits = np.array([backend.histogram_slots, backend.max_batch, backend.speculation])
@@ -142,7 +141,7 @@ class Grower:
         order = replay.order[: progress["num_splits"]]
         if len(order) == 0:
             return None
-        grown = self._assembler.assemble(tables, order)
+        grown = self._assembler.assemble(order)
         full = len(order) == len(replay.order)
         self._least_gains[output] = min(grown.tree.split_gain.tolist()) if full else 0.0
         if CHECKED:
@@ -153,7 +152,7 @@ class Grower:
     def _grow(self, run: KernelCall | None) -> int:
         if self._pinned is None or self._pinned[0] is not run:
             arguments = self.tables, self._replay, self._limits, run
-            self._pinned = run, partial(pinned(_grow, *arguments), *arguments)
+            self._pinned = run, with_leading(_grow, arguments)
         return self._pinned[1]()
 
     def _start(self, round: int, output: int) -> None:

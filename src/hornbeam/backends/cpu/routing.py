@@ -1,0 +1,108 @@
+"""Sending binned rows down a finished tree, and adding their leaves' values to their scores."""
+
+import numpy as np
+
+from hornbeam.backends.cpu.columns import Columns
+from hornbeam.backends.cpu.masks import list_mask
+from hornbeam.backends.cpu.partition import (
+    SCRATCH_BYTES,
+    divide,
+    put_back,
+    rule_of,
+)
+from hornbeam.backends.cpu.vectors import WORD
+from hornbeam.backends.records import BRANCH, BinnedTree
+from hornbeam.runtime.kernel import Array, inline, kernel
+from hornbeam.runtime.kernel_call import with_leading
+from hornbeam.runtime.pool import run_ranges
+
+# Rows go down a tree this many words at a time, so that their numbers and scores stay in the cache.
+_ROUTED_WORDS = 256
+_GRAIN_WORDS = 256
+EVERY_WORD = np.empty(0, np.uint64)
+
+
+@inline
+def _route_rows(
+    rows: Array,
+    tree: BinnedTree,
+    features: Array,
+    columns: Columns,
+    scratch: Array,
+    segments: Array,
+    scores: Array,
+) -> None:
+    """Add to `scores` the leaf values of the ascending `rows`, which are reordered."""
+    flags, spare = scratch[:SCRATCH_BYTES].view(np.uint8), scratch[SCRATCH_BYTES:]
+    for row in rows[: 0 if len(tree.branches) else len(rows)]:
+        scores[row] += tree.leaf_values[0]
+    segments[0, 0], segments[0, 1] = 0, len(rows)
+    for number in range(len(tree.branches)):
+        branch, start, stop = tree.branches[number], segments[number, 0], segments[number, 1]
+        own, out = rows[start:stop], spare[: stop - start]
+        rule = rule_of(branch, features)
+        lefts = divide(own, columns, rule, tree.categories[number], flags[:SCRATCH_BYTES], out)
+        put_back(out, lefts, own, own[lefts:])
+        for child, a, b in (
+            (branch.left, start, start + lefts),
+            (branch.right, start + lefts, stop),
+        ):
+            if child >= 0:
+                segments[child, 0], segments[child, 1] = a, b
+            else:
+                value = tree.leaf_values[~child]
+                for row in rows[a:b]:
+                    scores[row] += value
+
+
+@kernel
+def _route(
+    features: Array,
+    columns: Columns,
+    tree: BinnedTree,
+    mask: Array,
+    scores: Array,
+    start: int,
+    stop: int,
+    scratch: Array,
+    segments: Array,
+) -> None:
+    """`Router.add` for the words start:stop."""
+    rows = scratch[: (len(scratch) - SCRATCH_BYTES) // 2]
+    while start < stop:
+        if len(mask):
+            size, start = list_mask(mask, start, stop, rows)
+        else:
+            size = min(len(rows), min(WORD * stop, len(scores)) - WORD * start)
+            for i in range(size):
+                rows[i] = WORD * start + i
+            start += len(rows) // WORD
+        _route_rows(rows[:size], tree, features, columns, scratch[len(rows) :], segments, scores)
+
+
+def _scratch(tree: BinnedTree, words: int) -> tuple[Array, Array]:
+    scratch = np.empty(2 * WORD * min(words, _ROUTED_WORDS) + SCRATCH_BYTES, np.uint32)
+    return scratch, np.empty((len(tree.branches) + 1, 2), np.int64)
+
+
+class Router:
+    """Adds trees to the scores of one set of rows."""
+
+    def __init__(self, features: Array, columns: Columns, threads: int) -> None:
+        self._threads = threads
+        tree = BinnedTree(np.empty(0, BRANCH), np.empty((0, 0), np.uint32), np.empty(1))
+        examples = tree, EVERY_WORD, np.empty(0), 0, 0, *_scratch(tree, 0)
+        self._route = with_leading(_route, (features, columns), examples)
+
+    def add(self, tree: BinnedTree, mask: Array, scores: Array) -> None:
+        """To the rows of `mask`, or to all if that is EVERY_WORD."""
+        tree = BinnedTree(
+            np.ascontiguousarray(tree.branches, BRANCH),
+            np.ascontiguousarray(tree.categories, np.uint32),
+            np.ascontiguousarray(tree.leaf_values, np.float64),
+        )
+
+        def route_range(start: int, stop: int) -> None:
+            self._route(tree, mask, scores, start, stop, *_scratch(tree, stop - start))
+
+        run_ranges(route_range, -(-len(scores) // WORD), self._threads, _GRAIN_WORDS)

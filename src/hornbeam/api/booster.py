@@ -41,7 +41,7 @@ if TYPE_CHECKING:
     import onnx
 
     from hornbeam.api.dataset import Dataset
-    from hornbeam.training.prepare import Prepared
+    from hornbeam.training.prepared import Prepared
     from hornbeam.training.run import Run
 
 _THREADS_ONLY = frozenset({"num_threads"})

@@ -28,7 +28,7 @@ from hornbeam.errors import DataError, ParameterError, writing
 from hornbeam.features.pipeline import Pipeline
 from hornbeam.model.file.pandas_categories import pandas_categorical
 from hornbeam.model.model import Model
-from hornbeam.params import main_name, parse_values
+from hornbeam.params import Config, main_name, parse_values
 from hornbeam.params.declaration import declared_in
 from hornbeam.params.inputs import Columns
 from hornbeam.params.parsing import derive_config
@@ -36,9 +36,10 @@ from hornbeam.runtime import log
 from hornbeam.runtime.kernel import Array
 from hornbeam.training.dataset_file import is_dataset_file, load_dataset, save_dataset
 from hornbeam.training.labels import targets_of
-from hornbeam.training.prepare import BINNING, Prepared, prepare, rebin_like, subset_of
+from hornbeam.training.prepare import prepare, rebin_like, subset_of
+from hornbeam.training.prepared import BINNING, Prepared
+from hornbeam.training.recipes.text import text_choices
 from hornbeam.training.schemas import continued_schema
-from hornbeam.training.text import text_choices
 
 _READING = tuple(parameter.name for parameter in declared_in(Columns))
 _KEEP_RAW_DATA = "Create the Dataset again, or create it with free_raw_data=False."
@@ -227,6 +228,8 @@ class Dataset:
         return self._fields.get(name)
 
     def _set(self, name: str, values: Any) -> Self:
+        if name in ("label", "weight") and self._prepared and self._prepared.pipeline.uses_labels:
+            self._forget_bins(f"set the {name}, from which features were derived,")
         self._fields.set(name, values)
         return self
 
@@ -384,7 +387,8 @@ class Dataset:
         self, prepared: Prepared, job: Mapping[str, Any], comm: Communicator, init: Model | None
     ) -> str:
         """Why the present bins cannot serve the job; empty if they can."""
-        for name, was in prepared.binning.items():
+        for name in BINNING:
+            was = prepared.binning.get(name, getattr(Config, name))
             if job.get(name, was) != was:
                 return f"Cannot change {name} from {was!r} to {job[name]!r} once rows are binned."
         inputs = prepared.pipeline.inputs

@@ -15,7 +15,7 @@ from hornbeam.features.storage import pipeline_from_json, pipeline_to_json
 from hornbeam.features.text import TextStage
 from hornbeam.training.dataset_file import in_one_matrix, view_of
 from hornbeam.training.labels import targets_of
-from hornbeam.training.prepare import Prepared
+from hornbeam.training.prepared import Prepared
 
 _VERSION = 2
 

@@ -16,7 +16,7 @@ from hornbeam.errors import DataError
 from hornbeam.model.model import Model
 from hornbeam.runtime import log
 from hornbeam.tasks.task import Labels
-from hornbeam.training.text import text_names, text_positions, with_text
+from hornbeam.training.recipes.text import text_names, text_positions, with_text
 
 # A file's reader has dealt with these, so that training must not.
 READER_PARAMETERS = ("categorical_feature", "header")

@@ -29,6 +29,7 @@ class Column:
     kind: str
     values: Array
     levels: Sequence[Category] | None = None
+    zone: str | None = None  # of timestamps
 
     def present(self) -> Array:
         return ~np.isnan(self.values) if self.levels is None else self.values >= 0
@@ -190,7 +191,7 @@ def _from_arrow(array: Any, what: str) -> Column:
     if types.is_date(kind):
         return Column("date", _seconds(array.cast(pa.date64()), "ms"))
     if types.is_timestamp(kind):
-        return Column("timestamp", _seconds(array, kind.unit))
+        return Column("timestamp", _seconds(array, kind.unit), zone=kind.tz)
     if types.is_duration(kind):
         return Column("duration", _seconds(array, kind.unit))
     if types.is_time(kind):

@@ -27,7 +27,7 @@ def infer_feature(name: str, column: Column, declared: bool | None) -> Feature:
     if column.levels is None:
         if declared and column.kind in TEMPORAL_KINDS:
             return Feature(name, "category", sort_categories(with_levels(column).used_levels()))
-        return Feature(name, "category" if declared else column.kind)
+        return Feature(name, "category" if declared else column.kind, zone=column.zone)
     if column.kind == "ordinal" and not declared:
         return Feature(name, "ordinal", tuple(dict.fromkeys(column.levels)))
     if column.kind == "category" and declared is False:

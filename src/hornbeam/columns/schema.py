@@ -45,6 +45,8 @@ class Feature:
     alias: str | None = None
     unit: str | None = field(default=None, compare=False)
     first_year: int | None = field(default=None, compare=False)
+    # The timestamps' zone in training. It is not stored here, but by a stage that depends on it.
+    zone: str | None = field(default=None, compare=False)
 
     @property
     def is_categorical(self) -> bool:

@@ -131,7 +131,7 @@ def _borrow_vectors(
         given = KeyedVectors.load_word2vec_format(source, binary=binary, no_header=no_header)
     row_of: dict[str, int] = {}
     for row, word in enumerate(given.index_to_key):
-        row_of.setdefault(fold(word), row)
+        row_of.setdefault(fold(str(word)), row)
     if ranked and not any(word in row_of for word in ranked):
         raise DataError(
             f"The given vectors have none of the column's words, such as {ranked[0]!r}."

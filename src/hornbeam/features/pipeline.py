@@ -5,6 +5,7 @@ is summed back to the inputs; a feature made of two is shared equally between th
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -44,6 +45,8 @@ class Pipeline:
         taken = set(self.inputs.names)
         for stage in self.stages:
             for name, sources in stage.derived(tuple(features)):
+                if not all(type(at) is int and at >= 0 for at in sources):
+                    raise ValueError(f"{name} is made of the features {sources}")
                 while name in taken:
                     name += "_"
                 taken.add(name)
@@ -67,6 +70,11 @@ class Pipeline:
 
     def then(self, *stages: Stage) -> "Pipeline":
         return Pipeline(self.inputs, (*self.stages, *stages))
+
+    def split(self) -> tuple["Pipeline", tuple[Stage, ...]]:
+        """The pipeline up to the first stage that uses labels, and the stages from there on."""
+        free = tuple(itertools.takewhile(lambda stage: not stage.uses_labels, self.stages))
+        return Pipeline(self.inputs, free), self.stages[len(free) :]
 
     def renamed(self, feature_name: Any) -> "Pipeline":
         """With the user's names for the inputs."""

@@ -1,14 +1,18 @@
 """What a pipeline needs from a stage, and how a stage reads a batch."""
 
+import functools
 import itertools
-from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeAlias
 
 import numpy as np
 
 from hornbeam.columns.schema import Feature
-from hornbeam.columns.source import Batch
+from hornbeam.columns.source import Batch, FeatureSource
 from hornbeam.runtime.kernel import Array
+
+# Gives the values of the feature at a position, as float64.
+ColumnReader: TypeAlias = Callable[[int], Array]
 
 
 class Derived(NamedTuple):
@@ -60,3 +64,13 @@ def column_of(batch: Batch, position: int) -> Array:
             return dense(part[:, position : position + 1])[:, 0].astype(np.float64)
         position -= part.shape[1]
     raise IndexError(position)
+
+
+def read_column(source: FeatureSource, position: int) -> Array:
+    return np.concatenate([np.empty(0), *(column_of(each, position) for each in source.batches())])
+
+
+def with_columns(batch: Batch, make: Callable[[ColumnReader], list[Array]]) -> Batch:
+    """The batch with the columns that `make` works out from it."""
+    columns = make(functools.cache(functools.partial(column_of, batch)))
+    return Batch(batch.num_rows, (*batch.parts, np.array(columns).T))

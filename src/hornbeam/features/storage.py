@@ -10,12 +10,17 @@ from typing import Any
 
 from hornbeam.columns.schema import Schema
 from hornbeam.errors import ModelFileError
+from hornbeam.features.calendar import CalendarStage
+from hornbeam.features.crosses import CrossStage
 from hornbeam.features.pipeline import Pipeline
 from hornbeam.features.stage import Stage
+from hornbeam.features.statistics import StatisticsStage
 from hornbeam.features.text import TextStage
 
 _VERSION = 1
-_STAGES: dict[str, type[Stage]] = {}
+_STAGES: dict[str, type[Stage]] = {
+    stage.kind: stage for stage in (CalendarStage, StatisticsStage, CrossStage)
+}
 
 
 def pipeline_to_json(pipeline: Pipeline) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hornbeam.params.declaration import Role, declared_in
-from hornbeam.params.inputs import Binning, Columns
+from hornbeam.params.inputs import Binning, Columns, DerivedFeatures
 from hornbeam.params.learning import Boosting, Constraints, Sampling, Trees
 from hornbeam.params.losses import Metrics, Objectives
 from hornbeam.params.running import Accepted, CommandLine, Prediction, Refused, Running
@@ -12,8 +12,8 @@ from hornbeam.tasks.catalogue import SPECS, ObjectiveSpec
 
 # In the order of the reference page.
 GROUPS = (
-    Boosting, Trees, Sampling, Constraints, Objectives, Metrics, Binning, Columns,
-    Running, Prediction, CommandLine, Accepted, Refused,
+    Boosting, Trees, Sampling, Constraints, Objectives, Metrics, Binning, DerivedFeatures,
+    Columns, Running, Prediction, CommandLine, Accepted, Refused,
 )  # fmt: skip
 
 PARAMETERS = {parameter.name: parameter for group in GROUPS for parameter in declared_in(group)}
@@ -21,8 +21,8 @@ PARAMETERS = {parameter.name: parameter for group in GROUPS for parameter in dec
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Config(
-    Boosting, Trees, Sampling, Constraints, Objectives, Metrics, Binning, Columns,
-    Running, Prediction, CommandLine, Accepted, Refused,
+    Boosting, Trees, Sampling, Constraints, Objectives, Metrics, Binning, DerivedFeatures,
+    Columns, Running, Prediction, CommandLine, Accepted, Refused,
 ):  # fmt: skip
     """Made by `parse_params`. The constructor itself checks and derives nothing."""
 

@@ -25,6 +25,21 @@ class Binning:
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
+class DerivedFeatures:
+    """Derived features"""
+
+    calendar_features: bool = param(
+        False, "Add the weekday, hour and other repeating parts of dates and timestamps.",
+        role=Role.OWN)
+    target_statistics: bool = param(
+        False, "Give categories of five values or more their mean label and their count.",
+        role=Role.OWN)
+    feature_crosses: int = param(
+        0, "Combine this many of the most useful numbers in pairs, and the best categories too.",
+        within="[0, 32]", role=Role.OWN)
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
 class Columns:
     """Columns and data files"""
 

@@ -30,7 +30,7 @@ from hornbeam.runtime.files import atomic_write
 from hornbeam.runtime.kernel import Array
 from hornbeam.tasks.task import Labels
 from hornbeam.training.labels import targets_of
-from hornbeam.training.prepare import Prepared
+from hornbeam.training.prepared import Prepared
 
 _MAGIC = b"hornbeam-dataset "
 _VERSIONS = (b"1", b"2")

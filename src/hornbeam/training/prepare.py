@@ -1,8 +1,7 @@
 """`prepare`: from a table to binned rows that a `Run` can train on."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,57 +9,33 @@ from hornbeam.boosting.training_set import bin_features, check_row_count
 from hornbeam.columns.features import as_features
 from hornbeam.columns.source import FeatureSource
 from hornbeam.columns.table import Table
-from hornbeam.columns.views import ChosenRows
+from hornbeam.columns.views import Blanked, FirstColumns, in_memory
 from hornbeam.comm import Communicator
-from hornbeam.data.binned import BinnedData
 from hornbeam.data.targets import Targets
 from hornbeam.errors import DataError
-from hornbeam.features.pipeline import Pipeline
+from hornbeam.features.pipeline import Pipeline, StagedSource
 from hornbeam.model.model import Model
 from hornbeam.params import Config
-from hornbeam.params.declaration import declared_in
-from hornbeam.params.inputs import Binning
+from hornbeam.runtime import log
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import thread_count
 from hornbeam.tasks.task import Labels
+from hornbeam.training.derive import (
+    category_sizes,
+    choose_combinations,
+    choose_statistics,
+    constrained_inputs,
+    extend,
+    outcomes_for,
+    reader_of,
+    replaced_categories,
+    training_view,
+)
 from hornbeam.training.labels import targets_of
+from hornbeam.training.prepared import Prepared, binning_of
+from hornbeam.training.recipes.calendar import fit_calendar
+from hornbeam.training.recipes.text import fit_text, mark_text, text_choices, text_names
 from hornbeam.training.schemas import continued_schema, shared_schema
-from hornbeam.training.text import fit_text, mark_text, text_choices, text_names
-
-BINNING = tuple(parameter.name for parameter in declared_in(Binning))
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """One rank's rows, binned, with all that was fitted to make them."""
-
-    pipeline: Pipeline
-    data: BinnedData
-    targets: Targets
-    labels: Labels | None  # None if the rows have no label
-    binning: Mapping[str, Any]  # the parameters that made the bins
-    view: FeatureSource | None  # the features before binning, while they are at hand
-    label_index: int | None = None
-
-    def take(self, rows: Array) -> "Prepared":
-        """Some of the rows, given in ascending order, with the same bins."""
-        view = self.view and ChosenRows(self.view, rows)
-        return replace(self, data=self.data.take(rows), targets=self.targets.take(rows), view=view)
-
-    def renamed(self, feature_name: Any) -> "Prepared":
-        pipeline = self.pipeline.renamed(feature_name)
-        if pipeline.inputs is self.pipeline.inputs:
-            return self
-        schema = pipeline.outputs
-        view = self.view and as_features(self.view, feature_name=schema.names)
-        return replace(self, pipeline=pipeline, data=self.data.with_schema(schema), view=view)
-
-    def has_bins_of(self, other: "Prepared") -> bool:
-        return (
-            self.data.schema == other.data.schema
-            and self.data.same_bins(other.data)
-            and self.pipeline.has_stages_of(other.pipeline)
-        )
 
 
 def prepare(
@@ -77,32 +52,45 @@ def prepare(
     """
     threads = thread_count(config.num_threads)
     if like is None:
-        pipeline, view = read_columns(table, comm, threads, init)
+        pipeline, view = read_columns(table, config, comm, init)
     else:
         pipeline, view = like.pipeline, like.pipeline.read(table.source, threads)
     if not comm.allreduce(np.array(view.num_rows)):
         raise DataError("The data has no rows.")
     check_row_count(view.num_rows)  # before any field is copied
     targets, labels = targets_of(table, view.num_rows, comm)
-    prepared = bin_view(pipeline, view, targets, labels, config, comm, like)
+    if like is not None:
+        prepared = _bin_like(like, view, targets, labels, config, comm)
+    elif init is not None:
+        prepared = _bin_continued(pipeline, view, targets, labels, config, comm)
+    else:
+        prepared = _bin_and_derive(pipeline, view, targets, labels, config, comm)
     return replace(prepared, label_index=table.label_index)
 
 
 def subset_of(
     whole: Prepared, rows: Array, config: Config, comm: Communicator, init: Model | None = None
 ) -> Prepared:
-    """Some rows, to train on."""
-    return whole.take(rows)
+    """Some rows, to train on. What was fitted to the labels is fitted again, to theirs alone."""
+    part = whole.take(rows)
+    if init is not None or not whole.pipeline.uses_labels or part.view is None:
+        return part
+    pipeline, config = whole.pipeline.split()[0], replace(config, **whole.binning)
+    view = FirstColumns(part.view, pipeline.outputs)
+    refitted = _bin_and_derive(pipeline, view, part.targets, part.labels, config, comm)
+    return replace(refitted, label_index=whole.label_index)
 
 
 def rebin_like(
     rows: Prepared, like: Prepared, config: Config, comm: Communicator
 ) -> Prepared | None:
     """`rows` as a validation set for `like`; None if that would need their raw table."""
-    if rows.view is None or not rows.pipeline.has_stages_of(like.pipeline):
+    own, (first, later) = rows.pipeline.split()[0], like.pipeline.split()
+    if rows.view is None or not own.has_stages_of(first):
         return None
-    view = as_features(rows.view, schema=like.data.schema)
-    return bin_view(like.pipeline, view, rows.targets, rows.labels, config, comm, like)
+    view = as_features(FirstColumns(rows.view, own.outputs), schema=first.outputs)
+    view = StagedSource(like.pipeline.outputs, view, later)
+    return _bin_like(like, view, rows.targets, rows.labels, config, comm)
 
 
 def bin_view(
@@ -112,18 +100,75 @@ def bin_view(
     labels: Labels | None,
     config: Config,
     comm: Communicator,
-    like: Prepared | None = None,
+    unsplit: Collection[int] = (),
 ) -> Prepared:
-    """Bin a pipeline's outputs, with the bins of `like` or else with new ones."""
-    data = bin_features(view, targets, pipeline.widen(config), comm, like.data if like else None)
-    binning = like.binning if like else {name: getattr(config, name) for name in BINNING}
-    return Prepared(pipeline, data, targets, labels, binning, view)
+    """Choose bins for a pipeline's outputs. The features at `unsplit` get none."""
+    source = Blanked(view, unsplit) if unsplit else view
+    data = bin_features(source, targets, pipeline.widen(config), comm)
+    return Prepared(pipeline, data, targets, labels, binning_of(config), view)
+
+
+def _bin_like(
+    like: Prepared,
+    view: FeatureSource,
+    targets: Targets,
+    labels: Labels | None,
+    config: Config,
+    comm: Communicator,
+) -> Prepared:
+    data = bin_features(view, targets, like.pipeline.widen(config), comm, like.data)
+    return Prepared(like.pipeline, data, targets, labels, like.binning, view)
+
+
+def _bin_continued(
+    pipeline: Pipeline,
+    view: FeatureSource,
+    targets: Targets,
+    labels: Labels | None,
+    config: Config,
+    comm: Communicator,
+) -> Prepared:
+    if pipeline.uses_labels:
+        outcomes = outcomes_for(targets, labels, config, comm)
+        view = training_view(pipeline, in_memory(view), outcomes, comm)
+    elif config.target_statistics or config.feature_crosses:
+        log.warning("The features are init_model's, which has no target statistics or crosses.")
+    unsplit = replaced_categories(pipeline, view, comm)
+    return bin_view(pipeline, view, targets, labels, config, comm, unsplit)
+
+
+def _bin_and_derive(
+    pipeline: Pipeline,
+    view: FeatureSource,
+    targets: Targets,
+    labels: Labels | None,
+    config: Config,
+    comm: Communicator,
+) -> Prepared:
+    if not (config.target_statistics or config.feature_crosses):
+        return bin_view(pipeline, view, targets, labels, config, comm)
+    if labels is None and targets.num_rows:
+        raise DataError(
+            "Target statistics and crosses need a label. Pass Dataset(data, label=...)."
+        )
+    view, outcomes = in_memory(view), outcomes_for(targets, labels, config, comm)
+    recipes, unsplit = choose_statistics(
+        category_sizes(view, comm) if config.target_statistics else {}
+    )
+    rows, read = bin_view(pipeline, view, targets, labels, config, comm, unsplit), reader_of(view)
+    if recipes:
+        rows, _ = extend(rows, recipes, read, outcomes, config, comm)
+    count = config.feature_crosses
+    if count and (recipes := choose_combinations(rows, outcomes, count, config, comm)):
+        rows, _ = extend(rows, recipes, read, outcomes, config, comm)
+    return rows
 
 
 def read_columns(
-    table: Table, comm: Communicator, threads: int, init: Model | None = None
+    table: Table, config: Config, comm: Communicator, init: Model | None = None
 ) -> tuple[Pipeline, FeatureSource]:
-    """Settle the inputs, encode any text, and give the features that result. Collective."""
+    """Settle the inputs, and fit the stages that need no label. Give their outputs too."""
+    threads = thread_count(config.num_threads)
     source = as_features(
         table.source,
         feature_name=table.feature_name,
@@ -139,7 +184,10 @@ def read_columns(
         by_type = schema.loose_categories  # only the table's own column types can place these
         source = as_features(table.source if by_type else source, schema=schema, threads=threads)
     if init is None:
-        pipeline = Pipeline(source.schema, fit_text(source, table.text_feature, comm, threads))
+        stages = fit_text(source, table.text_feature, comm, threads)
+        if config.calendar_features:
+            stages += fit_calendar(source, schema, constrained_inputs(config), comm)
+        pipeline = Pipeline(source.schema, stages)
     else:
         pipeline = Pipeline(source.schema, init.pipeline.stages)
     return pipeline, pipeline.read(source, threads)

@@ -11,6 +11,7 @@ from hornbeam.errors import DataError, ParameterError
 from hornbeam.model.forest import Forest
 from hornbeam.model.model import Model
 from hornbeam.params import parse_params, parse_values
+from hornbeam.training.derive import outcomes_for, training_view
 from hornbeam.training.labels import choose_numbering, targets_of
 
 
@@ -35,6 +36,9 @@ def refit_model(
         raise DataError("refit needs the rows' labels. Pass them as label.")
     numbering = choose_numbering(labels, targets.label, config, model.task, comm)
     targets = numbering.apply(targets, labels.classes)
+    if model.pipeline.uses_labels:
+        outcomes = outcomes_for(targets, numbering.labels, config, comm)
+        view = training_view(model.pipeline, view, outcomes, comm)
     forest = refit(model.forest, view, targets, config, comm)
     if table.label_index is not None:
         forest.label_index = table.label_index

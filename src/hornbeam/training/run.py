@@ -26,7 +26,7 @@ from hornbeam.training.labels import (
     class_parameters,
     continued_classes,
 )
-from hornbeam.training.prepare import BINNING, Prepared
+from hornbeam.training.prepared import BINNING, Prepared
 
 _FIXED = (*BINNING, "num_class", "boosting", "metric", "linear_tree", "device_type", "tree_learner")
 

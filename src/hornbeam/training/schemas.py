@@ -25,7 +25,17 @@ def shared_schema(own: Schema, source: FeatureSource, comm: Communicator) -> Sch
         blanks = comm.allgather_json(_without_values(source, disputed))
         nowhere = set(disputed).intersection(*blanks)
         schemas = [_emptied(s, {*b} - nowhere) for s, b in zip(schemas, blanks, strict=True)]
-    return merge_schemas(schemas)
+    return _with_zones(merge_schemas(schemas), own, comm)
+
+
+def _with_zones(shared: Schema, own: Schema, comm: Communicator) -> Schema:
+    """Each column gets the time zone of the lowest rank that knows one."""
+    zones = [(at, feature.zone) for at, feature in enumerate(own.features) if feature.zone]
+    features = list(shared.features)
+    for share in reversed(comm.allgather_json(zones)):
+        for position, zone in share:
+            features[position] = replace(features[position], zone=zone)
+    return replace(shared, features=tuple(features))
 
 
 def _without_values(source: FeatureSource, positions: list[int]) -> list[int]:

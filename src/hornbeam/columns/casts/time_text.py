@@ -34,7 +34,7 @@ def time_text(column: Column) -> Column:
     if timed:
         days, clock = np.divmod(seconds, _DAY)
         if kind.tz:
-            carried, clock = np.divmod(clock + _utc_offsets(seconds, kind.tz), _DAY)
+            carried, clock = np.divmod(clock + utc_offsets(seconds, kind.tz), _DAY)
             days += carried
     else:
         days, clock = ticks // (1 if kind == pa.date32() else 1000 * _DAY), fractions
@@ -46,7 +46,7 @@ def time_text(column: Column) -> Column:
     return from_buffers(pa.large_string(), len(column), valid, offsets, text)
 
 
-def _utc_offsets(seconds: Array, zone: str) -> Array:
+def utc_offsets(seconds: Array, zone: str) -> Array:
     instants = np.clip(seconds, _YEAR_1600, _YEAR_2038)
     try:
         local = pc.local_timestamp(pa.array(instants, pa.timestamp("s", zone)))

@@ -104,7 +104,7 @@ def infer_features(
         else:
             column = file.empty_column(position, found)
             if column.levels is None and wanted.get(position) != "category":
-                features[position] = Feature(name, column.kind)
+                features[position] = Feature(name, column.kind, zone=column.zone)
             else:
                 features[position] = Feature(name, "empty")
                 coded.append(position)

@@ -1,0 +1,99 @@
+"""The stage that reads dates and times as a calendar does: weekday, hour and so on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from hornbeam.columns.schema import Feature
+from hornbeam.columns.source import Batch
+from hornbeam.features.stage import ColumnReader, Derived, with_columns
+from hornbeam.runtime.kernel import Array
+
+_HOUR, _DAY = 3600, 86400
+# The seconds after which each part comes round again.
+PERIODS = {
+    "minute": _HOUR,
+    "hour": _DAY,
+    "weekday": 7 * _DAY,
+    "day": 31 * _DAY,
+    "month": 366 * _DAY,
+    "day_of_year": 366 * _DAY,
+}
+# Further from 1970 than this, about a million years, a number is not taken for an instant.
+_FARTHEST = 2.0**45
+
+
+class CalendarColumn(NamedTuple):
+    position: int
+    zone: str | None  # whose clocks are read; None for UTC, or for times that have no zone
+    parts: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class CalendarStage:
+    kind: ClassVar[str] = "calendar"
+    uses_labels: ClassVar[bool] = False
+
+    dates: tuple[CalendarColumn, ...]
+
+    def derived(self, features: Sequence[Feature]) -> list[Derived]:
+        return [
+            Derived(f"{features[date.position].name}.{part}", (date.position,))
+            for date in self.dates
+            for part in date.parts
+        ]
+
+    def columns(self, read: ColumnReader) -> list[Array]:
+        return [
+            values
+            for date in self.dates
+            for values in calendar_parts(read(date.position), date.zone, date.parts)
+        ]
+
+    def apply(self, batch: Batch) -> Batch:
+        return with_columns(batch, self.columns)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"columns": [date._asdict() | {"parts": list(date.parts)} for date in self.dates]}
+
+    @classmethod
+    def from_json(cls, document: Any) -> Self:
+        dates = tuple(
+            CalendarColumn(each["position"], each["zone"], tuple(each["parts"]))
+            for each in document["columns"]
+        )
+        for date in dates:
+            if not {*date.parts} <= {*PERIODS} or not isinstance(date.zone, str | None):
+                raise ValueError("it has an unknown part of a date, or zone")
+        return cls(dates)
+
+
+def calendar_parts(seconds: Array, zone: str | None, parts: Sequence[str]) -> list[Array]:
+    """Parts of instants, given in seconds since 1970. Weekdays count from 0 for Monday."""
+    known = np.abs(seconds) < _FARTHEST
+    whole = np.floor(np.where(known, seconds, 0.0)).astype(np.int64)
+    if zone is not None:
+        from hornbeam.columns.casts.time_text import utc_offsets  # loads PyArrow
+
+        whole = whole + utc_offsets(whole, zone)
+    days, clock = np.divmod(whole, _DAY)
+    return [np.where(known, _part(name, days, clock), np.nan) for name in parts]
+
+
+def _part(name: str, days: Array, clock: Array) -> Array:
+    def since(unit: str) -> Array:
+        start = days.astype("datetime64[D]").astype(f"datetime64[{unit}]")
+        return days - start.astype("datetime64[D]").astype(np.int64) + 1
+
+    match name:
+        case "minute":
+            return clock % _HOUR // 60
+        case "hour":
+            return clock // _HOUR
+        case "weekday":
+            return (days + 3) % 7
+        case "month":
+            return days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) % 12 + 1
+    return since("M" if name == "day" else "Y")

@@ -1,0 +1,191 @@
+"""Adding features that are made with the help of labels to rows that are already binned."""
+
+import functools
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from hornbeam.boosting.training_set import bin_features
+from hornbeam.columns.features import MemorySource
+from hornbeam.columns.source import Batch, FeatureSource
+from hornbeam.columns.views import Beside, FirstColumns
+from hornbeam.comm import MAX, Communicator
+from hornbeam.data.binned import BinnedData
+from hornbeam.data.targets import Targets, row_keys
+from hornbeam.features.crosses import CrossStage
+from hornbeam.features.pipeline import Pipeline
+from hornbeam.features.stage import ColumnReader, Stage, read_column
+from hornbeam.features.statistics import StatisticsStage, keys_of
+from hornbeam.params import Config
+from hornbeam.runtime import log
+from hornbeam.runtime.kernel import Array
+from hornbeam.tasks.catalogue import Kind
+from hornbeam.tasks.task import Labels
+from hornbeam.training.prepared import Prepared
+from hornbeam.training.recipes.crosses import CrossRecipe, choose_crosses, trial_gains
+from hornbeam.training.recipes.statistics import Group, Outcomes, StatisticsRecipe, outcomes_of
+
+Recipe: TypeAlias = StatisticsRecipe | CrossRecipe
+
+# Statistics serve categories from this many values. With more than the second, they serve alone:
+# a split among many categories overfits.
+_FEWEST_LEVELS, MOST_LEVELS_SPLIT = 5, 8
+
+
+def reader_of(source: FeatureSource) -> ColumnReader:
+    return functools.cache(functools.partial(read_column, source))
+
+
+def constrained_inputs(config: Config) -> set[int]:
+    """The inputs from which nothing may be derived, lest it break their monotone constraint."""
+    return {position for position, sign in enumerate(config.monotone_constraints) if sign}
+
+
+def category_sizes(view: FeatureSource, comm: Communicator) -> dict[int, int]:
+    """How many values each categorical feature has, on all ranks together."""
+    sizes = {}
+    for position, feature in enumerate(view.schema.features):
+        if feature.is_categorical and feature.categories is not None:
+            sizes[position] = len(feature.categories)
+        elif feature.is_categorical:
+            own = np.unique(keys_of([read_column(view, position)]))
+            sizes[position] = len(np.unique(np.concatenate(comm.allgather(own))))
+    return sizes
+
+
+def choose_statistics(sizes: dict[int, int]) -> tuple[list[Recipe], set[int]]:
+    """The recipe for categories of these sizes, and those of them that trees are not to split."""
+    groups = tuple(Group((at,)) for at, size in sizes.items() if size >= _FEWEST_LEVELS)
+    replaced = {position for position, size in sizes.items() if size > MOST_LEVELS_SPLIT}
+    return [StatisticsRecipe(groups)] if groups else [], replaced
+
+
+def choose_combinations(
+    rows: Prepared, outcomes: Outcomes, count: int, config: Config, comm: Communicator
+) -> list[Recipe]:
+    """The recipes that combine the most useful `count` columns of `rows`."""
+    gains = trial_gains(rows.data, outcomes, config, comm)
+    left_alone = constrained_inputs(config)
+    groups, crosses = choose_crosses(rows.pipeline, gains, rows.data, count, left_alone)
+    recipes: list[Recipe] = [StatisticsRecipe(groups)] if groups else []
+    return [*recipes, CrossRecipe(crosses)] if crosses else recipes
+
+
+def outcomes_for(
+    targets: Targets, labels: Labels | None, config: Config, comm: Communicator
+) -> Outcomes:
+    num_classes = len(labels.classes or ()) if labels else 0
+    if not num_classes and config.spec.kind is Kind.MULTICLASS:
+        last = comm.allreduce(np.array(targets.label.max(initial=0)), MAX)
+        num_classes = min(int(last) + 1, max(config.num_class, 1000))
+    return outcomes_of(targets, num_classes, query_keys(targets, comm), comm)
+
+
+def query_keys(targets: Targets, comm: Communicator) -> Array:
+    """Each row's key, or the least in its query, so that a query is never parted."""
+    keys = row_keys(targets, comm)
+    if targets.group_offsets is None or not len(keys):
+        return keys
+    bounds = np.unique(targets.group_offsets)
+    return np.repeat(np.minimum.reduceat(keys, bounds[:-1]), np.diff(bounds))
+
+
+@dataclass(frozen=True)
+class Extension:
+    """Fitted stages, and the bins of the features that they add."""
+
+    stages: tuple[Stage, ...]
+    bins: BinnedData
+
+    def applied(
+        self, rows: Prepared, read: ColumnReader, config: Config, comm: Communicator
+    ) -> Prepared:
+        """Rows that the stages were not fitted on, with the new features."""
+        columns = [values for stage in self.stages for values in _columns(stage, read)]
+        return _extended(rows, self.stages, columns, config, comm, self.bins)[0]
+
+
+def _columns(stage: Stage, read: ColumnReader) -> list[Array]:
+    assert isinstance(stage, StatisticsStage | CrossStage)
+    return stage.columns(read)
+
+
+def fit_stages(
+    recipes: Sequence[Recipe], read: ColumnReader, outcomes: Outcomes, comm: Communicator
+) -> tuple[tuple[Stage, ...], list[Array]]:
+    """The stages, and the columns to train on."""
+    fitted = [recipe.fit(read, outcomes, comm) for recipe in recipes]
+    return tuple(stage for stage, _ in fitted), [each for _, view in fitted for each in view]
+
+
+def extend(
+    rows: Prepared,
+    recipes: Sequence[Recipe],
+    read: ColumnReader,
+    outcomes: Outcomes,
+    config: Config,
+    comm: Communicator,
+) -> tuple[Prepared, Extension]:
+    """Training rows with the recipes' features after their own, and how other rows get them."""
+    stages, columns = fit_stages(recipes, read, outcomes, comm)
+    extended, bins = _extended(rows, stages, columns, config, comm, None)
+    return extended, Extension(stages, bins)
+
+
+def _extended(
+    rows: Prepared,
+    stages: Sequence[Stage],
+    columns: list[Array],
+    config: Config,
+    comm: Communicator,
+    reference: BinnedData | None,
+) -> tuple[Prepared, BinnedData]:
+    pipeline, width = rows.pipeline.then(*stages), rows.data.num_features
+    matrix, outputs = np.array(columns).T, pipeline.outputs
+    schema = replace(outputs, features=outputs.features[width:])
+    source = MemorySource(schema, len(matrix), (Batch(len(matrix), (matrix,)),))
+    by_feature = pipeline.widen(config).max_bin_by_feature[width:]
+    plain = replace(config, max_bin_by_feature=by_feature, forcedbins_filename="")
+    added = bin_features(source, rows.targets, plain, comm, reference)
+    data = rows.data.beside(added).with_schema(outputs)
+    view = rows.view and Beside(rows.view, matrix, outputs)
+    return replace(rows, pipeline=pipeline, data=data, view=view), added
+
+
+def training_view(
+    pipeline: Pipeline, view: FeatureSource, outcomes: Outcomes, comm: Communicator
+) -> FeatureSource:
+    """The features on which to go on training a model, given what its pipeline makes of the rows.
+
+    If they are the very rows that the statistics were taken from, none may see its own label.
+    """
+    first, stages = pipeline.split()
+    earlier = FirstColumns(view, first.outputs)
+    recipes = [_recipe_of(stage) for stage in stages]
+    refitted, columns = fit_stages(recipes, reader_of(earlier), outcomes, comm)
+    if first.then(*refitted).has_stages_of(pipeline):
+        return Beside(earlier, np.array(columns).T, pipeline.outputs)
+    if any(isinstance(stage, StatisticsStage) for stage in stages):
+        log.warning(
+            "The model's target statistics were taken from other rows than these, and are kept. "
+            "If some of those rows are among these, they see their own labels: train anew instead."
+        )
+    return view
+
+
+def _recipe_of(stage: Stage) -> Recipe:
+    if isinstance(stage, StatisticsStage):
+        return StatisticsRecipe.of(stage)
+    assert isinstance(stage, CrossStage)
+    return CrossRecipe(stage.crosses)
+
+
+def replaced_categories(
+    pipeline: Pipeline, view: FeatureSource, comm: Communicator
+) -> Collection[int]:
+    """The categories that trees do not split, because the pipeline has statistics for them."""
+    lookups = (x for s in pipeline.stages if isinstance(s, StatisticsStage) for x in s.lookups)
+    alone = {x.positions[0] for x in lookups if len(x.positions) == 1 and x.subtracted_from is None}
+    return alone & choose_statistics(category_sizes(view, comm))[1] if alone else ()

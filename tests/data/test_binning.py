@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -104,3 +106,38 @@ def test_stored_arrays_that_would_mislead_a_kernel_are_refused(data, name, place
     arrays[name][place] = value
     with pytest.raises(DataError, match="damaged"):
         BinnedData.from_arrays(data.schema, arrays)
+
+
+def edges_with_forced(tmp_path, values, forced, max_bin):
+    (path := tmp_path / "bins.json").write_text(
+        json.dumps([{"feature": 0, "bin_upper_bound": forced}])
+    )
+    return binned(values[:, None], max_bin=max_bin, forcedbins_filename=str(path)).bins.of(0)
+
+
+def test_bins_between_forced_edges_are_even(tmp_path):
+    edges = edges_with_forced(tmp_path, np.arange(100.0), [19, 39, 59, 79], 10)
+    assert np.bincount(edges.searchsorted(np.arange(100.0))).tolist() == [10] * 10
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_forced_edges_are_kept_and_the_other_bins_shared_by_rows(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    values, forced = random.normal(size=3000), (random.normal(size=seed + 1) * 2).tolist()
+    edges = edges_with_forced(tmp_path, values, forced, 40)
+    assert len(edges) == 40
+    assert set(forced) <= set(edges)
+    assert np.bincount(edges.searchsorted(values)).max() <= 3000 / (40 - len(forced)) + 1
+
+
+@pytest.mark.parametrize("params", [{}, {"zero_as_missing": True}, {"use_missing": False}], ids=str)
+def test_rare_columns_get_the_bins_that_each_gets_alone(params):
+    random = np.random.default_rng(0)
+    x = random.choice([-2.5, 1, 3, 7, np.nan], (300, 60)) * random.integers(1, 4, (300, 60))
+    x[random.random(x.shape) > np.linspace(0, 0.4, 60)] = 0
+    x[:, 30] = np.abs(x[:, 30]) // 1
+    together = binned(scipy.sparse.csr_array(x), [30], **params).bins
+    for feature in range(60):
+        alone = binned(x[:, [feature]], [0] * (feature == 30), **params).bins
+        assert together.of(feature).tolist() == alone.of(0).tolist()
+        assert together.density[feature] == np.count_nonzero(x[:, feature]) / 300

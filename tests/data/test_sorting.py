@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from hornbeam.data.sorting import sorted_floats
+from hornbeam.data.sample import Sample, join
+from hornbeam.data.sorting import sort_features
 
 ODD = [0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan, 1e-40, -1e-40]
 DRAWS = {
@@ -14,11 +15,15 @@ DRAWS = {
 }
 
 
+def sorted_floats(pieces):
+    return sort_features(*join([Sample(0, np.array([0, len(p)]), p) for p in pieces], 0, 1)[1:])
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("draw", DRAWS)
 def test_equal_to_numpys_sort(draw, dtype):
     random = np.random.default_rng(0)
-    for size in (0, 5, 40_000):
+    for size in (0, 5, 40, 500, 40_000):
         values = DRAWS[draw](random, size).astype(dtype)
         given = values.copy()
         found = sorted_floats(np.array_split(given, 3))

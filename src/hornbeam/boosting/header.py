@@ -1,5 +1,7 @@
 """What a forest records about its training besides the trees."""
 
+import numpy as np
+
 from hornbeam.boosting.objectives import Objective
 from hornbeam.data.binned import BinnedData
 from hornbeam.errors import ParameterError
@@ -17,7 +19,7 @@ def start_forest(config: Config, data: BinnedData, outputs: int, init: Forest | 
         forest = init.copy()
         forest.baseline = None
     forest.schema = data.schema
-    forest.feature_infos = [_feature_info(data, index) for index in range(data.num_features)]
+    forest.feature_infos = _feature_infos(data)
     return forest
 
 
@@ -44,10 +46,11 @@ def _check_fit(init: Forest, data: BinnedData, outputs: int, averages: bool) -> 
         )
 
 
-def _feature_info(data: BinnedData, index: int) -> str:
-    if not data.bins_in_use[index]:
-        return "none"
-    if data.bins.categorical[index]:
-        return ":".join(["-1", *(str(int(code)) for code in data.bins.of(index).tolist())])
-    low, high = data.bins.ranges[index].tolist()
-    return f"[{low:.17g}:{high:.17g}]"
+def _feature_infos(data: BinnedData) -> list[str]:
+    infos, bins, used = ["none"] * data.num_features, data.bins, data.bins_in_use > 0
+    for index in np.flatnonzero(used & bins.categorical).tolist():
+        infos[index] = ":".join(["-1", *(str(int(code)) for code in bins.of(index).tolist())])
+    numeric = np.flatnonzero(used & ~bins.categorical)
+    for index, low, high in zip(numeric.tolist(), *bins.ranges[numeric].T.tolist(), strict=True):
+        infos[index] = f"[{low:.17g}:{high:.17g}]"
+    return infos

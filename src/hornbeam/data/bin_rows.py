@@ -79,9 +79,9 @@ class _Binner:
 
     def _add_sparse(self, matrix: Any, start: int, stop: int, first_row: int) -> Array:
         starts = matrix.indptr[start : stop + 1].astype(np.int64)
-        held = slice(starts[0], starts[-1])
-        features: Array = matrix.indices[held].astype(np.uint32)
-        csr = starts - starts[0], features, matrix.data[held].astype(np.float64)
+        stored = slice(starts[0], starts[-1])
+        features: Array = matrix.indices[stored].astype(np.uint32)
+        csr = starts - starts[0], features, matrix.data[stored].astype(np.float64)
         return features[: bin_sparse(*csr, first_row + start, self.lookup, self.rows)]
 
     def _fill_with_zeros(self, rows: slice) -> None:

@@ -1,8 +1,7 @@
 """Choosing a table's bins from a sample that is the same however the rows are divided."""
 
-import json
 from collections.abc import Callable
-from pathlib import Path
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,20 +9,24 @@ import numpy as np
 from hornbeam.columns.source import FeatureSource
 from hornbeam.comm import SUM, Communicator
 from hornbeam.data.bins import MAX_TOTAL_BINS, MAX_VALUE_BINS, Bins
-from hornbeam.data.edges import common_categories, count_values, cut_evenly
-from hornbeam.data.sample import sample_features
-from hornbeam.data.sorting import sorted_floats
+from hornbeam.data.edges import Cuts, Settings, common_categories, cut_features
+from hornbeam.data.forced_edges import edges_around, read_forced_edges
+from hornbeam.data.sample import Sample, join, sample_features, sample_sizes, share
+from hornbeam.data.sorting import sort_features
 from hornbeam.data.targets import Targets, row_keys
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.params import Config
 from hornbeam.runtime.hashing import stream, uniforms
 from hornbeam.runtime.kernel import Array
-from hornbeam.runtime.pool import run_ranges, thread_count
+from hornbeam.runtime.pool import run_ranges, run_tasks, thread_count
 
 # The model file spends one bit on every code below a split's greatest.
 MAX_CATEGORY_CODE = 2**24 - 1
 # Ranks swap their samples this many values at a time.
 _VALUES_PER_EXCHANGE = 1 << 23
+# Fewer are not worth a task of their own.
+_VALUES_PER_TASK = 1 << 15
+_MISSING_BIN = np.array([np.nan])
 
 
 class Summary(NamedTuple):
@@ -52,19 +55,23 @@ def find_bins(
     threads = thread_count(config.num_threads)
     chosen = _choose_rows(source.num_rows, targets, config, comm)
     finder = _BinFinder(source, config, _total(len(chosen), comm))
-    if surveyor and comm.size == 1 and (found := surveyor(source, chosen, finder.plain_max_bins())):
-        finder.add_summaries(found)
-        return finder.bins()
-    samples = sample_features(source, chosen, threads)
-    sizes = np.array([sum(map(len, pieces)) for pieces in samples], np.int64)
-    sizes = comm.allreduce(sizes, SUM)
-    exchange = np.cumsum(sizes) // _VALUES_PER_EXCHANGE
-    for features in np.split(np.arange(len(samples)), np.flatnonzero(np.diff(exchange)) + 1):
-        group = _share([samples[feature] for feature in features], comm)
-        # Short samples are all Python's work, which threads only slow down.
-        busy = sizes[features].sum() > 5000 * len(features)
-        finder.add_all(features.tolist(), group, threads if busy else 1)
-    return finder.bins()
+    if surveyor and comm.size == 1 and (found := surveyor(source, chosen, finder.plain_max_bins)):
+        return finder.bins_from_summaries(found)
+    pieces = sample_features(source, chosen, threads)
+    sizes = comm.allreduce(sample_sizes(pieces, 0, len(source.schema.features)), SUM)
+    found_by_range = []
+    for first, stop in _ranges(sizes, 0, _VALUES_PER_EXCHANGE):
+        shared = share(pieces, first, stop, comm)
+        per_task = max(_VALUES_PER_TASK, int(sizes[first:stop].sum()) // (8 * threads))
+        tasks = _ranges(sizes[first:stop], first, per_task)
+        found_by_range += finder.cut_ranges(shared, tasks, threads)
+    return finder.bins(np.concatenate(found_by_range))
+
+
+def _ranges(sizes: Array, first: int, budget: int) -> list[tuple[int, int]]:
+    """The features from `first` on, in ranges of about `budget` values."""
+    cuts = np.flatnonzero(np.diff(np.cumsum(sizes) // budget)) + first + 1
+    return list(pairwise([first, *cuts.tolist(), first + len(sizes)]))
 
 
 def _total(count: int, comm: Communicator) -> int:
@@ -78,81 +85,77 @@ def _choose_rows(num_rows: int, targets: Targets, config: Config, comm: Communic
         raise DataError("The training data has no rows, or none with a weight above zero.")
     if candidates > config.bin_construct_sample_cnt:
         draws, keys = stream(config.data_random_seed, "bins"), row_keys(targets, comm)
-        share = config.bin_construct_sample_cnt / candidates
+        chance = config.bin_construct_sample_cnt / candidates
 
         def draw(start: int, stop: int) -> None:
-            keep[start:stop] &= uniforms(draws, keys[start:stop]) < share
+            keep[start:stop] &= uniforms(draws, keys[start:stop]) < chance
 
         run_ranges(draw, num_rows, thread_count(config.num_threads))
     return np.flatnonzero(keep)
 
 
-def _share(samples: list[list[Array]], comm: Communicator) -> list[list[Array]]:
-    if comm.size == 1:
-        return samples
-    lengths = comm.allgather(np.array([sum(map(len, pieces)) for pieces in samples], np.int64))
-    mine = [piece for pieces in samples for piece in pieces]
-    values = comm.allgather(np.concatenate([np.empty(0), *mine], dtype=np.float64))
-    by_rank = [np.split(v, np.cumsum(n)[:-1]) for v, n in zip(values, lengths, strict=True)]
-    return [list(pieces) for pieces in zip(*by_rank, strict=True)]
-
-
 class _BinFinder:
+    """A plain feature is numeric and has no forced edges. A kernel cuts many of those at once."""
+
     def __init__(self, source: FeatureSource, config: Config, sample_size: int) -> None:
-        self._features = source.schema.features
-        self._config = config
-        self._sample_size = sample_size
-        self._zero_as_missing = config.zero_as_missing and config.use_missing
+        self._features, self._config = source.schema.features, config
         count = len(self._features)
+        self._categorical = np.array([each.is_categorical for each in self._features], bool)
         self._max_bins = _max_bins(config, count)
-        self._forced = _forced_edges(config.forcedbins_filename, count)
-        self._found: list[Array] = [np.empty(0)] * count
-        self._ranges = np.zeros((count, 2))
-        self._density = np.zeros(count)
+        self._forced = read_forced_edges(config.forcedbins_filename, count)
+        self.plain_max_bins = np.where(self._categorical, 0, self._max_bins)
+        self.plain_max_bins[list(self._forced)] = 0
+        self._settings = Settings(
+            self.plain_max_bins,
+            self._categorical,
+            sample_size,
+            config.min_data_in_bin,
+            config.use_missing,
+            config.zero_as_missing and config.use_missing,
+        )
+        self._cuts = Cuts(np.zeros((count, 2)), np.zeros(count), np.zeros(count, bool))
 
-    def add_all(self, features: list[int], samples: list[list[Array]], threads: int) -> None:
-        def add_range(start: int, stop: int) -> None:
-            scratch = np.empty(self._sample_size + 1), np.empty(self._sample_size + 1, np.int64)
-            for index in range(start, stop):
-                self._add(features[index], samples[index], *scratch)
+    def cut_ranges(
+        self, pieces: list[Sample], ranges: list[tuple[int, int]], threads: int
+    ) -> list[Array]:
+        """For each range, its features' values as `Bins` holds them."""
+        return run_tasks(lambda i: self._cut_range(join(pieces, *ranges[i])), len(ranges), threads)
 
-        run_ranges(add_range, len(features), threads, grain=1)
-
-    def _add(self, feature: int, pieces: list[Array], values: Array, counts: Array) -> None:
-        ordered = sorted_floats(pieces)
-        known = int(ordered.searchsorted(np.nan))
-        missing, zeros = len(ordered) - known, self._sample_size - len(ordered)
-        categorical = self._features[feature].is_categorical
-        if not (categorical or self._config.use_missing):
-            missing, zeros = 0, zeros + missing
-        keep_zero = categorical or not self._zero_as_missing
-        size = count_values(ordered[:known], zeros, keep_zero, values, counts)
-        values, counts = values[:size], counts[:size]
-        if size:
-            self._ranges[feature] = values[0], values[-1]
-        stored_zeros = ordered.searchsorted(0.0, "right") - ordered.searchsorted(0.0)
-        self._density[feature] = (len(ordered) - stored_zeros) / max(self._sample_size, 1)
-        self._found[feature] = self._cut(feature, values, counts, missing > 0)
-
-    def plain_max_bins(self) -> Array:
-        """Each feature's `max_bin`, or 0 if there is more to its bins than `cut_evenly`."""
-        plain = [
-            not f.is_categorical and i not in self._forced for i, f in enumerate(self._features)
-        ]
-        return np.where(plain, self._max_bins, 0)
-
-    def add_summaries(self, summaries: list[Summary]) -> None:
-        for feature, (low, high, not_zero, missing, values, counts) in enumerate(summaries):
-            self._ranges[feature] = low, high
-            self._density[feature] = not_zero / max(self._sample_size, 1)
-            self._found[feature] = (
-                values if counts is None else self._cut(feature, values, counts, missing)
+    def _cut_range(self, sample: Sample) -> Array:
+        ordered, found = sort_features(sample.starts, sample.values), []
+        first, longest = sample.first, int(np.diff(sample.starts).max())
+        values, counts = np.empty(longest + 1), np.empty(longest + 1, np.int64)
+        edges = np.empty(len(ordered) + 2 * len(sample.starts))
+        while first < sample.stop:
+            starts = sample.starts[first - sample.first :]
+            first, written, distinct = cut_features(
+                ordered, starts, first, self._settings, self._cuts, (values, counts), edges
             )
+            found.append(edges[:written].copy())
+            if first < sample.stop:
+                found += [self._cut(first, values[:distinct], counts[:distinct]), _MISSING_BIN]
+                first += 1
+        return np.concatenate(found)
 
-    def _cut(self, feature: int, values: Array, counts: Array, has_missing: bool) -> Array:
-        if self._features[feature].is_categorical:
+    def bins_from_summaries(self, summaries: list[Summary]) -> Bins:
+        cuts, found = self._cuts, []
+        for feature, (low, high, not_zero, missing, values, counts) in enumerate(summaries):
+            cuts.ranges[feature], cuts.has_missing[feature] = (low, high), missing
+            cuts.density[feature] = not_zero / max(self._settings.sample_size, 1)
+            found += [
+                values if counts is None else self._cut(feature, values, counts),
+                _MISSING_BIN,
+            ]
+        return self.bins(np.concatenate(found))
+
+    def _cut(self, feature: int, values: Array, counts: Array) -> Array:
+        """The categories or edges of a feature that is not plain."""
+        if self._categorical[feature]:
             return self._categories(feature, values, counts)
-        return self._edges(feature, values, counts, has_missing)
+        max_bins = int(self._max_bins[feature])
+        max_bins -= bool(self._cuts.has_missing[feature] or self._settings.zero_as_missing)
+        forced = self._forced[feature]
+        return edges_around(forced, values, counts, max_bins, self._config.min_data_in_bin)
 
     def _categories(self, feature: int, codes: Array, counts: Array) -> Array:
         codes, counts = codes[codes >= 0], counts[codes >= 0]
@@ -166,36 +169,22 @@ class _BinFinder:
         limits = self._max_bins[feature], self._config.min_data_in_bin
         return common_categories(codes, counts, *limits)
 
-    def _edges(self, feature: int, values: Array, counts: Array, has_missing: bool) -> Array:
-        max_bins = self._max_bins[feature] - (has_missing or self._zero_as_missing)
-        forced = self._forced.get(feature, [])[: max_bins - 1]
-        edges = np.empty(min(max_bins, len(values)) + 1)
-        min_rows = self._config.min_data_in_bin
-        size = cut_evenly(values, counts, max_bins - len(forced), min_rows, edges)
-        return np.union1d(edges[:size], forced) if forced else edges[:size]
-
-    def bins(self) -> Bins:
-        offsets = np.cumsum([0] + [len(found) + 1 for found in self._found], dtype=np.int64)
-        if offsets[-1] > MAX_TOTAL_BINS:
+    def bins(self, values: Array) -> Bins:
+        if len(values) > MAX_TOTAL_BINS:
             raise DataError(
-                f"The features need {offsets[-1]:,} bins and the limit is {MAX_TOTAL_BINS:,}. "
+                f"The features need {len(values):,} bins and the limit is {MAX_TOTAL_BINS:,}. "
                 "Lower max_bin."
             )
-        missing_bin = np.array([np.nan])
+        offsets = np.concatenate([[0], np.flatnonzero(np.isnan(values)) + 1]).astype(np.int64)
+        rules = self._settings.use_missing, self._settings.zero_as_missing
         return Bins(
-            offsets,
-            np.concatenate([piece for found in self._found for piece in (found, missing_bin)]),
-            np.array([feature.is_categorical for feature in self._features], bool),
-            self._ranges,
-            self._density,
-            self._config.use_missing,
-            self._zero_as_missing,
+            offsets, values, self._categorical, self._cuts.ranges, self._cuts.density, *rules
         )
 
 
-def _max_bins(config: Config, num_features: int) -> list[int]:
-    max_bins = list(config.max_bin_by_feature) or [config.max_bin] * num_features
-    if len(max_bins) != num_features:
+def _max_bins(config: Config, num_features: int) -> Array:
+    max_bins = config.max_bin_by_feature or (config.max_bin,)
+    if config.max_bin_by_feature and len(max_bins) != num_features:
         raise ParameterError(
             f"max_bin_by_feature has {len(max_bins)} values for {num_features} features."
         )
@@ -204,26 +193,4 @@ def _max_bins(config: Config, num_features: int) -> list[int]:
             f"max_bin and max_bin_by_feature must be from 2 to {MAX_VALUE_BINS:,}; "
             f"got {min(max_bins) if min(max_bins) < 2 else max(max_bins)}."
         )
-    return max_bins
-
-
-def _forced_edges(path: str, num_features: int) -> dict[int, list[float]]:
-    if not path:
-        return {}
-    try:
-        forced = {
-            int(entry["feature"]): sorted({float(edge) for edge in entry["bin_upper_bound"]})
-            for entry in json.loads(Path(path).read_bytes())
-        }
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise ParameterError(
-            f"forcedbins_filename={path!r} must be a JSON file like "
-            f'[{{"feature": 0, "bin_upper_bound": [0.5]}}]: {error!r}'
-        ) from error
-    for feature, edges in forced.items():
-        if not 0 <= feature < num_features or not np.isfinite(edges).all():
-            raise ParameterError(
-                f"{path} gives feature {feature} the edges {edges}; features are numbered from 0 "
-                f"to {num_features - 1}, and edges are finite."
-            )
-    return forced
+    return np.full(num_features, max_bins, np.int64)

@@ -11,6 +11,8 @@ from hornbeam.runtime.kernel import Array, kernel
 _DIGIT_BITS = 11
 _DIGIT = np.uint64(2**_DIGIT_BITS - 1)
 _FEW_VALUES = 1 << 14
+# Up to this many are sorted by insertion, without a call from Python.
+_HANDFUL = 48
 
 
 @kernel
@@ -27,13 +29,30 @@ def _sort_by_digit(keys: Array, shift: int, places: Array, out: Array) -> None:
         places[digit] += 1
 
 
-def sorted_floats(pieces: list[Array]) -> Array:
-    """The values of all the pieces as ascending float64, with NaN last."""
-    narrow = all(np.can_cast(piece.dtype, np.float32) for piece in pieces)
-    values = np.concatenate([np.empty(0), *pieces], dtype=np.float32 if narrow else np.float64)
+@kernel
+def _sort_handfuls(starts: Array, values: Array) -> None:
+    for feature in range(len(starts) - 1):
+        own = values[starts[feature] : starts[feature + 1]]
+        for i in range(1, len(own) if len(own) <= _HANDFUL else 0):
+            value, place = own[i], i
+            while place > 0 and not own[place - 1] <= value and not np.isnan(value):
+                own[place], place = own[place - 1], place - 1
+            own[place] = value
+
+
+def sort_features(starts: Array, values: Array) -> Array:
+    """Each feature's values as ascending float64, with NaN last. `values` is overwritten."""
+    for feature in np.flatnonzero(np.diff(starts) > _HANDFUL).tolist():
+        _sort_many(values[starts[feature] : starts[feature + 1]])
+    ordered = values.astype(np.float64, copy=False)
+    _sort_handfuls(starts, ordered)
+    return ordered
+
+
+def _sort_many(values: Array) -> None:
     if len(values) < _FEW_VALUES:
         values.sort()
-        return values.astype(np.float64, copy=False)
+        return
     keys = values.view(f"u{values.itemsize}")
     spare = np.empty_like(keys)
     # Whole numbers and widened float32 differ in few of their bits.
@@ -47,4 +66,4 @@ def sorted_floats(pieces: list[Array]) -> Array:
     minus_zero, minus_infinity = np.array([-0.0, -np.inf], values.dtype).view(keys.dtype)
     bounds = keys.searchsorted(minus_zero), keys.searchsorted(minus_infinity, "right")
     positive, negative, not_numbers = np.split(keys.view(values.dtype), bounds)
-    return np.concatenate([negative[::-1], positive, not_numbers], dtype=np.float64)
+    values[:] = np.concatenate([negative[::-1], positive, not_numbers])

@@ -1,5 +1,6 @@
 """A job that is stopped and started again ends with the model of one that never stopped."""
 
+import itertools
 import shutil
 import signal
 import subprocess
@@ -18,7 +19,7 @@ from tests.comm.ranks import REPOSITORY
 from tests.distributed.ranks import QUIET, dataset, shares
 from tests.tables import CATEGORICAL, mixed_table
 
-KEPT_FILE = Path(__file__).with_name("version-1.checkpoint")
+KEPT_FILES = [Path(__file__).with_name(f"version-{number}.checkpoint") for number in (1, 2)]
 ROWS = 600
 X, Y = mixed_table(ROWS)
 HELD_X, HELD_Y = mixed_table(ROWS, seed=1)
@@ -69,9 +70,21 @@ def change_once(env):
         env.model.reset_parameter({"lambda_l2": 30, "learning_rate": 0.3})
 
 
+def edit_old_trees(env):
+    if env.iteration in (3, 4):
+        env.model.set_leaf_output(0, 1, 0.25 * env.iteration)
+
+
 JOBS = {
     "bagged": {"params": BAGGED, "weight": np.arange(ROWS) % 3},
     "dart": {"params": {"boosting": "dart", "drop_rate": 0.5, "skip_drop": 0}},
+    "linear dart": {
+        "params": {"boosting": "dart", "drop_rate": 0.5, "skip_drop": 0, "linear_tree": True}
+    },
+    "edited dart": {
+        "params": {"boosting": "dart", "drop_rate": 0.9, "skip_drop": 0},
+        "options": lambda: {"callbacks": [edit_old_trees]},
+    },
     "rf": {"params": BAGGED | {"boosting": "rf"}},
     "goss": {"params": {"data_sample_strategy": "goss", "learning_rate": 0.4}},
     "linear": {"params": {"linear_tree": True}},
@@ -102,16 +115,40 @@ JOBS = {
 
 @pytest.mark.parametrize("name", JOBS)
 def test_resuming_on_another_number_of_ranks(name, tmp_path):
-    expected, _ = train(None, **JOBS[name])
+    expected, _ = train(None, **JOBS[name], rounds=13)
     interrupt(tmp_path, **JOBS[name], size=3, stop=4)
-    interrupt(tmp_path, **JOBS[name], size=1, stop=7)
-    assert train(tmp_path, **JOBS[name], size=2) == (expected, [6, 7, 8, 9])
+    interrupt(tmp_path, **JOBS[name], size=1, stop=10, rounds=13)
+    assert train(tmp_path, **JOBS[name], size=2, rounds=13) == (expected, [9, 10, 11, 12])
 
 
 @pytest.mark.parametrize("stop", range(10))
 def test_resuming_from_any_round(stop, tmp_path):
     interrupt(tmp_path, BAGGED, stop=stop)
     assert train(tmp_path, BAGGED) == (train(None, BAGGED)[0], list(range(stop // 3 * 3, 10)))
+
+
+@pytest.mark.parametrize("params", [{}, JOBS["dart"]["params"] | {"drop_rate": 0.2}])
+def test_saves_add_only_what_is_new(params, tmp_path):
+    contents = []
+    job = {"params": params, "rounds": 90}
+
+    def look(env):
+        if env.iteration >= 3:
+            contents.append((tmp_path / FILE_NAME).read_bytes().split(b"\n", 2)[2])
+
+    done, _ = train(tmp_path, **job, options=lambda: {"callbacks": [look]})
+    assert all(later.startswith(earlier) for earlier, later in itertools.pairwise(contents))
+    assert len(contents[-1]) < 2 * len(done[0])
+    assert train(tmp_path, **job) == (done, [])
+
+
+def test_a_file_that_is_removed_during_the_job_is_written_again(tmp_path):
+    def remove(env):
+        if env.iteration == 4:
+            (tmp_path / FILE_NAME).unlink()
+
+    done, _ = train(tmp_path, options=lambda: {"callbacks": [remove]})
+    assert train(tmp_path) == (done, [])
 
 
 def test_a_finished_job_is_not_trained_again_and_can_be_extended(tmp_path):
@@ -213,12 +250,13 @@ def test_the_order_of_rows_counts_only_where_it_decides_the_model(tmp_path):
         (lambda content: b"", "damaged"),
         (lambda content: content[:30], "damaged"),
         (lambda content: content[:-1], "damaged"),
-        (lambda content: content.replace(b"leaf_count=", b"leaf_count=1", 1), "damaged"),
-        (lambda content: content.replace(b"checkpoint 1", b"checkpoint 2", 1), "has format '2'"),
+        (lambda content: content[:-200] + b"?" + content[-199:], "damaged"),
+        (lambda content: content.replace(content[9:21], b"checkpoint 3", 1), "has format '3'"),
     ],
 )
-def test_a_damaged_or_newer_checkpoint(damage, phrase, tmp_path):
-    (tmp_path / FILE_NAME).write_bytes(damage(KEPT_FILE.read_bytes()))
+@pytest.mark.parametrize("kept", KEPT_FILES)
+def test_a_damaged_or_newer_checkpoint(damage, phrase, kept, tmp_path):
+    (tmp_path / FILE_NAME).write_bytes(damage(kept.read_bytes()))
     with pytest.raises(CheckpointError, match=phrase):
         train(tmp_path, size=2)
 
@@ -260,30 +298,32 @@ def kept_job(folder, rounds):
     return booster.model_to_string(), history, trained
 
 
-def test_a_checkpoint_of_version_1_still_resumes(tmp_path):
-    shutil.copy(KEPT_FILE, tmp_path / FILE_NAME)
+@pytest.mark.parametrize("kept", KEPT_FILES)
+def test_a_checkpoint_of_each_version_still_resumes(kept, tmp_path):
+    shutil.copy(kept, tmp_path / FILE_NAME)
     assert kept_job(tmp_path, 4) == (*kept_job("", 4)[:2], [2, 3])
 
 
-def test_a_process_killed_in_the_middle_of_writing(tmp_path):
+@pytest.mark.parametrize("whole_saves", [0, 2])
+def test_a_process_killed_in_the_middle_of_writing(whole_saves, tmp_path):
     code = f"""
 import os, signal
 from tests.distributed.test_checkpoints import BAGGED, train
-writes = []
-def die_on_the_second(descriptor):
-    writes.append(descriptor)
-    if len(writes) == 2:
-        os.ftruncate(descriptor, 500)
-        os.kill(os.getpid(), signal.SIGKILL)
+from hornbeam.training import checkpoint_file
+def die(descriptor):
+    os.ftruncate(descriptor, os.fstat(descriptor).st_size - 500)
+    os.kill(os.getpid(), signal.SIGKILL)
+calls = iter([os.fsync] * {whole_saves} + [die])
 train(None, BAGGED)
-os.fsync = die_on_the_second
+os.fsync, checkpoint_file._SYNC_SECONDS = lambda descriptor: next(calls)(descriptor), -1
 train({str(tmp_path)!r}, BAGGED)
 """
     assert (
         subprocess.run([sys.executable, "-c", code], cwd=REPOSITORY).returncode == -signal.SIGKILL
     )
-    assert len(list(tmp_path.iterdir())) == 2
-    assert train(tmp_path, BAGGED, size=2) == (train(None, BAGGED)[0], list(range(3, 10)))
+    assert (tmp_path / FILE_NAME).exists() == bool(whole_saves)
+    left = list(range(3 * whole_saves, 10))
+    assert train(tmp_path, BAGGED, size=2) == (train(None, BAGGED)[0], left)
     assert [path.name for path in tmp_path.iterdir()] == [FILE_NAME]
 
 

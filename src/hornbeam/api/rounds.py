@@ -132,4 +132,7 @@ def run_rounds(
                 checkpoints.note_round(results, scheduled)
     except stop_signals() as stop:
         return stop.best_iteration + 1, [EvalResult(*each) for each in stop.best_score or ()]
+    finally:
+        if checkpoints:
+            checkpoints.close()
     return 0, results

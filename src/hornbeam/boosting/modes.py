@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,8 +28,29 @@ def _size_of_scores(config: Config, label: Array, comm: Communicator) -> float:
     return peak if spec.link is LinkFunction.IDENTITY and spec.kind is not Kind.RANKING else 1.0
 
 
+def _on_grid(values: Array, grid: int) -> Array:
+    return np.ldexp(np.rint(np.ldexp(values, -grid)), grid)  # type: ignore[no-any-return]
+
+
+def scaled_on_grid(tree: Tree, factor: float, grid: int) -> Tree:
+    """The tree times `factor`, with leaf values rounded to multiples of 2 to the power `grid`."""
+    tree = tree.scaled(factor)
+    return replace(tree, leaf_value=_on_grid(tree.leaf_value, grid))
+
+
+@dataclass(frozen=True)
+class Rescaling:
+    """Trees that a round passed through `scaled_on_grid`: the place, the old tree and the new."""
+
+    factor: float
+    grid: int
+    trees: list[tuple[int, Tree, Tree]]
+
+
 class Boosting:
     """Each tree corrects the sum of those before it."""
+
+    last_rescaling: Rescaling | None = None
 
     def __init__(
         self,
@@ -161,12 +182,7 @@ class Dart(Boosting):
         self._sums_afresh = config.linear_tree or any(tree.linear for tree in forest.trees)
 
     def snap(self, values: Array) -> Array:
-        grid = self._state["grid"]
-        return np.ldexp(np.rint(np.ldexp(values, -grid)), grid)  # type: ignore[no-any-return]
-
-    def _scaled(self, tree: Tree, factor: float) -> Tree:
-        tree = tree.scaled(factor)
-        return replace(tree, leaf_value=self.snap(tree.leaf_value))
+        return _on_grid(values, self._state["grid"])
 
     def load_scores(self, row_set: int, without: Sequence[int] = ()) -> None:
         scores, first = self._scores, self._state["first"] * self._forest.trees_per_round
@@ -223,15 +239,18 @@ class Dart(Boosting):
         self._rate = config.learning_rate / shared
 
     def settle(self, tree: Tree, output: int) -> Tree:
-        return self._scaled(tree, self._rate)
+        return scaled_on_grid(tree, self._rate, self._state["grid"])
 
     def end_round(self) -> None:
         trees, weights = self._forest.trees, self._state["weights"]
         factor = len(self._dropped) / (len(self._dropped) + self._newcomer)
+        rescaling = self.last_rescaling = Rescaling(factor, self._state["grid"], [])
         for dropped in self._dropped:
             weights[dropped] *= factor
             for output, index in self._trees_of(dropped):
-                trees[index] = self._scaled(trees[index], factor)
+                old = trees[index]
+                trees[index] = scaled_on_grid(old, factor, rescaling.grid)
+                rescaling.trees.append((index, old, trees[index]))
                 if not self._sums_afresh:
                     self._scores.add_everywhere(output, trees[index])
         weights.append(self._rate)

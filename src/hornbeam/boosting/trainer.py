@@ -16,7 +16,7 @@ from hornbeam.boosting.growth.strategies import holders_of_rows
 from hornbeam.boosting.header import record_settings, start_forest
 from hornbeam.boosting.leaves import bound_steps, revise_leaves, revises_leaves
 from hornbeam.boosting.metrics import Metric, make_metrics
-from hornbeam.boosting.modes import MODES
+from hornbeam.boosting.modes import MODES, Rescaling
 from hornbeam.boosting.objectives import make_objective
 from hornbeam.boosting.objectives.cox import Cox
 from hornbeam.boosting.objectives.labels import (
@@ -178,6 +178,11 @@ class Trainer:
         self.forest.trees[:], self.forest.state = saved.trees, saved.state
         self._configure(self._config)
         self._stale = True
+
+    @property
+    def last_rescaling(self) -> Rescaling | None:
+        """What the latest round did to older trees, if anything."""
+        return self._mode.last_rescaling
 
     def fingerprint(self, row_set: int) -> Fingerprint:
         part, scores = self._parts[row_set], self.raw_scores(row_set)

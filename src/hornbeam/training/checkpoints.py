@@ -8,6 +8,7 @@ import errno
 import os
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,7 @@ from hornbeam.boosting.fingerprint import Fingerprint
 from hornbeam.boosting.sampling import draws_rows
 from hornbeam.errors import CheckpointError
 from hornbeam.model.file import text_format
-from hornbeam.model.file.tree_text import write_tree
 from hornbeam.model.forest import Forest
-from hornbeam.model.tree import Tree
 from hornbeam.params import PARAMETERS
 from hornbeam.params.config import as_text
 from hornbeam.runtime import log
@@ -28,14 +27,15 @@ from hornbeam.training.checkpoint_file import (
     FILE_NAME,
     START_AGAIN,
     Checkpoint,
+    CheckpointWriter,
+    Job,
     read_checkpoint,
-    write_checkpoint,
 )
 from hornbeam.training.run import Run
 
 
 class Checkpoints:
-    """Every method is collective. `history` has an entry for each round done, in any run."""
+    """Methods are collective. `history` has an entry for each round done, in any run."""
 
     def __init__(
         self, run: Run, valid_names: list[str], init: Forest | None, objective: Any, rounds: int
@@ -53,15 +53,15 @@ class Checkpoints:
         self._measures: list[list[str]] = []
         self._is_first_round = True
         self._last_parameters: dict[str, str] = {}
-        self._written: dict[int, tuple[Tree, str]] = {}
+        self._writer = CheckpointWriter(self._path)
         self.history: list[dict[str, Any]] = []
         content = self._open() if team.rank == 0 else None
         self._saved = None
         if len(content := team.bcast(content)):
             self._saved = saved = read_checkpoint(content.tobytes(), self._path)
             self._check(saved)
-            self.history, self._measures = saved.history, saved.measures
-            self._order_matters = saved.order_matters
+            self.history, self._measures = saved.history, saved.job.measures
+            self._order_matters = saved.job.order_matters
 
     def _open(self) -> Any:
         """The file's bytes, or none. A folder that cannot be written is better found out now."""
@@ -86,10 +86,10 @@ class Checkpoints:
         )
 
     def _check(self, saved: Checkpoint) -> None:
-        self._compare(_with_defaults(saved.settings), _with_defaults(self._settings))
+        self._compare(_with_defaults(saved.job.settings), _with_defaults(self._settings))
         if len(saved.history) > self._rounds:
             raise self._refusal(f"it has {len(saved.history)} rounds, and this job {self._rounds}")
-        theirs = {name: Fingerprint(*found) for name, *found in saved.datasets}
+        theirs = {name: Fingerprint(*found) for name, *found in saved.job.datasets}
         if list(theirs) != list(self._datasets):
             were, are = (", ".join(names) for names in (theirs, self._datasets))
             raise self._refusal(f"it had the {were}, and this job has the {are}")
@@ -98,7 +98,7 @@ class Checkpoints:
                 raise self._refusal(f"the {name} had {was.rows:,} rows, and now has {now.rows:,}")
             if now.content != was.content:
                 raise self._refusal(f"the {name} had other features, labels, weights or bins")
-        if saved.order_matters and theirs["training set"] != self._datasets["training set"]:
+        if saved.job.order_matters and theirs["training set"] != self._datasets["training set"]:
             raise self._refusal(
                 "the rows were in another order, which decides the random draws unless row_id does"
             )
@@ -121,9 +121,11 @@ class Checkpoints:
     def resume(self) -> None:
         if self._saved is None:
             return
-        forest, run = text_format.from_text(self._saved.model), self._run
-        run.trainer.resume(forest)
-        self._saved, self._last_parameters = None, forest.parameters
+        saved, run = self._saved, self._run
+        # Kernels trust a tree, and the model file's reader checks all of one.
+        text = text_format.to_text(replace(run.forest, trees=saved.trees, state=saved.state))
+        run.trainer.resume(text_format.from_text(text))
+        self._saved, self._last_parameters = None, saved.parameters
         if run.config.verbosity > 0 and run.team.rank == 0:
             log.notice(f"Resuming after round {len(self.history)}, from {self._path}.")
 
@@ -151,29 +153,23 @@ class Checkpoints:
         plain = [[str(a), str(b), float(c), bool(d)] for a, b, c, d, *_ in results]
         self.history.append({"results": plain, "scheduled": _as_texts(scheduled)})
         self._order_matters |= draws_rows(self._run.config)
+        if rescaling := self._run.trainer.last_rescaling:
+            self._writer.note(rescaling)
         done = len(self.history)
         if self._run.team.rank == 0 and (done % self._period == 0 or done == self._rounds):
             self._save()
 
     def _save(self) -> None:
-        checkpoint = Checkpoint(
-            self._settings,
-            [[name, *found] for name, found in self._datasets.items()],
-            self._order_matters,
-            self._measures,
-            self.history,
-            text_format.to_text(self._run.forest, write=self._write_tree),
-        )
+        datasets = [[name, *found] for name, found in self._datasets.items()]
+        job = Job(self._settings, datasets, self._order_matters, self._measures)
         try:
-            write_checkpoint(self._path, checkpoint)
+            self._writer.save(job, self.history, self._run.forest)
         except OSError as error:
             raise CheckpointError(f"Cannot write {self._path}: {error.strerror}.") from None
 
-    def _write_tree(self, tree: Tree, index: int) -> str:
-        """Each tree is spelled out once, or saving would soon take longer than training."""
-        if index not in self._written or self._written[index][0] is not tree:
-            self._written[index] = tree, write_tree(tree, index)
-        return self._written[index][1]
+    def close(self) -> None:
+        """The job has ended, in whatever way. This is not collective."""
+        self._writer.close()
 
 
 def _folder(name: str) -> Path:

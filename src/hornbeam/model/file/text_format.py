@@ -7,7 +7,7 @@ import contextlib
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,6 @@ from hornbeam.model.file.text_reader import from_text
 from hornbeam.model.file.tree_blocks import write_trees
 from hornbeam.model.forest import Forest
 from hornbeam.model.reports.inspection import importance_of
-from hornbeam.model.tree import Tree
 from hornbeam.tasks.task import Task
 
 __all__ = ["from_text", "reading_model", "to_text"]
@@ -50,13 +49,12 @@ def to_text(
     num_rounds: int | None = None,
     importance_type: str = "split",
     *,
-    write: Callable[[Tree, int], str] | None = None,
     sections: Mapping[str, Any] | None = None,
 ) -> str:
     """`sections` hold what a model has besides its forest, as plain JSON values."""
     sections = sections or {}
     trees = forest.trees_of(start_round, num_rounds)
-    blocks = [write(tree, i) for i, tree in enumerate(trees)] if write else write_trees(trees)
+    blocks = write_trees(trees)
     names = _plain_names(forest.schema.names)
     header = [
         "tree",

@@ -30,9 +30,10 @@ _UNSEEN_VALUES_KEPT = 256
 
 
 class RecordReader:
+    """For a schema that has no text columns."""
+
     def __init__(self, schema: Schema) -> None:
-        has_text = any(feature.kind == "text" for feature in schema.features)
-        self._declines_all = has_text or bool(schema.loose_categories)
+        self._declines_all = bool(schema.loose_categories)
         self._cells = [(each.alias or each.name, _readers_for(each)) for each in schema.features]
 
     def read(self, record: dict[Any, Any]) -> list[float] | None:

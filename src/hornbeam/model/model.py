@@ -14,6 +14,7 @@ from hornbeam.columns.records import RecordReader
 from hornbeam.columns.schema import Schema
 from hornbeam.columns.source import Batch, FeatureSource
 from hornbeam.errors import ModelFileError, ParameterError, writing
+from hornbeam.features.one_row import RowStep, row_steps
 from hornbeam.features.pipeline import Pipeline
 from hornbeam.features.stage import dense
 from hornbeam.features.storage import pipeline_from_json, pipeline_to_json
@@ -178,25 +179,24 @@ class Model:
         return self._with(replace(self.forest.copy(), trees=self.forest.trees_of(0, num_rounds)))
 
     @functools.cached_property
-    def _record_reader(self) -> RecordReader:
-        return RecordReader(self.inputs)
+    def _record_reader(self) -> tuple[RecordReader, list[RowStep]] | None:
+        steps = row_steps(self.pipeline.stages)
+        return None if steps is None else (RecordReader(self.inputs), steps)
 
     def _scores_of_few_rows(self, data: Any, raw: bool, *rounds: int) -> Array | None:
         """The short way, for a record or a small array; None for data that must take the long one.
 
         `rounds` are the first and how many, as in `scoring.predict`.
         """
-        if type(data) is dict and (row := self._record_reader.read(data)) is not None:
-            return predict_rows(self.forest, self._with_derived_features(row), raw, *rounds)
+        if type(data) is dict and self._record_reader:
+            reader, steps = self._record_reader
+            if (row := reader.read(data)) is not None:
+                for step in steps:
+                    row += step(row)
+                return predict_rows(self.forest, np.array([row]), raw, *rounds)
         if type(data) is np.ndarray and not self.pipeline.stages:
             return predict_array(self.forest, data, raw, *rounds)
         return None
-
-    def _with_derived_features(self, row: list[float]) -> Array:
-        batch = Batch(1, (np.array([row]),))
-        for stage in self.pipeline.stages:
-            batch = stage.apply(batch)
-        return np.hstack(batch.parts) if self.pipeline.stages else batch.parts[0]
 
     def _to_onnx(self, transformed: bool, with_classes: bool) -> "onnx.ModelProto":
         from hornbeam.model.onnx.export import to_onnx

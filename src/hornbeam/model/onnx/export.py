@@ -7,7 +7,7 @@ from hornbeam.columns.schema import Category, Feature, Schema, tidied
 from hornbeam.features.pipeline import Pipeline
 from hornbeam.model.forest import Forest
 from hornbeam.model.onnx.graph import Graph, Value
-from hornbeam.model.onnx.stages import refuse_other_stages, with_derived_features
+from hornbeam.model.onnx.stages import with_derived_features
 from hornbeam.model.onnx.trees import raw_scores
 from hornbeam.tasks.catalogue import Kind, LinkFunction
 from hornbeam.tasks.links import Link
@@ -22,7 +22,6 @@ def to_onnx(
         graph = Graph(["features"])
         features = graph.add_input("features", np.float64, forest.num_features)
     else:
-        refuse_other_stages(pipeline)
         graph, columns = _inputs(pipeline.inputs)
         features = graph.side_by_side(with_derived_features(pipeline, columns))
     scores = raw_scores(features, forest.num_features, forest.trees, task.outputs)

@@ -45,6 +45,15 @@ class Value:
     def columns(self, positions: Array | list[int]) -> "Value":
         return self.apply("Gather", np.asarray(positions, np.int64), axis=1)
 
+    def place_among(self, keys: Array) -> "Value":
+        """For a column of integers, a vector of their places in `keys`; `len(keys)` if absent."""
+        return self.apply("Squeeze", [1]).apply(
+            "LabelEncoder",
+            keys_tensor=keys,
+            values_tensor=np.arange(len(keys)),
+            default_tensor=np.array([len(keys)]),
+        )
+
     def __add__(self, other: Operand) -> "Value":
         return self.apply("Add", other)
 
@@ -62,6 +71,12 @@ class Value:
 
     def __rtruediv__(self, other: float) -> "Value":
         return self.graph.apply("Div", other, self)
+
+    def __floordiv__(self, other: int) -> "Value":
+        return (self - self % other) / other  # ONNX divides integers towards zero
+
+    def __mod__(self, other: Operand) -> "Value":
+        return self.apply("Mod", other)
 
     def __abs__(self) -> "Value":
         return self.apply("Abs")

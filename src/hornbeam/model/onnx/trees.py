@@ -145,8 +145,4 @@ def _turns(codes: Value, splits: Array, words: Array) -> tuple[Value, Array]:
     for column, left in enumerate(members):
         table[np.searchsorted(known, left), column] = 0
     whole = ((codes > -1.0) & (codes < known[-1] + 1.0)).where(codes, -1.0).cast(np.int64)
-    rows = whole.apply("Squeeze", [1]).apply(
-        "LabelEncoder", keys_tensor=known, values_tensor=np.arange(len(known)),
-        default_tensor=np.array([len(known)]),
-    )  # fmt: skip
-    return rows.look_up(table).cast(np.float64), np.array(places)
+    return whole.place_among(known).look_up(table).cast(np.float64), np.array(places)

@@ -56,7 +56,7 @@ def assert_exported_rightly(model, data):
     for transformed in (False, True):
         exported = model.to_onnx(transformed=transformed)
         outputs = list(run(exported, model.transform(data) if transformed else data).values())
-        if model.classes is None:
+        if len(outputs) == 1:
             assert_close(outputs[0], model.predict(data))
         else:
             assert_array_equal(outputs[0], model.predict(data), strict=True)
@@ -146,3 +146,38 @@ def test_the_command(tmp_path, capsys):
     assert onnx.load(tmp_path / "price.onnx") == model.to_onnx()
     assert main(["export", "--model", str(path), "--output", str(path)]) == 1
     assert "is an input too" in capsys.readouterr().err
+
+
+def test_derived_features_are_in_the_graph():
+    frame, signal = mixed_frame()
+    frame["when"] = frame.when.dt.tz_convert("America/New_York")
+    frame["other"] = np.cos(np.arange(len(frame)))
+    label = signal * frame.other + frame.when.dt.hour.fillna(0) % 5
+    stages = {"calendar_features": True, "target_statistics": True, "feature_crosses": 3}
+    model = hb.train(PARAMS | stages, hb.Dataset(frame, label), 15).model
+    assert {stage.kind for stage in model.pipeline.stages} == {"calendar", "statistics", "crosses"}
+    assert_exported_rightly(model, frame)
+    records = frame[:50].to_dict("records")
+    assert_array_equal([model.predict(each)[0] for each in records], model.predict(frame[:50]))
+
+
+SEVERAL_OUTPUTS = {
+    "targets": ({"objective": "poisson"}, lambda y: np.exp(np.column_stack([y, -y]) / 3)),
+    "labels": ({"objective": "binary"}, lambda y: np.column_stack([y > 0, y > 1, y < -1])),
+    "quantiles": ({"objective": "quantile", "alpha": [0.45, 0.5, 0.55]}, lambda y: y),
+    "normal": ({"objective": "normal"}, lambda y: y),
+    "cox": ({"objective": "cox"}, lambda y: np.column_stack([np.exp(y), y < 1])),
+    "aft": ({"objective": "aft"}, lambda y: np.column_stack([np.exp(y), y < 1])),
+    "shared": (
+        {"objective": "multiclass", "num_class": 4, "tree_output": "shared"},
+        lambda y: np.digitize(y, [-1, 0, 1]),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SEVERAL_OUTPUTS)
+def test_several_outputs_and_survival(name):
+    (params, label_of), (rows, signal) = SEVERAL_OUTPUTS[name], table()
+    booster = hb.train(PARAMS | params, hb.Dataset(rows, label_of(signal)), 8)
+    assert_close(run(booster.to_onnx(), rows)["prediction"], booster.predict(rows))
+    assert_exported_rightly(booster.model, rows)

@@ -22,7 +22,7 @@ PERIODS = {
     "day_of_year": 366 * _DAY,
 }
 # Further from 1970 than this, about a million years, a number is not taken for an instant.
-_FARTHEST = 2.0**45
+FARTHEST = 2.0**45
 
 
 class CalendarColumn(NamedTuple):
@@ -72,7 +72,7 @@ class CalendarStage:
 
 def calendar_parts(seconds: Array, zone: str | None, parts: Sequence[str]) -> list[Array]:
     """Parts of instants, given in seconds since 1970. Weekdays count from 0 for Monday."""
-    known = np.abs(seconds) < _FARTHEST
+    known = np.abs(seconds) < FARTHEST
     whole = np.floor(np.where(known, seconds, 0.0)).astype(np.int64)
     if zone is not None:
         from hornbeam.columns.casts.time_text import utc_offsets  # loads PyArrow

@@ -10,8 +10,10 @@ import pandas as pd
 import pytest
 
 from hornbeam.columns.features import as_features
+from hornbeam.columns.inputs import open_inputs
 from hornbeam.columns.records import RecordReader
 from hornbeam.columns.schema import Feature, Schema
+from hornbeam.errors import DataTypeError
 
 MISSING = [None, float("nan"), pd.NA, pd.NaT]
 NUMBERS = [0, 3, -2, 2**53 + 1, 2.5, 3.0, -0.0, np.inf, True, np.float32(0.1), np.int8(3), np.True_]
@@ -31,6 +33,7 @@ INSTANTS = [
 ]
 TIMES = [dt.time(0), dt.time(23, 59, 59, 999_999), "08:09", "08:09:10.25"]
 DURATIONS = [dt.timedelta(0), dt.timedelta(-3, 7, 11)]
+INTERVALS = [pd.Interval(1, 2)]
 OTHERS = [
     *("york", "3", "2,5", "2024-02-30", "2024-03-01T24:00", "1/2/2024", "24:00", b"York", [1]),
     *(2**64 + 1, 10**400, 1j, decimal.Decimal("2.5"), np.datetime64("2024-03"), np.float32("nan")),
@@ -48,6 +51,7 @@ FEATURES = {
     Feature("x", "category", (False, True)): [True, np.False_],
     Feature("x", "category", (3, "3", "York")): [3, "3", "Hull"],
     Feature("x", "category", ("2024-02-29",)): ["2024-02-29"],
+    Feature("x", "ordinal", ("(0, 1]", "(1, 2]")): INTERVALS,
     Feature("x", "category", ()): [],
     Feature("x", "date"): INSTANTS,
     Feature("x", "timestamp"): INSTANTS,
@@ -62,7 +66,7 @@ def test_a_record_is_read_as_a_frame_of_one_row(feature):
     reader = RecordReader(schema)
     for value in MISSING + FEATURES[feature]:
         assert reader.read({"x": value}) is not None, value
-    for value in MISSING + NUMBERS + WORDS + INSTANTS + TIMES + DURATIONS + OTHERS:
+    for value in MISSING + NUMBERS + WORDS + INSTANTS + TIMES + DURATIONS + OTHERS + INTERVALS:
         if (found := reader.read({"other": [], "x": value})) is not None:
             with warnings.catch_warnings(action="error"):
                 frame = pd.DataFrame([{"other": "", "x": value}])
@@ -75,3 +79,27 @@ def test_names_are_matched_exactly_or_declined():
     assert reader.read({"old": 2, "new": 3, "a b": 1}) == [1, 2]
     assert reader.read({"old": 2, "a_b": 1}) is None
     assert reader.read({"old": 2}) is None
+
+
+DAYS = pd.date_range("2024-01-01", periods=3, freq="MS")
+
+
+def first_column(data, schema=None):
+    source = as_features(open_inputs(data, schema, {}) if schema else data, schema=schema)
+    return source.schema, next(source.batches()).parts[0][:, 0].tolist()
+
+
+@pytest.mark.parametrize("column", [pd.cut([1, 2, 3], 3), DAYS.to_period(), pd.Categorical(DAYS)])
+def test_a_frames_own_records_hold_its_values(column):
+    frame = pd.DataFrame({"x": column, "other": "a"})
+    schema, expected = first_column(frame)
+    records = frame.to_dict("records")
+    assert first_column(records, schema)[1] == expected
+    assert first_column(pd.DataFrame(records), schema)[1] == expected
+
+
+@pytest.mark.parametrize("values", [DAYS.to_period(), DAYS - DAYS[0]])
+def test_cells_that_can_match_no_category_are_refused(values):
+    frame = pd.DataFrame({"x": pd.Categorical(values), "other": "a"})
+    with pytest.raises(DataTypeError, match="in training it held category values such as"):
+        first_column(frame.to_dict("records"), first_column(frame)[0])

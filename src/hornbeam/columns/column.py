@@ -111,13 +111,17 @@ def _from_numpy(array: Array, what: str) -> Column:
 
 def _from_objects(items: list[Any], what: str) -> Column:
     """The slow way, for Python objects in which Arrow finds no one type."""
+    kinds = [type(item).__name__ if library_of(item) == "pandas" else "" for item in items]
+    if "Period" in kinds:
+        starts = (x.start_time if k == "Period" else x for x, k in zip(items, kinds, strict=True))
+        return _from_numpy(np.fromiter(starts, object), what)
     numbers = np.full(len(items), np.nan)
     text: dict[str, int] = {}
     codes = np.full(len(items), -1, dtype=np.int32)
     for row, item in enumerate(items):
-        if isinstance(item, str):
-            codes[row] = text.setdefault(item, len(text))
-        elif item is not None and library_of(item) != "pandas":
+        if isinstance(item, str) or kinds[row] == "Interval":
+            codes[row] = text.setdefault(str(item), len(text))
+        elif item is not None and kinds[row] not in ("NAType", "NaTType"):
             try:
                 numbers[row] = float(item)
             except (TypeError, ValueError, OverflowError):
@@ -132,7 +136,7 @@ def _from_objects(items: list[Any], what: str) -> Column:
     text_row, number_row = int(np.argmax(codes >= 0)), int(np.argmin(np.isnan(numbers)))
     raise DataTypeError(
         f"{what} mixes numbers ({items[number_row]!r} in row {number_row}) with text "
-        f"({items[text_row][:40]!r} in row {text_row}). Convert the column to one type."
+        f"({str(items[text_row])[:40]!r} in row {text_row}). Convert the column to one type."
     )
 
 
@@ -146,6 +150,8 @@ def _from_pandas(series: Any, what: str) -> Column:
         return Column("ordinal" if dtype.ordered else "category", array.codes, levels)
     if dtype.name.startswith("Sparse"):
         return _from_numpy(np.asarray(series), what)
+    if dtype.name.startswith("interval"):
+        return _from_objects(series.tolist(), what)
     if dtype.name.startswith("period"):
         return _from_numpy(array.to_timestamp().to_numpy(), what)
     import pyarrow as pa

@@ -20,6 +20,11 @@ from hornbeam.columns.unseen import UnseenValues
 from hornbeam.errors import DataError, DataTypeError
 
 _NOUNS = {"timestamp": "dates", "time": "times of day"}
+# What `spell_seconds` gives. Categories that were pandas' periods or durations look otherwise.
+_SPELLINGS = {
+    "timestamp": re.compile(r"-?\d+-\d\d-\d\d(T.+)?"),
+    "duration": re.compile(r"(-?\d+ days?, )?[\d:.]+"),
+}
 
 
 def infer_feature(name: str, column: Column, declared: bool | None) -> Feature:
@@ -146,7 +151,9 @@ def _check_unseen(feature: Feature, column: Column) -> None:
     """Refuse values that match nothing because of their type, not because they are new."""
     used, known = column.used_levels(), feature.codes
     text_expected = {isinstance(value, str) for value in known}
-    if not {isinstance(value, str) for value in used} <= text_expected:
+    spelling = _SPELLINGS.get(column.kind) if used else None
+    spelled_otherwise = spelling and not any(spelling.fullmatch(str(value)) for value in known)
+    if spelled_otherwise or not {isinstance(value, str) for value in used} <= text_expected:
         example = next(iter(known))
         raise _mismatch(feature, column, f"category values such as {_short(example)}")
     fractions = [value for value in known if isinstance(value, float) and abs(value) < 1e38]

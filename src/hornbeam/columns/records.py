@@ -105,7 +105,8 @@ def _category_readers(feature: Feature, unknown: float) -> dict[type | str, _Rea
             raise ValueError
         return codes.get(value, unknown)
 
-    return {**dict.fromkeys(_STRINGS, of_text), **dict.fromkeys(_NUMBERS, of_number)}
+    readers: dict[type | str, _Reader] = {"Interval": lambda value: of_text(str(value))}
+    return readers | dict.fromkeys(_STRINGS, of_text) | dict.fromkeys(_NUMBERS, of_number)
 
 
 def _only_nan(value: float) -> float:

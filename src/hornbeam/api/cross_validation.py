@@ -17,6 +17,7 @@ from hornbeam.errors import DataError, ParameterError
 from hornbeam.params import main_name, parse_values
 from hornbeam.params.names import RANKING_OBJECTIVES
 from hornbeam.params.parsing import derive_config
+from hornbeam.training.labels import check_before_splitting
 from hornbeam.training.run import check_job
 
 
@@ -58,6 +59,7 @@ def cv(
     if config.checkpoint_dir:
         raise ParameterError("cv does not save checkpoints. Leave out checkpoint_dir.")
     train_set._prepare(values, None, schedule.init)
+    check_before_splitting(train_set.label, values, single())
     if folds is None:
         ranking = config.objective in RANKING_OBJECTIVES
         stratified = stratified and np.ndim(train_set.label) < 2  # several columns are no classes

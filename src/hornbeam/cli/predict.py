@@ -3,7 +3,7 @@
 import argparse
 import itertools
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from hornbeam.columns.files.formats import expand
 from hornbeam.columns.source import Batch
 from hornbeam.columns.writers import output_format, write_csv, write_table
 from hornbeam.errors import ParameterError
+from hornbeam.params.config import as_text
 from hornbeam.runtime.files import atomic_write
 from hornbeam.tasks.catalogue import Kind, LabelRule
 
@@ -29,6 +30,10 @@ _REPLACED = {
     "output_result": "--output",
     "num_iterations": "num_iteration_predict=",
 }
+_NOT_WITH_TIMES = (
+    *("predict_leaf_index", "predict_contrib"),
+    *("start_iteration_predict", "num_iteration_predict"),
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +43,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", default="model.txt", metavar="FILE", help="the model (default: model.txt)")
     add("--output", metavar="FILE", help="CSV, or as the name says (default: standard output)")
     add("--keep", action="append", default=[], metavar="COLUMN", help="a column to copy, as an ID")
+    add(
+        "--times",
+        type=_times,
+        metavar="T1,T2",
+        help="with a survival model, add the probability of no event by each of these times",
+    )
     add_reader_arguments(parser)
+
+
+def _times(text: str) -> list[float]:
+    return [float(time) for time in text.split(",")]
 
 
 def run(args: argparse.Namespace) -> None:
@@ -49,7 +64,10 @@ def run(args: argparse.Namespace) -> None:
     if to_file:
         settings.check_output(args.output, [*expand(args.file), Path(args.model)])
     kept = _kept_columns(args.file, args.keep, options)
-    tables = _tables(booster, values, predictions(booster, args.file, values, options), kept)
+    if args.times and any(values.get(name) for name in _NOT_WITH_TIMES):
+        raise ParameterError("--times needs the whole model, and its plain predictions.")
+    results = predictions(booster, args.file, values, options, args.times or ())
+    tables = _tables(booster, values, results, kept, args.times or ())
     first = next(tables)
     batches = (batch for table in itertools.chain([first], tables) for batch in table.to_batches())
     reader = pa.RecordBatchReader.from_batches(first.schema, batches)
@@ -63,15 +81,24 @@ def run(args: argparse.Namespace) -> None:
 
 
 def predictions(
-    booster: Booster, pattern: str, values: Mapping[str, Any], options: ReadOptions
+    booster: Booster,
+    pattern: str,
+    values: Mapping[str, Any],
+    options: ReadOptions,
+    times: Sequence[float] = (),
 ) -> Iterator[Array]:
-    """For each batch of the file, at least one, a matrix with a row of results for each row."""
+    """For each batch of the file, at least one, a matrix with a row of results for each row.
+
+    Its last columns are the probabilities of surviving `times`.
+    """
     schema, label = booster.model.inputs, booster.model.forest.label_index
     source = open_features(pattern, schema, {"label_column": label, **values}, options)
     chosen = {name: value for name, value in values.items() if name != "data"}
     no_rows = Batch(0, (np.empty((0, 1)),) * len(schema.features))
     for batch in source.batches() if source.num_rows else [no_rows]:
-        result = booster.predict(MemorySource(schema, batch.num_rows, (batch,)), **chosen)
+        result = booster.predict(rows := MemorySource(schema, batch.num_rows, (batch,)), **chosen)
+        if times:
+            result = np.column_stack([result, booster.predict_survival(rows, times)])
         result = result.toarray() if hasattr(result, "toarray") else result
         if isinstance(result, list):
             result = np.hstack([part.toarray() for part in result])
@@ -101,12 +128,18 @@ def _kept_columns(pattern: str, names: list[str], options: ReadOptions) -> dict[
 
 
 def _tables(
-    booster: Booster, values: Mapping[str, Any], results: Iterator[Array], kept: dict[str, Any]
+    booster: Booster,
+    values: Mapping[str, Any],
+    results: Iterator[Array],
+    kept: dict[str, Any],
+    times: Sequence[float],
 ) -> Iterator[Any]:
     start = 0
     for result in results:
         columns = [(name, cells.slice(start, len(result))) for name, cells in kept.items()]
-        columns += _named_columns(booster, values, result)
+        plain, survival = np.hsplit(result, [result.shape[1] - len(times)])
+        columns += _named_columns(booster, values, plain)
+        columns += zip((f"survival_{as_text(time)}" for time in times), survival.T, strict=True)
         yield pa.table([cells for _, cells in columns], [name for name, _ in columns])
         start += len(result)
 
@@ -129,6 +162,10 @@ def _named_columns(
         # A classifier that met one class has a second, which has no name.
         classes = [*task.classes, "(other)"][: max(2, task.outputs)]
         names = [f"probability_{value}" for value in classes[is_binary:]]
+    elif task.is_multilabel:
+        decided = zip(suffixes, task.decode(result).T, strict=True)
+        leading = [(f"prediction{end}", pa.array(own)) for end, own in decided]
+        names = [f"probability{end}" for end in suffixes]
     else:
         names = [f"prediction{end}" for end in suffixes]
     return leading + list(zip(names, map(pa.array, result.T), strict=True))

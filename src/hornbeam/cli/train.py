@@ -30,6 +30,7 @@ from hornbeam.runtime import log
 from hornbeam.runtime.display import aligned, counted, printable
 from hornbeam.tasks.task import Labels
 from hornbeam.training.holdout import choose_held_out
+from hornbeam.training.labels import check_before_splitting
 from hornbeam.training.shares import read_share
 from hornbeam.training.task_choice import choose_task
 
@@ -41,7 +42,13 @@ _REPORTED_METRICS = {
     "binary": ("binary_logloss", "auc", "binary_error"),
     "multiclass": ("multi_logloss", "multi_error"),
     "regression": ("rmse", "l1", "r2"),
+    "quantile": ("quantile", "coverage"),
+    "normal": ("nll", "rmse", "coverage"),
+    "cox": ("nll", "concordance"),
+    "aft": ("nll", "concordance"),
 }
+# What further training takes from its model, unless it is told otherwise.
+_INHERITED = ("objective", "num_class", "tree_output", "cox_ties", "aft_distribution", "aft_scale")
 _REPLACED = {
     "task": "no task",
     "data": "FILE",
@@ -58,7 +65,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help=FILE_HELP)
     settings.add_settings_argument(parser, "num_iterations=500 early_stopping_round=20")
-    add("--label", metavar="COLUMN", help="the column to predict; a number if there is no header")
+    add(
+        "--label",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="the column to predict; a number if there is no header. Repeat it for several "
+        "targets, or for a time and an event",
+    )
     add("--valid", action="append", default=[], metavar="FILE", help="rows to measure the model on")
     add("--model", default="model.txt", metavar="FILE", help="where to save (default: model.txt)")
     add("--ignore", action="append", default=[], metavar="COLUMN", help="a column to leave out")
@@ -134,9 +148,11 @@ def read_request(args: argparse.Namespace, comm: Communicator) -> Request:
         chosen, known = _choose_task(table, values, readers)
     else:
         inherited = parse_values(init.params)
-        chosen = {name: inherited[name] for name in ("objective", "num_class") if name in inherited}
+        chosen = {name: inherited[name] for name in _INHERITED if name in inherited}
+        chosen |= {"alpha": levels} if (levels := init.model.task.levels) else {}
     params = {k: v for k, v in (chosen | values).items() if k not in fitting.READER_PARAMETERS}
     parse_params(params)
+    check_before_splitting(table.label, params, readers)
     text = dict.fromkeys(text_columns(args, table), args.text_vectors)
     schema = fitting.validation_schema(table, text, init.model if init else None)
     table = replace(fitting.labelled(table, known), text_feature=text)
@@ -155,11 +171,13 @@ def read_request(args: argparse.Namespace, comm: Communicator) -> Request:
 def _choose_task(
     table: FileTable, values: dict[str, Any], comm: Communicator
 ) -> tuple[dict[str, Any], Labels]:
-    named = replace(table, label_names=(table.label_name,))
+    is_single = table.label.ndim == 1
+    names = (table.label_name,) if is_single else tuple(map(str, range(table.label.shape[1])))
+    named = replace(table, label_names=names)
     choice = choose_task(named, values, comm, table.label_kind == "boolean")
     if "objective" not in values and values.get("verbosity", 1) >= 0:
         log.notice(choice.explanation())
-    if values.get("objective") == "binary" and choice.labels.classes is None:
+    if values.get("objective") == "binary" and choice.labels.classes is None and is_single:
         fault = f"The label column {table.label_name!r} is not 0 or 1"
         fix = "Leave out objective=binary to have one chosen"
         refuse_rows(table.file, ~np.isin(table.label, (0, 1)), fault, fix)
@@ -178,18 +196,21 @@ def read_file(
     options = replace(read_options(args), threads=values.get("num_threads"))
     options = replace(options, types={**options.types, **dict.fromkeys(args.text, "category")})
     if options.header is None:
-        by_name = args.label is not None and not args.label.isdecimal()
+        by_name = not all(name.isdecimal() for name in args.label)
         options = replace(options, header=values.get("header", by_name or None))
     file = open_file(pattern, options)
-    if args.label is None and file.named:
+    if not args.label and file.named:
         raise ParameterError(f"Name the column to predict, as in --label {file.names[-1]!r}.")
-    label = file.position(args.label or "0")
+    label, *more_labels = places = [file.position(name) for name in args.label or ["0"]]
+    if len(set(places)) < len(places):
+        raise ParameterError("--label names the same column twice.")
     roles = Roles(
         label,
         weight=None if args.weight is None else file.position(args.weight),
         group=None if args.group is None else file.position(args.group),
         ignored=frozenset(map(file.position, args.ignore if schema is None else ())),
         label_type="category" if known.are_words else None,
+        more_labels=tuple(more_labels),
     )
     table = read_share(file, roles, schema, values.get("categorical_feature") or None, comm)
     return replace(table, label_index=label)

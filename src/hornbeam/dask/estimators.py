@@ -4,10 +4,11 @@ Whatever `fit` takes for each row is a Dask collection, partitioned like X. Its 
 arguments are the local estimator's: `categorical_feature`, `text_feature`, `callbacks` and so on.
 """
 
+import functools
 from typing import Any, Self
 
 import dask
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score
 
 from hornbeam.dask.model import DaskModel
 from hornbeam.dask.pieces import is_collection, partitions, stack
@@ -19,6 +20,7 @@ from hornbeam.sklearn import (
     LGBMRanker,
     LGBMRegressor,
 )
+from hornbeam.sklearn.scores import regression_score
 
 
 class DaskLGBMClassifier(DaskModel, HornbeamClassifier):
@@ -105,8 +107,13 @@ class DaskLGBMRegressor(DaskModel, HornbeamRegressor):
         )  # fmt: skip
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R². Labels and predictions, but not X, are brought to this process."""
-        return _score(r2_score, self, y, self.predict(X), sample_weight)
+        """As the local estimator's. Labels and predictions, but not X, come to this process."""
+        metric = functools.partial(regression_score, self.booster_._current.task)
+        return _score(metric, self, y, self.predict(X), sample_weight)
+
+    def predict_survival(self, X: Any, times: Any) -> Any:
+        """As the local estimator's. A Dask collection gives a lazy Dask array."""
+        return self._predict("predict_survival", X, times=times)
 
 
 class DaskLGBMRanker(DaskModel, HornbeamRanker):

@@ -24,7 +24,7 @@ from hornbeam.sklearn.inputs import Rows, evaluation_sets
 from hornbeam.sklearn.model import LGBMModel
 from hornbeam.sklearn.settings import Settings
 
-_FITTED = ("_Booster", "_evals_result", "_objective", "_classes")
+_FITTED = ("_Booster", "_evals_result", "_objective", "_classes", "_is_multilabel")
 _BY_ROW = {"weight": "sample_weight", "init_score": "init_score", "group": "group"}
 
 

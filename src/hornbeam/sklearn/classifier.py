@@ -26,9 +26,13 @@ _TWIN_METRICS = {
 
 
 class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
-    """Gradient-boosted trees that predict one of two or more classes."""
+    """Gradient-boosted trees that predict one of two or more classes.
+
+    With a `y` of several columns of 0 and 1, they predict each, and `classes_` numbers the columns.
+    """
 
     _lightgbm_class = "LGBMClassifier"
+    _is_multilabel = False
 
     def fit(  # type: ignore[override]
         self,
@@ -62,11 +66,17 @@ class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
+        if self._is_multilabel:
+            return
         # Release 0.1.0 kept the classes only here, and not in the model.
         if "_Booster" in vars(self) and self._Booster._current.task.labels.classes is None:
             self._Booster._name_classes(plain_classes(self._classes.tolist()))
 
     def _study_labels(self, y: Array, init: Model | None, earlier: Array | None) -> None:
+        self._is_multilabel = y.ndim == 2
+        if self._is_multilabel:
+            self._classes: Array = np.arange(y.shape[1])
+            return
         _check_present(y)
         classes = np.unique(y)
         if len(y):
@@ -84,9 +94,11 @@ class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
             if (continued := continued_classes(own, init.task)) != own:
                 is_text = classes.dtype.kind in "US"
                 classes = np.array(continued, dtype=None if is_text else classes.dtype)
-        self._classes: Array = classes
+        self._classes = classes
 
     def _labelled(self, table: Table, y: Array) -> Table:
+        if self._is_multilabel or y.ndim == 2:
+            return replace(table, label=y)
         return replace(table, label=self._encode(y), classes=plain_classes(self._classes.tolist()))
 
     def _encode(self, y: Array) -> Array:
@@ -112,10 +124,10 @@ class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
         return counts.sum() / (np.count_nonzero(counts) * counts[codes])
 
     def _default_objective(self) -> str:
-        return "multiclass" if len(self._classes) > 2 else "binary"
+        return "multiclass" if len(self._classes) > 2 and not self._is_multilabel else "binary"
 
     def _adapt(self, params: dict[str, Any]) -> None:
-        count = len(self._classes)
+        count = 2 if self._is_multilabel else len(self._classes)
         objective = parse_values({"objective": params["objective"]})["objective"]
         if count > 2 and objective not in (*MULTICLASS_OBJECTIVES, "custom"):
             raise ParameterError(
@@ -150,6 +162,8 @@ class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
         )
         if raw_score or pred_leaf or pred_contrib or callable(self._objective):
             return result
+        if self._is_multilabel:
+            return self.booster_._current.task.decode(result)
         return self._classes[result[:, : len(self._classes)].argmax(axis=1)]
 
     def predict_proba(
@@ -185,7 +199,13 @@ class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
     ) -> Any:
         """Raw scores: one a row for two classes, else one for each class."""
         scores = super().predict(X, True, start_iteration, num_iteration, **kwargs)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1:] == (2,) else scores
+        is_pair = scores.shape[1:] == (2,) and not self._is_multilabel
+        return scores[:, 1] - scores[:, 0] if is_pair else scores
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
 
     @property
     def classes_(self) -> Array:

@@ -11,7 +11,9 @@ from sklearn.utils.validation import check_array, column_or_1d
 from hornbeam.api.dataset import Dataset
 from hornbeam.api.errors import ArgumentTypeError
 from hornbeam.columns.column import library_of
+from hornbeam.columns.table import label_matrix
 from hornbeam.errors import DataError, ParameterError
+from hornbeam.runtime.kernel import Array
 
 _OWN_DOOR = ("pandas", "polars", "pyarrow", "cupy")
 
@@ -76,12 +78,15 @@ def checked_table(X: Any, fewest_rows: int = 1) -> Any:
     )
 
 
-def checked_column(y: Any, estimator: Any) -> Any:
+def checked_label(y: Any, estimator: Any) -> tuple[Array, tuple[str, ...]]:
+    """One column, or a matrix and any names of its columns."""
     if y is None:
         raise DataError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
-    return column_or_1d(y.get() if library_of(y) == "cupy" else y, warn=True)
+    if (matrix := label_matrix(y)) is not None:
+        return matrix
+    return column_or_1d(y.get() if library_of(y) == "cupy" else y, warn=True), ()
 
 
 def dataset_function(function: Callable[..., Any], what: str) -> Callable[[Any, Dataset], Any]:

@@ -27,7 +27,7 @@ from hornbeam.runtime.kernel import Array
 from hornbeam.sklearn import holdout, lightgbm_state
 from hornbeam.sklearn.inputs import (
     Rows,
-    checked_column,
+    checked_label,
     checked_table,
     dataset_function,
     evaluation_sets,
@@ -85,7 +85,7 @@ class LGBMModel(Settings):
         init_model = model_of(getattr(init_model, "booster_", init_model))
         # A fit that fails must not leave the old trees beside the new classes.
         self.__dict__.pop("_Booster", None)
-        self._study_labels(checked_column(y, self), init_model, earlier)
+        self._study_labels(checked_label(y, self)[0], init_model, earlier)
         params, metric_functions = self._job(eval_metric)
         text_feature = self.text_feature if text_feature is None else text_feature
         callbacks = functions_in(callbacks, "callbacks")
@@ -152,10 +152,14 @@ class LGBMModel(Settings):
         table, options["text_feature"] = rows.X, text_feature
         if text_feature is None:
             table = checked_table(table, fewest_rows=0 if self._comm else 1)
-        y, weight = checked_column(rows.y, self), rows.weight
+        (y, options["label_names"]), weight = checked_label(rows.y, self), rows.weight
         if isinstance(weight, numbers.Real):
             weight = np.full(len(y), weight)
         if rows.class_weight is not None:
+            if y.ndim == 2:
+                raise ParameterError(
+                    "class_weight needs a y of one column. Use sample_weight, or is_unbalance."
+                )
             by_class = self._class_weights(rows.class_weight, y)
             weight = np.ones(len(y)) if weight is None else as_vector(weight, "sample_weight")
             if len(weight) != len(y):
@@ -181,13 +185,17 @@ class LGBMModel(Settings):
         """As `Booster.predict`."""
         booster = self.booster_
         options = self._prediction_params(kwargs)
-        if booster._current.inputs.takes_numbers:
-            X = checked_table(X)
-        if isinstance(X, np.ndarray) or hasattr(X, "tocsr"):
-            self._check_width(X.shape[-1])
+        X = self._checked_input(X)
         return booster.predict(
             X, start_iteration, num_iteration, raw_score, pred_leaf, pred_contrib, **options
         )
+
+    def _checked_input(self, X: Any) -> Any:
+        if self.booster_._current.inputs.takes_numbers:
+            X = checked_table(X)
+        if isinstance(X, np.ndarray) or hasattr(X, "tocsr"):
+            self._check_width(X.shape[-1])
+        return X
 
     def _prediction_params(self, given: dict[str, Any]) -> dict[str, Any]:
         options = {} if self.n_jobs is None else {"num_threads": self.n_jobs}

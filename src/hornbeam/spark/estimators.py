@@ -41,16 +41,23 @@ class _Estimator(Named, Estimator, Stored):  # type: ignore[misc]
         sources = {field: name for field, (p, *_) in _FIELDS.items() if (name := self._value(p))}
         if "label" not in sources:
             raise ParameterError("label_col is empty. Name the column of labels.")
-        label = find_field(dataset, sources["label"], "label_col").name
-        if any(find_field(dataset, name, "features_col").name == label for name in features.names):
-            raise ParameterError(f"The label {sources['label']!r} is also in features_col.")
+        labels = [sources["label"]] if isinstance(sources["label"], str) else sources["label"]
+        used = {find_field(dataset, name, "features_col").name for name in features.names}
+        for label in labels:
+            if find_field(dataset, label, "label_col").name in used:
+                raise ParameterError(f"The label {label!r} is also in features_col.")
+        sources["label"], several = labels[0], tuple(labels) if len(labels) > 1 else ()
+        if several:
+            del sources["label"]
+            numbers = (_Estimator._field(self, dataset, "label", name) for name in several)
+            columns += [column.alias(f"label{at}") for at, column in enumerate(numbers)]
         columns += [
             self._field(dataset, field, name).alias(field) for field, name in sources.items()
         ]
         params = {name: value for name in TRAINING if (value := self._value(name)) is not None}
         fit = Fit(
             self._default_params | params, features, sources, self._value("text_feature"),
-            has_classes=isinstance(self, ClassifierParams),
+            has_classes=isinstance(self, ClassifierParams), label_columns=several,
         )  # fmt: skip
         together = "group" if "group" in sources else None
         results = run_spark(
@@ -93,7 +100,7 @@ class HornbeamClassifier(_Estimator, ClassifierParams):
     def _fit(self, dataset: Any) -> Any:
         model = super()._fit(dataset)
         classes = model.classes
-        if not isinstance(classes[0], str) and classes != [*range(len(classes))]:
+        if classes and not isinstance(classes[0], str) and classes != [*range(len(classes))]:
             log.warning(
                 f"The labels are not 0 to {len(classes) - 1}, as Spark's evaluators expect: "
                 "probabilities are in the order of the model's `classes`."

@@ -1,7 +1,7 @@
 """What each rank of a Spark fit does with its rows.
 
 Besides the features, they have the columns label, weight, init_score, row_id, group and held_out,
-as far as those were asked for.
+as far as those were asked for. A label of several columns is in label0, label1 and so on.
 """
 
 from dataclasses import dataclass
@@ -40,6 +40,7 @@ class Fit:
     sources: dict[str, str]  # the user's name for each column besides the features
     text_feature: Any
     has_classes: bool
+    label_columns: tuple[str, ...] = ()  # the user's names, if there are several
 
     def __call__(self, comm: Communicator, shard: Any) -> Fitted | None:
         rows, params = shard.read_all(), self.params
@@ -52,7 +53,9 @@ class Fit:
             sets = [rows.filter(pc.invert(rows["held_out"])), rows.filter(rows["held_out"])]
             self._check_both_have_rows(comm.allreduce(np.array([len(each) for each in sets])))
         classes = None
-        if self.has_classes:
+        if self.has_classes and self.label_columns:
+            params = _for_classes(params, 2, self.label_columns[0])
+        elif self.has_classes:
             own = sets[0]["label"].unique().to_pylist()
             _check_classes(own, self.sources["label"])
             classes = shared_classes(plain_classes(sorted(own)), comm) or ()
@@ -80,7 +83,9 @@ class Fit:
             width = max(comm.allgather_json(table.shape[1]))
             table = table if len(rows) else np.empty((0, width))
         fields = {name: rows[name] for name in self.sources if name != "held_out"}
-        if classes is not None:
+        if names := self.label_columns:
+            fields["label"] = pa.table([rows[f"label{at}"] for at in range(len(names))], names)
+        elif classes is not None:
             fields["label"] = _class_numbers(fields["label"], classes)
         if "group" in fields:
             fields["group"] = _query_sizes(fields["group"])

@@ -19,6 +19,7 @@ from hornbeam.spark.features import check_arrow_type, choose_features
 from hornbeam.spark.params import ClassifierParams, Named, RankerParams
 from hornbeam.spark.scoring import Scoring
 from hornbeam.spark.storage import Stored
+from hornbeam.tasks.catalogue import Kind
 
 
 def _as_booster(booster: Booster | TreeModel) -> Booster:
@@ -40,7 +41,7 @@ class _Model(Named, Model, Stored):  # type: ignore[misc]
         self.evals_result: dict[str, Any] = {}
         if booster.model.inputs.named:
             self._setDefault(features_col=booster.feature_name())
-        if self.classes is None and booster.num_model_per_iteration() > 1:
+        if self.classes is None and booster.model.task.spec.kind is Kind.MULTICLASS:
             raise ParameterError("This model has several classes. Use HornbeamClassifierModel.")
 
     def get_booster(self) -> Booster:
@@ -48,10 +49,12 @@ class _Model(Named, Model, Stored):  # type: ignore[misc]
 
     def _output_types(self) -> dict[str, Any]:
         has_text = self.classes is not None and isinstance(self.classes[0], str)
+        single = types.StringType() if has_text else types.DoubleType()
+        has_several = self.classes is None and self._booster.num_model_per_iteration() > 1
         return {
             "raw_prediction_col": VectorUDT(),
             "probability_col": VectorUDT(),
-            "prediction_col": types.StringType() if has_text else types.DoubleType(),
+            "prediction_col": VectorUDT() if has_several else single,
             "pred_leaf_col": types.ArrayType(types.IntegerType()),
             "pred_contrib_col": VectorUDT(),
         }
@@ -79,7 +82,9 @@ class _Model(Named, Model, Stored):  # type: ignore[misc]
                 for name, field in zip([*inner, *wanted], fields, strict=True)
             ]
         )
-        scoring = Scoring(self._booster, self.classes, features, [*wanted])
+        scoring = Scoring(
+            self._booster, self.classes, features, [*wanted], isinstance(self, ClassifierParams)
+        )
         return rows.mapInArrow(scoring.__call__, schema).toDF(*(field.name for field in fields))
 
     def _state(self) -> tuple[str | None, dict[str, Any]]:
@@ -99,13 +104,19 @@ class _Model(Named, Model, Stored):  # type: ignore[misc]
 
 
 class HornbeamClassifierModel(_Model, ClassifierParams):
-    """`classes` are the labels, in the order of the probabilities; by default the model's own."""
+    """`classes` are the labels, in the order of the probabilities; by default the model's own.
+
+    A model of several binary targets has none. Its columns are vectors, with an item a target.
+    """
 
     def __init__(
         self, booster: Booster | TreeModel, classes: Sequence[Any] | None = None, **params: Any
     ) -> None:
         booster = _as_booster(booster)
         task = booster.model.task
+        if task.is_multilabel:
+            super().__init__(booster, **params)
+            return
         if task.classes is None:
             raise ParameterError(
                 f"This model has the objective {task.spec.name}, which gives no probabilities. "
@@ -127,7 +138,7 @@ class HornbeamClassifierModel(_Model, ClassifierParams):
 
 
 class HornbeamRegressorModel(_Model):
-    """Predicts a number."""
+    """Predicts a number, or a vector with one for each of several outputs."""
 
 
 class HornbeamRankerModel(_Model, RankerParams):

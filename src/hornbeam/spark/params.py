@@ -50,14 +50,12 @@ def _address(name: str, doc: str) -> Any:
     return _text(name, doc, "an address, a network or a $VARIABLE")
 
 
-def _features(value: Any) -> str | list[str]:
+def _columns(requirement: str, value: Any) -> str | list[str]:
     if isinstance(value, str):
         return value
     names = list(value) if hasattr(value, "__iter__") else []
     if not names or not all(isinstance(name, str) for name in names):
-        raise ParameterError(
-            f"features_col must name a vector column or list columns, but is {value!r}."
-        )
+        raise ParameterError(f"{requirement}, but is {value!r}.")
     return [str(name) for name in names]
 
 
@@ -84,12 +82,20 @@ def _training_value(parameter: Parameter, value: Any) -> Any:
 class Named(Params):  # type: ignore[misc]
     """Takes its `Param`s as keyword arguments, under any of their names."""
 
-    features_col = _param("features_col", "A list of columns, or one vector column.", _features)
+    features_col = _param(
+        "features_col",
+        "A list of columns, or one vector column.",
+        functools.partial(_columns, "features_col must name a vector column or list columns"),
+    )
     prediction_col = _column("prediction_col", "Output: the prediction.")
     pred_contrib_col = _column("pred_contrib_col", "Output: SHAP values, then the expected score.")
     pred_leaf_col = _column("pred_leaf_col", "Output: the leaf reached in each tree.")
 
-    label_col = _column("label_col", "The label.")
+    label_col = _param(
+        "label_col",
+        "The label; or a list of several targets, or of a time and an event.",
+        functools.partial(_columns, "label_col must be the name of a column, or list several"),
+    )
     weight_col = _column("weight_col", "Each row's weight.")
     init_score_col = _column("init_score_col", "The starting score; an array for several classes.")
     row_id_col = _column("row_id_col", "A unique integer on which a row's random draws are keyed.")

@@ -19,6 +19,7 @@ class Scoring:
     classes: list[Any] | None
     features: Features
     outputs: list[str]  # the Params of the wanted columns
+    is_classifier: bool = False  # without `classes`, one of several binary targets
 
     def __call__(self, batches: Iterator[Any]) -> Iterator[Any]:
         """Batches have the user's columns, and then the features."""
@@ -44,6 +45,9 @@ class Scoring:
                 "raw_prediction_col": raw,
                 "probability_col": value,
             }
+        elif self.is_classifier:
+            decided = model.task.decode(value).astype(np.float64)
+            found = {"prediction_col": decided, "raw_prediction_col": raw, "probability_col": value}
         if "pred_leaf_col" in self.outputs:
             leaves = booster.predict(table, pred_leaf=True)
             found["pred_leaf_col"] = leaves.astype(np.int32).reshape(len(raw), -1)

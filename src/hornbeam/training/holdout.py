@@ -12,6 +12,8 @@ def choose_held_out(
 
     `group` has the queries' sizes. A class's only row is never chosen.
     """
+    if label.ndim == 2:  # the last column is a survival label's event
+        label, are_classes = label[:, -1], False
     size = len(label if group is None else group)
     chosen = np.zeros(size, dtype=bool)
     order = np.random.default_rng(abs(seed)).permutation(size)

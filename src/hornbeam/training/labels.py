@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.boosting.objectives.labels import check_targets
 from hornbeam.columns.features import as_vector
 from hornbeam.columns.schema import sort_categories
 from hornbeam.columns.table import Table, as_classes, holds_words, label_column, label_matrix
@@ -13,6 +14,7 @@ from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets, make_targets, raise_together, with_agreed_columns
 from hornbeam.errors import DataError
 from hornbeam.params import Config
+from hornbeam.params.parsing import derive_config
 from hornbeam.runtime import log
 from hornbeam.runtime.kernel import Array
 from hornbeam.tasks.catalogue import Kind
@@ -48,6 +50,12 @@ def _shared_names(own: tuple[str, ...], comm: Communicator) -> tuple[str, ...]:
     for other in given:
         check_label_names(other, given[0], "One rank's label", "another's")
     return given[0].names if given else ()
+
+
+def check_before_splitting(label: Any, params: dict[str, Any], comm: Communicator) -> None:
+    """Check a label of several columns while a faulty row still has the number that users know."""
+    if np.ndim(label) == 2:
+        check_targets(derive_config(params), Targets(label), comm)
 
 
 def check_label_names(labels: Labels, expected: Labels, what: str, other: str) -> None:

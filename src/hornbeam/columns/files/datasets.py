@@ -39,7 +39,8 @@ class Roles:
 
     With `keep_places` all but the label stay in the schema, as empty features, so that features
     are numbered as LightGBM numbers them. `label_type` is "category" for text whatever it looks
-    like, or "unread" for a label that is only in the way.
+    like, or "unread" for a label that is only in the way. `more_labels` are the label's other
+    columns, if it has several.
     """
 
     label: int | None = None
@@ -48,11 +49,13 @@ class Roles:
     ignored: frozenset[int] = frozenset()
     keep_places: bool = False
     label_type: str | None = None
+    more_labels: tuple[int, ...] = ()
 
     @property
     def vectors(self) -> list[int]:
         label = None if self.label_type == "unread" else self.label
-        return [p for p in dict.fromkeys((label, self.weight, self.group)) if p is not None]
+        positions = dict.fromkeys((label, *self.more_labels, self.weight, self.group))
+        return [position for position in positions if position is not None]
 
 
 def read_table(
@@ -75,7 +78,7 @@ def read_columns(
     wanted, known = file.declared_types(), {}
     if schema is None:
         slots = _slots(file, roles)
-        unread = {roles.weight, roles.group, *roles.ignored}
+        unread = {roles.weight, roles.group, *roles.more_labels, *roles.ignored}
         places = [None if position in unread else position for position in slots]
         codes = _categorical(file, slots, categorical) - unread
         for position in codes:
@@ -131,7 +134,7 @@ def _slots(file: TableFile, roles: Roles, width: int | None = None) -> list[int]
     """The columns that have a place among the features, of which `width` are expected."""
     gone = {roles.label}
     if not roles.keep_places and file.named:
-        gone |= {roles.weight, roles.group, *roles.ignored}
+        gone |= {roles.weight, roles.group, *roles.more_labels, *roles.ignored}
     if not roles.keep_places and (nameless := file.nameless - gone):
         gone |= nameless
         if holding := [position for position in sorted(nameless) if not file.is_blank(position)]:
@@ -173,7 +176,9 @@ def _with_vectors(
     table: FileTable, roles: Roles, vectors: dict[int, Any], typed: bool
 ) -> FileTable:
     file = table.file
-    if roles.label in vectors and roles.label is not None:
+    if roles.label is not None and roles.more_labels:
+        table = _with_labels(table, (roles.label, *roles.more_labels), vectors)
+    elif roles.label in vectors and roles.label is not None:
         table = _with_label(table, file.names[roles.label], vectors[roles.label], typed)
     if roles.weight is not None:
         what = f"The weight column {file.names[roles.weight]!r}"
@@ -215,6 +220,19 @@ def _with_label(table: FileTable, name: str, cells: Any, typed: bool) -> FileTab
     return replace(table, label=label, classes=classes, label_kind=column.kind)
 
 
+def _with_labels(table: FileTable, places: tuple[int, ...], vectors: dict[int, Any]) -> FileTable:
+    """Several columns of numbers, in which a cell may be missing."""
+    names, columns = tuple(table.file.names[place] for place in places), []
+    for name, place in zip(names, places, strict=True):
+        what = f"The label column {name!r}"
+        if (column := as_column(vectors[place], what)).levels is not None:
+            fix = "A label of several columns takes numbers, or true and false"
+            refuse_rows(table.file, column.text_rows(), f"{what} holds text", fix)
+        columns.append(as_vector(vectors[place], what))
+    label = np.stack(columns, axis=1, dtype=np.float64)
+    return replace(table, label=label, label_names=names if table.file.named else ())
+
+
 def refuse_rows(
     file: TableFile, wrong: Array, fault: str, fix: str = "Correct or remove the row"
 ) -> None:
@@ -238,7 +256,8 @@ def _read_sparse(
     parts = [part for part in file.files if isinstance(part, LibSvmFile)]
     if len(parts) < len(file.files):
         raise DataError(f"Only some of the files of {file.pattern} are LibSVM.")
-    if roles.label or roles.ignored or (roles.weight, roles.group) != (None, None):
+    others = roles.ignored or roles.more_labels
+    if roles.label or others or (roles.weight, roles.group) != (None, None):
         raise ParameterError(
             f"{file.pattern} is LibSVM, whose lines hold a label and then features. Put weights "
             "in a .weight file and groups in a .query file, and name no columns."

@@ -142,3 +142,14 @@ def test_to_lightgbm_and_shap_read_dates_and_trimmed_strings(tmp_path):
     assert_array_equal(ours.to_lightgbm().predict(frame), ours.predict(frame))
     values = shap.TreeExplainer(ours.to_lightgbm()).shap_values(frame)
     assert_allclose(values, ours.predict(frame, pred_contrib=True)[:, :-1], atol=1e-12)
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_a_model_of_lightgbm_trains_on_and_refits(as_array):
+    theirs, ours = trained_by_lightgbm("numbers")
+    frame = frame_of(LEVELS["numbers"])
+    data, label = np.column_stack([CODES, frame.big]) if as_array else frame, 10 * CODES
+    rows = hb.Dataset(data, label, categorical_feature=[0])
+    further = hb.train(PARAMS, rows, 2, init_model=ours)
+    assert_array_equal(further.predict(data, num_iteration=8), theirs.predict(data))
+    assert_allclose(ours.refit(data, label, decay_rate=1).predict(data), theirs.predict(data))

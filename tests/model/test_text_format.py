@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import hornbeam
 import hornbeam as hb
 from hornbeam.columns.schema import Feature, Schema
 from hornbeam.errors import HornbeamWarning, ModelFileError
@@ -56,6 +57,16 @@ def test_the_kept_file_of_format_1():
     assert_array_equal(predicted(forest, frame), raw)
     assert_allclose(predicted(forest, frame, "value"), 1 / (1 + np.exp(-raw)), rtol=1e-15)
     assert re.sub(r"checksum:.+\n\n", "", to_text(forest, sections=sections)) == TEXT
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_kept_file_of_format_2():
+    model = hornbeam.load(KEPT.with_name("format_2.txt"))
+    when = pd.to_datetime(["2024-01-01 10:30", "2024-07-01 10:30"], utc=True)
+    frame = pd.DataFrame({"when": when, "city": ["York", None], "size": [4, 4]})
+    assert model.transform(frame)[:, 3:].tolist() == [[11, 4, 1], [12, 2, 2]]
+    assert model.predict(frame).tolist() == [[0, 1], [2, 3]]
+    assert (model.task.levels, model.task.labels.names) == ((0.1, 0.9), ("price",))
 
 
 @pytest.mark.parametrize("name", MODELS)

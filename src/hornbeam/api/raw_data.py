@@ -1,10 +1,12 @@
 """The user's raw data, cut and joined in its own type, as `Dataset.get_data` returns it."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from hornbeam.api.sequence import SequenceSource, sequences_in
+from hornbeam.columns.column import as_array, library_of
 from hornbeam.columns.inputs import is_path
 from hornbeam.columns.views import ChosenRows
 from hornbeam.runtime.kernel import Array
@@ -19,12 +21,15 @@ def take_raw(data: Any, indices: Array) -> Any:
         return data
     if hasattr(data, "iloc"):
         return data.iloc[indices]
-    if hasattr(data, "column_names"):
+    if library_of(data) == "pyarrow":
         return data.take(indices)
     if hasattr(data, "tocsr"):
         return data.tocsr()[indices]
-    if isinstance(data, list):
-        return np.vstack(data)[indices]
+    if isinstance(data, Mapping):
+        return {name: take_raw(column, indices) for name, column in data.items()}
+    if isinstance(data, list | tuple):
+        is_blocks = len(data) > 0 and getattr(data[0], "ndim", 0) == 2
+        return (np.vstack(data) if is_blocks else as_array(data))[indices]
     return data[indices]
 
 

@@ -18,7 +18,10 @@ from hornbeam.errors import HornbeamError, HornbeamWarning
 COMMANDS = {
     "train": ("hornbeam.cli.train", "train a model on a table file"),
     "predict": ("hornbeam.cli.predict", "write a model's predictions for a table file"),
-    "inspect": ("hornbeam.cli.inspect", "show how each column of a file is understood"),
+    "inspect": (
+        "hornbeam.cli.inspect",
+        "show how each column of a file is understood, or describe a model",
+    ),
     "export": ("hornbeam.cli.export", "write a model as an ONNX graph"),
     "cast": ("hornbeam.cli.cast", "convert a file's format and column types"),
     "embed": ("hornbeam.cli.embed", "train word vectors on text"),

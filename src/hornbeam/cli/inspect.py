@@ -1,4 +1,4 @@
-"""`hornbeam inspect`: each column of a file, as training would understand it."""
+"""`hornbeam inspect`: each column of a file, as training would understand it; or a model."""
 
 import argparse
 from collections.abc import Iterator
@@ -10,23 +10,34 @@ from hornbeam.cli.reading import FILE_HELP, add_reader_arguments, read_options
 from hornbeam.columns.column import Array
 from hornbeam.columns.files import TableFile, open_file
 from hornbeam.columns.files.datasets import Roles, read_table
+from hornbeam.columns.files.formats import expand, is_model_file
 from hornbeam.columns.files.libsvm import LibSvmFile
 from hornbeam.columns.files.sources import ColumnSource, infer_features
 from hornbeam.columns.files.table import Survey
 from hornbeam.columns.matching import spell_seconds
 from hornbeam.columns.schema import TEMPORAL_KINDS, Feature, Schema
 from hornbeam.errors import DataTypeError
+from hornbeam.model.model import load
 from hornbeam.runtime.display import aligned, counted, printable
 
-_READINGS = {",": "decimal comma", "mdy": "month first", "zeros": "leading zeros"}
+_READINGS = {
+    ",": "decimal comma",
+    "mdy": "month first",
+    "zeros": "leading zeros",
+    "month": "no day",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help=FILE_HELP)
+    parser.add_argument("file", metavar="FILE", help=f"a model, or {FILE_HELP}")
     add_reader_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    first, *others = expand(args.file)
+    if not others and args.format is None and is_model_file(first):
+        print(load(first).describe())
+        return
     file = open_file(args.file, read_options(args))
     describe = _describe_sparse if isinstance(file.files[0], LibSvmFile) else _describe_columns
     print("\n".join(describe(file)))
@@ -93,7 +104,8 @@ def _describe_columns(file: TableFile) -> Iterator[str]:
         tally, verdict = tallies[position], found.verdicts.get(position)
         is_read = verdict and (verdict.kind != "category" or verdict.reading == "zeros")
         note = _READINGS.get(verdict.reading or "") if verdict and is_read else None
-        kind = tally.feature.kind + (f" ({note})" if note else "")
+        notes = ", ".join(filter(None, (tally.feature.unit, note)))
+        kind = tally.feature.kind + (f" ({notes})" if notes else "")
         rows.append([printable(name), kind, f"{tally.missing:,}", tally.summary()])
     yield _heading(file, found.num_rows, counted(len(file.names), "column"))
     yield from aligned(rows, right={2})

@@ -55,6 +55,19 @@ def library_of(value: object) -> str:
     return ""
 
 
+def unwrapped(value: Any) -> Any:
+    """A frame or series of narwhals as the one inside it, and one such as cuDF's as Arrow's."""
+    if library_of(value):
+        return value
+    if hasattr(value, "to_native"):
+        return unwrapped(value.to_native())
+    if not (hasattr(value, "to_arrow") and hasattr(value, "iloc")):
+        return value
+    arrow = value.to_arrow()
+    # An index that is not a plain range comes as further columns.
+    return arrow.select(range(len(value.columns))) if hasattr(arrow, "column_names") else arrow
+
+
 def native_numbers(array: Array) -> Array:
     """An array of booleans or real numbers in a type that kernels can read, copied only if not."""
     if isinstance(array, np.ma.MaskedArray):
@@ -71,7 +84,7 @@ def native_numbers(array: Array) -> Array:
 
 def as_column(values: Any, what: str) -> Column:
     """Read a one-dimensional array, series or list. `what` names it in errors."""
-    library = library_of(values)
+    library = library_of(values := unwrapped(values))
     if library == "pandas":
         return _from_pandas(values, what)
     if library == "polars":

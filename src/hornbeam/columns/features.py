@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.columns.column import Array, Column, as_column, library_of, native_numbers
+from hornbeam.columns.column import Array, Column, as_column, library_of, native_numbers, unwrapped
 from hornbeam.columns.frames import Frame, frame_of_array, open_frame
 from hornbeam.columns.lightgbm_inputs import as_lightgbm_reads
 from hornbeam.columns.matching import (
@@ -99,6 +99,7 @@ def as_features(
 
 def as_vector(values: Any, what: str) -> Array:
     """One number a row, as float64 with NaN for null; whole-number types stay exact as integers."""
+    values = unwrapped(values)
     frame = open_frame(values) if not isinstance(values, dict) else None
     if frame is not None:
         if len(frame.names) != 1:

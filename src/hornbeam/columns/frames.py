@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.columns.column import Array, Column, as_array, as_column, library_of
+from hornbeam.columns.column import Array, Column, as_array, as_column, library_of, unwrapped
 from hornbeam.columns.sparse_columns import SparseColumn, as_sparse_column
 from hornbeam.errors import DataError, DataTypeError
 
@@ -39,7 +39,7 @@ class Frame:
 
 def open_frame(data: Any) -> Frame | None:
     """A view of a table whose columns each have a type, or None for anything else."""
-    library = library_of(data)
+    library = library_of(data := unwrapped(data))
     if isinstance(data, Frame):
         return data
     if library == "numpy" and data.dtype.names:
@@ -78,7 +78,8 @@ def frame_of_array(array: Array) -> Frame:
 
 def _from_mapping(mapping: Mapping[Any, Any]) -> Frame:
     names = [str(name) for name in mapping]
-    columns = [column if library_of(column) else as_array(column) for column in mapping.values()]
+    given = map(unwrapped, mapping.values())
+    columns = [_on_host(column) if library_of(column) else as_array(column) for column in given]
     for name, column in zip(names, columns, strict=True):
         if getattr(column, "ndim", 1) != 1:
             raise DataTypeError(f"Column {name!r} must be a list or array with one value a row.")
@@ -87,6 +88,10 @@ def _from_mapping(mapping: Mapping[Any, Any]) -> Frame:
                 f"Column {name!r} has {len(column)} rows, but {names[0]!r} has {len(columns[0])}."
             )
     return Frame(names, len(columns[0]) if columns else 0, columns.__getitem__)
+
+
+def _on_host(column: Any) -> Any:
+    return column.get() if library_of(column) == "cupy" else column
 
 
 def _from_pandas(frame: Any) -> Frame:

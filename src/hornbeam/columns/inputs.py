@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.columns.column import library_of
+from hornbeam.columns.column import library_of, unwrapped
 from hornbeam.columns.schema import Schema
 from hornbeam.columns.table import Table
 from hornbeam.errors import DataTypeError, MissingFileError
@@ -57,6 +57,7 @@ def open_inputs(data: Any, schema: Schema, params: Mapping[str, Any]) -> Any:
 
         with reading(data):
             return open_features(data, schema, params, options_of(data))
+    data = unwrapped(data)
     if library_of(data) == "pandas" and hasattr(type(data), "to_frame"):
         # A Series is a row, as from frame.iloc[0], unless it could be the model's only column.
         return data.to_frame().T if len(schema.features) > 1 or len(data) == 1 else data

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.columns.column import Array, Column, as_column, library_of, plain_values
+from hornbeam.columns.column import Array, Column, as_column, library_of, plain_values, unwrapped
 from hornbeam.columns.features import as_vector
 from hornbeam.columns.frames import open_frame
 from hornbeam.columns.matching import feature_values, infer_feature
@@ -48,6 +48,7 @@ class Table:
 
 def label_column(label: Any) -> Column | None:
     """The label, if it is a single column."""
+    label = unwrapped(label)
     if not isinstance(label, dict) and (frame := open_frame(label)) is not None:
         return frame.column(0) if len(frame.names) == 1 else None
     if not library_of(label) and isinstance(label, list | tuple):

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from hornbeam.params import main_name
+from hornbeam.params import main_name, with_main_names
 from hornbeam.runtime.pool import thread_count
 
 # Arguments that LightGBM's estimators lack. They come among `kwargs`, so that `get_params` is
@@ -93,9 +93,11 @@ class Settings(BaseEstimator):  # type: ignore[misc]
                     continue
             elif main_name(name) is None and name not in self._other_params:
                 continue  # a subclass's own argument
-            elif main_name(name) == "num_iterations":
-                name = "num_iterations"  # as in LightGBM, any other spelling beats n_estimators
             params[name] = _plain_value(name, value)
+        # As in LightGBM, any other spelling beats n_estimators.
+        rounds = [name for name in params if main_name(name) == "num_iterations"]
+        if spelled := {name: params.pop(name) for name in rounds if name != "n_estimators"}:
+            params |= with_main_names(spelled)
         return params
 
 

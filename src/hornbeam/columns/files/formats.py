@@ -24,6 +24,16 @@ _SUFFIXES = {
 }
 _SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "arrow"}
 _ARCHIVES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_MODEL_START = re.compile(rb"(\xef\xbb\xbf)?tree\r?\n(version=|num_class=)")
+_NOT_TABLES = {
+    b"hornbeam-checkpoint ": "a checkpoint",
+    b"hornbeam-dataset ": "a saved Dataset",
+    b"______LightGBM_Binary": "a Dataset that LightGBM saved",
+    b"\x80\x04\x95": "a pickle",
+    b"\x80\x05\x95": "a pickle",
+    b"\x93NUMPY": "a NumPy array (read it with numpy.load)",
+    b"SQLite format 3": "an SQLite database",
+}
 
 
 def expand(pattern: str | os.PathLike[str]) -> list[Path]:
@@ -60,9 +70,20 @@ def open_raw(path: Path, options: ReadOptions) -> RawFile:
     return DelimitedFile(path, options)
 
 
-def _format_of(path: Path, options: ReadOptions) -> str:
+def is_model_file(path: Path) -> bool:
     with path.open("rb") as file:
-        start = file.read(8)
+        return _MODEL_START.match(file.read(32)) is not None
+
+
+def _format_of(path: Path, options: ReadOptions) -> str:
+    if is_model_file(path):
+        raise DataError(f"{path} is a model, where a table is expected.")
+    with path.open("rb") as file:
+        start = file.read(32)
+    for signature, what in _NOT_TABLES.items():
+        if start.startswith(signature):
+            raise DataError(f"{path} is {what}, where a table is expected.")
+    start = start[:8]
     if start.startswith(_ARCHIVES):
         raise DataError(f"{path} is a workbook or a zip archive. Save the table as CSV or Parquet.")
     for signature, name in _SIGNATURES.items():

@@ -20,7 +20,7 @@ COMMANDS = {
     "predict": ("hornbeam.cli.predict", "write a model's predictions for a table file"),
     "inspect": (
         "hornbeam.cli.inspect",
-        "show how each column of a file is understood, or describe a model",
+        "show how a file's columns are read, or a model",
     ),
     "export": ("hornbeam.cli.export", "write a model as an ONNX graph"),
     "cast": ("hornbeam.cli.cast", "convert a file's format and column types"),

@@ -22,7 +22,7 @@ def refit_model(
     if not model.forest.objective:
         raise ParameterError("A model with a custom objective cannot be refitted.")
     config, comm = (
-        parse_params({**params, **_objective_values(model.forest), **overrides}),
+        parse_params({**params, **objective_values(model.forest), **overrides}),
         single(),
     )
     rows = table.source
@@ -45,7 +45,7 @@ def refit_model(
     return model._with(forest, numbering.labels)
 
 
-def _objective_values(forest: Forest) -> dict[str, Any]:
+def objective_values(forest: Forest) -> dict[str, Any]:
     """What the objective line says, which holds even for a file with no parameter block."""
     name, *settings = forest.objective.split()
     pairs = dict(each.replace("sqrt", "reg_sqrt:1").partition(":")[::2] for each in settings)

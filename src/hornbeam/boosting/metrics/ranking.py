@@ -63,14 +63,19 @@ class _QueryMetric(Metric):
         self._cutoffs = np.array(config.eval_at, np.int64)
         self._queries = queries = Queries(targets, f"metric {name}", comm)
         self._ranked = np.empty_like(queries.rows)
-        self._query_weight = None
+        self.query_weight = None
         if self.weight is not None:
             queries.order_by(self.weight)
-            self._query_weight = np.empty(queries.count)
-            _fill_means(self.weight, queries.rows, queries.offsets, self._query_weight)
-        self._total_weight = total_weight(self._query_weight, queries.count, comm)
+            self.query_weight = np.empty(queries.count)
+            _fill_means(self.weight, queries.rows, queries.offsets, self.query_weight)
+        self._total_weight = total_weight(self.query_weight, queries.count, comm)
 
     def evaluate(self, raw_scores: Array, threads: int) -> list[float]:
+        values = self.by_query(raw_scores, threads)
+        return [exact_sum(v, self.comm, self.query_weight) / self._total_weight for v in values.T]
+
+    def by_query(self, raw_scores: Array, threads: int) -> Array:
+        """A row for each of this rank's queries, and a column for each cutoff."""
         values = np.empty((self._queries.count, len(self._cutoffs)))
 
         def fill(offsets: Array, span: slice) -> None:
@@ -78,7 +83,7 @@ class _QueryMetric(Metric):
             self._judge(raw_scores[0], offsets, span, values[span])
 
         self._queries.share_out(fill, threads, grain=1 << 14)
-        return [exact_sum(v, self.comm, self._query_weight) / self._total_weight for v in values.T]
+        return values
 
     @abstractmethod
     def _judge(self, scores: Array, offsets: Array, span: slice, out: Array) -> None:

@@ -25,6 +25,8 @@ from hornbeam.model.forest import Forest
 from hornbeam.model.reports.description import Description, describe
 from hornbeam.model.reports.inspection import feature_importance
 from hornbeam.model.scoring.predict import predict, predict_array, predict_rows
+from hornbeam.model.summary import Summary
+from hornbeam.model.tree import Tree
 from hornbeam.runtime.files import atomic_write
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import thread_count
@@ -48,6 +50,17 @@ class Model:
     def __init__(self, forest: Forest, pipeline: Pipeline, labels: Labels) -> None:
         self.forest, self.pipeline = forest, pipeline
         self.task = Task(forest.objective, forest.trees_per_round, labels)
+        self._summary: tuple[Summary | None, list[Tree]] = None, []
+
+    @property
+    def summary(self) -> Summary | None:
+        """How the model did on rows that `fit` held out. Any change to the trees voids it."""
+        summary, trees = self._summary
+        return summary if trees == self.forest.trees else None
+
+    @summary.setter
+    def summary(self, summary: Summary | None) -> None:
+        self._summary = summary, list(self.forest.trees)
 
     @property
     def inputs(self) -> Schema:
@@ -163,7 +176,9 @@ class Model:
     # The rest is for Hornbeam's own front ends.
 
     def _with(self, forest: Forest | None = None, labels: Labels | None = None) -> "Model":
-        return Model(forest or self.forest, self.pipeline, labels or self.task.labels)
+        model = Model(forest or self.forest, self.pipeline, labels or self.task.labels)
+        model._summary = self._summary
+        return model
 
     def _for_lightgbm(self) -> "Model":
         if (objective := self.task.lightgbm_objective) is None:
@@ -236,6 +251,8 @@ class Model:
             sections["label"] = {"column": self.forest.label_index, **labels.to_json()}
         if self.forest.baseline is not None and not (part and part[0] > 0):  # from round 0 on
             sections["baseline_hazard"] = self.forest.baseline.to_json()
+        if self.summary and len(self.forest.trees_of(*part[:2])) == len(self.forest.trees):
+            sections["summary"] = self.summary.to_json()
         return text_format.to_text(self.forest, *part, sections=sections)
 
     def _write(self, path: str | os.PathLike[str], *part: Any) -> None:
@@ -260,4 +277,9 @@ def _from_file(file: ModelFile) -> Model:
         raise ModelFileError("The stored record of the label column is damaged.")
     if "baseline_hazard" in file.sections:
         forest.baseline = BaselineHazard.from_json(file.sections["baseline_hazard"])
-    return Model(forest, pipeline_from_json(file.sections, forest.schema), labels)
+    model = Model(forest, pipeline_from_json(file.sections, forest.schema), labels)
+    if "summary" in file.sections:
+        summary = Summary.from_json(file.sections["summary"], len(model.inputs.features))
+        # Older releases keep sections that they do not know, even as they add or cut trees.
+        model.summary = summary if summary and summary.num_trees == len(forest.trees) else None
+    return model

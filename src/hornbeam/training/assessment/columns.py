@@ -163,7 +163,9 @@ def shape(column: ColumnValues, tracks: list[Track]) -> Shape:
     sizes = np.bincount(bins, minlength=count)
     used = np.flatnonzero(sizes)
     if is_scale:
-        middles = np.append(present, np.nan)[np.minimum(np.cumsum(sizes) - (sizes + 1) // 2, len(present))]
+        middles = np.append(present, np.nan)[
+            np.minimum(np.cumsum(sizes) - (sizes + 1) // 2, len(present))
+        ]
         names = [*(spelled(feature, value) for value in middles[:-1]), MISSING]
     else:
         names = [*(spelled(feature, code) for code in marks), "(others)", MISSING]

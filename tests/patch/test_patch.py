@@ -8,6 +8,7 @@ import sys
 
 import lightgbm as real
 import numpy as np
+import pandas as pd
 import pytest
 
 import hornbeam as hb
@@ -66,6 +67,19 @@ def test_estimators_call_the_train_that_a_tool_put_in_place(patched):
     model = patched.LGBMRegressor(n_estimators=2, num_leaves=3).fit(X, X[:, 0])
     assert calls == [3]
     assert np.array_equal(copy.deepcopy(model).predict(X), model.predict(X))
+
+
+def test_shap_is_adapted_though_it_was_imported_first(patched):
+    hb.unpatch_lightgbm()
+    explainer = importlib.import_module("shap").TreeExplainer
+    before = dict(vars(explainer))
+    hb.patch_lightgbm()
+    table = pd.DataFrame({"size": X[:, 0], "city": ["Oslo", "Lima"] * 50})
+    model = hb.train({"verbosity": -1}, hb.Dataset(table, X[:, 0] * (table["city"] == "Oslo")), 2)
+    found = explainer(model).shap_interaction_values(table).sum(axis=2)
+    assert found == pytest.approx(model.predict(table, pred_contrib=True)[:, :-1])
+    hb.unpatch_lightgbm()
+    assert dict(vars(explainer)) == before
 
 
 def test_too_late_names_the_importer_and_changes_nothing():

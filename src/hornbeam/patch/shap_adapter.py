@@ -62,7 +62,9 @@ def _recognisable(model: Any) -> Any:
 def _start(shap: ModuleType, method: Callable[..., None], arguments: dict[str, Any]) -> None:
     given = arguments["model"] = _recognisable(arguments["model"])
     booster = given.booster_ if isinstance(given, hornbeam.LGBMModel) else given
-    if not isinstance(booster, hornbeam.Booster):
+    # GPUTreeExplainer shares this constructor, but not the methods that rely on what it leaves.
+    is_gpu = isinstance(arguments["self"], shap.GPUTreeExplainer)
+    if is_gpu or not isinstance(booster, hornbeam.Booster):
         return method(**arguments)
     explainer, model, background = arguments["self"], booster.model, None
     explainer._hornbeam = model, None

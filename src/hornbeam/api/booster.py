@@ -32,7 +32,7 @@ from hornbeam.model.model import Model, from_text, load
 from hornbeam.model.reports import inspection
 from hornbeam.model.reports.description import Description
 from hornbeam.model.reports.dump import dump_model, node_rows
-from hornbeam.params import PARAMETERS, main_name, parse_values
+from hornbeam.params import PARAMETERS, main_name, parse_values, with_main_names
 from hornbeam.params.values import convert
 from hornbeam.runtime.kernel import Array
 from hornbeam.tasks.task import Classes
@@ -101,12 +101,12 @@ class Booster:
         from hornbeam.training.run import Run, check_job
 
         train_set, team = _as_dataset(train_set, "train_set"), comm or single()
-        values = {**parse_values(train_set.get_params()), **parse_values(params)}
+        values = {**parse_values(train_set._own_params()), **parse_values(params)}
         train_set._prepare(values, check_job(values, team, init), init)
         needs_view = values.get("linear_tree", False) or bool(init and init.forest.trees)
         run = Run(values, train_set._rows(needs_view), team, init)
         given = set(map(main_name, params))
-        inherited = {k: v for k, v in train_set.get_params().items() if main_name(k) not in given}
+        inherited = {k: v for k, v in train_set._own_params().items() if main_name(k) not in given}
         self._hold(run.model, {**params, **inherited})
         self._run = run
         return self._follow(train_set)
@@ -218,7 +218,11 @@ class Booster:
 
     @property
     def train_set(self) -> "Dataset":
-        return self._held_sets()[0]
+        dataset = self._held_sets()[0]
+        if self._run is None:  # the rows of `refit`, which did not bin them
+            dataset._prepare(init=self._model)
+            dataset.construct()
+        return dataset
 
     @property
     def valid_sets(self) -> list["Dataset"]:
@@ -319,9 +323,10 @@ class Booster:
     ) -> "Booster":
         """A new Booster with the same splits, and leaf values moved towards those `data` asks for.
 
-        A leaf keeps `decay_rate` of its old value. Nothing is binned and the model's own columns
-        apply, so `reference`, `categorical_feature` and `free_raw_data` make no difference.
+        A leaf keeps `decay_rate` of its old value. The model's own columns apply, so `reference`
+        and `categorical_feature` make no difference. The rows are the result's `train_set`.
         """
+        from hornbeam.api.dataset import Dataset
         from hornbeam.training.refitting import refit_model
 
         model = self._current
@@ -336,7 +341,10 @@ class Booster:
         given = {name: values for name, values in fields.items() if values is not None}
         table = replace(table, feature_name=feature_name, **given)
         refitted = refit_model(model, table, parse_values(self.params), options)
-        return Booster._of(refitted, dict(self.params))
+        booster = Booster._of(refitted, dict(self.params))
+        settings = with_main_names(self.params) | with_main_names(dataset_params)
+        booster._datasets = [Dataset(table, params=settings, free_raw_data=free_raw_data)]
+        return booster
 
     def predict(
         self,
@@ -476,7 +484,7 @@ class Booster:
         self, feature: int | str, bins: Any = None, xgboost_style: bool = False
     ) -> Any:
         """The counts and edges of a feature's thresholds, or a frame of the bins that have any."""
-        counts, edges = inspection.split_value_histogram(self._forest, feature, bins)
+        counts, edges = inspection.split_value_histogram(self._forest, feature, bins, xgboost_style)
         if not xgboost_style:
             return counts, edges
         table = np.column_stack([edges[1:], counts])[counts > 0]

@@ -133,7 +133,7 @@ class Dataset:
         """Read, check and bin the data now, rather than when training starts."""
         if self._prepared is None:
             self._prepare()
-        self._free(parse_values(self.get_params()).get("linear_tree", False))
+        self._free(parse_values(self._own_params()).get("linear_tree", False))
         return self
 
     def create_valid(
@@ -167,7 +167,17 @@ class Dataset:
         return self
 
     def get_params(self) -> dict[str, Any]:
-        """Those of `params` that bear on the data, and that training therefore inherits."""
+        """Those of `params` that bear on the data and, once constructed, its reference's too."""
+        own = self._own_params()
+        if self.reference is None or self._prepared is None:
+            return own
+        theirs = self.reference.get_params()
+        overruled = set(map(main_name, theirs)).intersection(BINNING)  # the bins are theirs
+        own = {k: v for k, v in own.items() if main_name(k) not in overruled}
+        return {k: v for k, v in theirs.items() if main_name(k) not in map(main_name, own)} | own
+
+    def _own_params(self) -> dict[str, Any]:
+        """The parameters that training inherits."""
         return {k: v for k, v in self.params.items() if main_name(k) in _DATASET_PARAMETERS}
 
     def set_label(self, label: Any) -> Self:

@@ -59,7 +59,7 @@ def parse_values(params: Mapping[str, Any] | None) -> dict[str, Any]:
         if name in PARAMETERS:
             values[name] = convert(PARAMETERS[name], given)
         elif name == "text_feature":
-            raise ParameterError("text_feature is an argument of Dataset(...) and of fit(...).")
+            raise ParameterError("text_feature is an argument of Dataset and of the estimators.")
         else:
             log.warning(f"Unknown parameter {name!r}.{suggestion(str(name), _MAIN_NAMES)}")
     return values

@@ -64,6 +64,7 @@ EXPANSION = record(parent="i4", left="i4", right="i4")
 FEATURE = record(
     offset="i8",  # of its first bin in a histogram
     factor="f8",  # scales the gains of its splits
+    number="i4",  # in the user's table, from which the backend may hold only some features
     num_bins="i4",  # the last is the missing bin
     zero_bin="i4",
     categorical="i4",
@@ -77,6 +78,7 @@ def feature_table(bins: Bins) -> Array:
     table = np.zeros(bins.num_features, FEATURE)
     table["offset"], table["num_bins"] = bins.offsets[:-1], bins.counts
     table["zero_bin"], table["categorical"] = bins.zero_bins, bins.categorical
+    table["number"] = np.arange(bins.num_features)
     table["factor"] = table["active"] = 1
     return table
 

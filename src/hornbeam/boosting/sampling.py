@@ -15,11 +15,12 @@ def share_of(count: int, fraction: float) -> int:
     return max(min(count, 1), int(count * fraction + 0.5))
 
 
-def draw_features(config: Config, usable: Array, round: int, output: int) -> Array:
-    draws = uniforms(stream(config.feature_fraction_seed, "features", round, output), usable)
-    return usable[
-        np.argsort(draws, kind="stable")[: share_of(len(usable), config.feature_fraction)]
-    ]
+def draw_features(config: Config, numbers: Array, round: int, output: int) -> Array:
+    """For each of these features, whether it has one of the lowest draws and so is the tree's."""
+    draws = uniforms(stream(config.feature_fraction_seed, "features", round, output), numbers)
+    last = share_of(len(numbers), config.feature_fraction) - 1
+    drawn: Array = draws <= (np.partition(draws, last)[last] if len(draws) else 0)
+    return drawn
 
 
 def is_balanced(config: Config) -> bool:

@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from hornbeam.backends.protocol import Backend
+from hornbeam.backends.protocol import Backend, Setup
 from hornbeam.backends.records import BRANCH, BinnedTree, category_words
 from hornbeam.boosting.linear.design import Design, add_outputs
 from hornbeam.boosting.linear.raw_features import RawFeatures, raw_features
 from hornbeam.boosting.training_set import TrainingSet
 from hornbeam.columns.source import FeatureSource
-from hornbeam.data.bins import Bins
+from hornbeam.data.binned import BinnedData
 from hornbeam.errors import DataError
 from hornbeam.model.forest import Forest
 from hornbeam.model.scoring.predict import add_raw_scores, predict
@@ -26,12 +26,16 @@ from hornbeam.model.tree import (
 from hornbeam.runtime.kernel import Array
 
 
-def in_bins(tree: Tree, bins: Bins) -> BinnedTree | None:
-    """The same tree over binned rows, or None if its splits cut through a bin."""
+def in_bins(tree: Tree, data: BinnedData) -> BinnedTree | None:
+    """The same tree over binned rows, or None if its splits cut through a bin.
+
+    `data` has all the features that it splits on.
+    """
+    bins = data.bins
     branches = np.zeros(tree.num_leaves - 1, BRANCH)
     categories = np.zeros((len(branches), category_words(bins)), np.uint32)
     splits = (
-        tree.split_feature,
+        data.subset.numbers.searchsorted(tree.split_feature),
         tree.threshold,
         tree.decision_type,
         tree.left_child,
@@ -70,17 +74,20 @@ def in_bins(tree: Tree, bins: Bins) -> BinnedTree | None:
 
 class Scores:
     def __init__(
-        self, backend: Backend, parts: list[TrainingSet], outputs: int, threads: int
+        self, backend: Backend, setup: Setup, parts: list[TrainingSet], kept: Array | None
     ) -> None:
-        self.backend, self.parts = backend, parts
-        self._bins, self._outputs, self._threads = parts[0].data.bins, outputs, threads
+        """The backend holds the training set already, with the features that are `kept`."""
+        self.backend, self.parts, self.data, self.kept = backend, parts, setup.data, kept
+        self._outputs, self._threads = setup.outputs, setup.threads
+        for part in parts[1:]:
+            backend.add_rows(part.data.only_features(kept))
         # Keyed on the thresholds, which a rescaled tree shares; the entry keeps that id taken.
         self._binned: dict[int, tuple[Array, BinnedTree | None]] = {}
         self._design: tuple[Array, Design] | None = None
 
     def add_part(self, part: TrainingSet) -> int:
         self.parts.append(part)
-        return self.backend.add_rows(part.data)
+        return self.backend.add_rows(part.data.only_features(self.kept))
 
     def reset(self, row_set: int) -> None:
         """Go back to the user's `init_score`, or to zero."""
@@ -103,7 +110,7 @@ class Scores:
 
     def _in_bins(self, tree: Tree) -> BinnedTree | None:
         if id(tree.threshold) not in self._binned:
-            self.remember(tree, in_bins(tree, self._bins))
+            self.remember(tree, in_bins(tree, self.data))
         binned = self._binned[id(tree.threshold)][1]
         return binned and binned._replace(leaf_values=tree.leaf_value)
 

@@ -24,6 +24,7 @@ from hornbeam.boosting.objectives.labels import (
     has_several_targets,
     output_count,
 )
+from hornbeam.boosting.rare_features import features_to_keep
 from hornbeam.boosting.scores import Scores
 from hornbeam.boosting.shared.grower import SharedGrower
 from hornbeam.boosting.training_set import TrainingSet
@@ -91,7 +92,7 @@ class Trainer:
         self._mode = MODES[config.boosting](config, forest, self._scores, self._objective, comm)
         self._sampler = sampling.RowSampler(config, backend, comm)
         self._grower = Grower(
-            config, self._data, backend, self._team, max_splits, self._restrictions()
+            config, self._scores.data, backend, self._team, max_splits, self._restrictions()
         )
         self._shared: SharedGrower | None = None
         if config.tree_output == "shared" and forest.trees_per_round > 1:
@@ -103,7 +104,9 @@ class Trainer:
         """The backend in use if it still serves, else a new one."""
         draws, balanced = sampling.draws_rows(config), sampling.is_balanced(config)
         device = config.device_type, config.gpu_device_id, self._threads
-        needs = max_splits, draws, balanced, config.bagging_by_query, device
+        kept = features_to_keep(config, self._data, self.forest, self._team)
+        features = None if kept is None else kept.tobytes()
+        needs = max_splits, draws, balanced, config.bagging_by_query, device, features
         if needs == self._backend_needs:
             return self._scores.backend
         targets, comm = self._targets, self._comm
@@ -113,7 +116,7 @@ class Trainer:
                 "Use bagging_fraction."
             )
         setup = Setup(
-            data=self._data,
+            data=self._data.only_features(kept),
             outputs=self.forest.trees_per_round,
             keys=sampling.sampling_keys(config, targets, comm) if draws else None,
             eligible=self._eligible_rows(),
@@ -125,9 +128,7 @@ class Trainer:
             rank=comm.local_rank,
         )
         backend = make_backend(config, setup)
-        for part in self._parts[1:]:
-            backend.add_rows(part.data)
-        self._scores = Scores(backend, self._parts, setup.outputs, self._threads)
+        self._scores = Scores(backend, setup, self._parts, kept)
         self._backend_needs, self._stale = needs, True
         return backend
 

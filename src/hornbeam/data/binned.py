@@ -29,11 +29,21 @@ _STORED = {
 
 
 @dataclass(frozen=True)
+class FeatureSubset:
+    """How some features, numbered from 0, stand in the table that they were taken from."""
+
+    numbers: Array  # each one's number in the table, ascending
+    table_width: int
+    left_out: Array  # the numbers of the others that have more than one bin in use
+
+
+@dataclass(frozen=True)
 class BinnedData:
     schema: Schema
     bins: Bins
     rows: BinnedRows
     has_missing: Array  # bool per numeric feature: whether a training row, on any rank, lacks it
+    taken_from: FeatureSubset | None = None
 
     @property
     def num_rows(self) -> int:
@@ -49,6 +59,11 @@ class BinnedData:
         bins = self.bins
         used = bins.counts - ~(bins.categorical | bins.zero_as_missing | self.has_missing)
         return np.where(used > 1, used, 0)
+
+    @cached_property
+    def subset(self) -> FeatureSubset:
+        numbers = np.arange(self.num_features)
+        return self.taken_from or FeatureSubset(numbers, self.num_features, numbers[:0])
 
     def num_bins(self, feature: int) -> int:
         return int(self.bins_in_use[feature])
@@ -87,6 +102,29 @@ class BinnedData:
             entries = entries[np.arange(starts[-1]) + np.repeat(old_starts - starts[:-1], lengths)]
         narrow, wide = (columns.take(row_indices, axis=1) for columns in (rows.narrow, rows.wide))
         return replace(self, rows=BinnedRows(*rows[:2], narrow, wide, starts, entries))
+
+    def only_features(self, kept: Array | None) -> "BinnedData":
+        """The same rows with the features marked in `kept`, or with all."""
+        if kept is None:
+            return self
+        numbers, kept_bins = np.flatnonzero(kept), np.repeat(kept, self.bins.counts)
+        rows = self.rows.on_host()
+        storage, starts, entries = rows.storage[kept], rows.row_starts[:0], rows.entries[:0]
+        if (storage == SPARSE).any():
+            places = np.flatnonzero(kept_bins[rows.entries])
+            starts = places.searchsorted(rows.row_starts).astype(np.int64)
+            entries = (np.cumsum(kept_bins) - 1).astype(np.uint32)[rows.entries[places]]
+        narrow, wide = (
+            columns if (own := kept[rows.storage == kind]).all() else columns[own]
+            for kind, columns in ((NARROW, rows.narrow), (WIDE, rows.wide))
+        )
+        return BinnedData(
+            replace(self.schema, features=tuple(self.schema.features[i] for i in numbers.tolist())),
+            self.bins.only_features(kept),
+            BinnedRows(storage, number_columns(storage), narrow, wide, starts, entries),
+            self.has_missing[kept],
+            FeatureSubset(numbers, len(kept), np.flatnonzero(~kept & (self.bins_in_use > 0))),
+        )
 
     def beside(self, other: "BinnedData") -> "BinnedData":
         """The same rows with the features of `other` after these."""

@@ -4,7 +4,7 @@ A feature's value bins come first, in ascending order. Its last bin is always th
 which for a categorical feature also holds the categories too rare to have a bin of their own.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -54,6 +54,16 @@ class Bins:
     def of(self, feature: int) -> Array:
         """The upper edges or categories of one feature's value bins."""
         return self.values[self.offsets[feature] : self.offsets[feature + 1] - 1]
+
+    def only_features(self, kept: Array) -> "Bins":
+        return replace(
+            self,
+            offsets=np.concatenate([[0], np.cumsum(self.counts[kept])]).astype(np.int64),
+            values=self.values[np.repeat(kept, self.counts)],
+            categorical=self.categorical[kept],
+            ranges=self.ranges[kept],
+            density=self.density[kept],
+        )
 
     def beside(self, other: "Bins") -> "Bins":
         return Bins(

@@ -115,12 +115,10 @@ def search_block(
         elif node.count - bin_sums(histogram, feature, zero_bin)[2] < rules.min_count:
             continue
         if feature.categorical:
-            children = search_categorical(
-                histogram, index, feature, node, rules, floats, lists, found
-            )
+            children = search_categorical(histogram, feature, node, rules, floats, lists, found)
         else:
             least = _least_useful(best.gain, cost, feature, node)
-            children = search_numeric(histogram, index, feature, node, rules, scale, least, found)
+            children = search_numeric(histogram, feature, node, rules, scale, least, found)
         found.gain, found.feature = _net_gain(children, feature, node) - cost, index
         if children > node.gain_floor and found.gain > 0 and _beats(found, best):
             scratch.found[thread, 1] = found

@@ -75,7 +75,6 @@ def _list_usable(
 @inline
 def _search_single(
     histogram: Array,
-    index: int,
     feature: Record,
     node: Record,
     rules: Record,
@@ -86,7 +85,7 @@ def _search_single(
     if node.only_bin >= 0:
         start, stop = node.only_bin, node.only_bin + 1
     elif rules.extra_trees and stop > 0:
-        start = draw_below(node.key, index, stop)
+        start = draw_below(node.key, feature.number, stop)
         stop = start + 1
     best = NOT_ALLOWED
     for number in range(start, stop):
@@ -101,7 +100,6 @@ def _search_single(
 @subkernel
 def search_categorical(
     histogram: Array,
-    index: int,
     feature: Record,
     node: Record,
     rules: Record,
@@ -116,13 +114,13 @@ def search_categorical(
     chosen, usable = lists[0], lists[1]
     found.missing_left = 0
     if splits_singly(feature, node, rules):
-        return _search_single(histogram, index, feature, node, rules, found, chosen)
+        return _search_single(histogram, feature, node, rules, found, chosen)
 
     used = _list_usable(histogram, feature, rules, usable, ratios)
     kept = lists[2][: min(rules.max_cat_threshold, (used + 1) // 2)]
     if len(kept) == 0:
         return NOT_ALLOWED
-    drawn = draw_below(node.key, index, len(kept))
+    drawn = draw_below(node.key, feature.number, len(kept))
 
     best = NOT_ALLOWED
     for direction in (1, -1):

@@ -122,7 +122,6 @@ def _best_of_many(
 @inline
 def search_numeric(
     histogram: Array,
-    index: int,
     feature: Record,
     node: Record,
     rules: Record,
@@ -142,7 +141,7 @@ def search_numeric(
     if node.only_bin >= 0:
         start, stop = node.only_bin, min(stop, node.only_bin + 1)
     elif rules.extra_trees and stop > 0:
-        start = draw_below(node.key, index, stop)
+        start = draw_below(node.key, feature.number, stop)
         stop = start + 1
 
     best = NOT_ALLOWED

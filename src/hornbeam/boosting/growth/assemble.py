@@ -101,7 +101,8 @@ def _fill(
     _link(order, nodes, tables.splits, branches, leaf_nodes)
     for i in range(len(order)):
         node, branch = nodes[order[i]], branches[i]
-        numbers[0, i], numbers[1, i], numbers[2, i] = branch.feature, branch.left, branch.right
+        numbers[0, i] = tables.features[branch.feature].number
+        numbers[1, i], numbers[2, i] = branch.left, branch.right
         floats[0, i], floats[1, i], counts[0, i] = node.output, node.hess * hess_unit, node.count
         floats[4, i] = tables.splits[order[i]].gain
     for i in range(len(leaf_nodes)):

@@ -92,6 +92,7 @@ class Grower:
             np.zeros((capacity, category_words(data.bins)), np.uint32),
         )
         self._usable = np.flatnonzero(data.bins_in_use)
+        self._drawn_from = np.concatenate([data.subset.numbers[self._usable], data.subset.left_out])
         self.tables.features["active"] = data.bins_in_use > 0
         self._assembler = Assembler(self.tables, data.bins, data.has_missing)
 
@@ -167,7 +168,10 @@ class Grower:
         tables.rules["hess_unit"] = 1 / rounding.hess_factor
         if config.feature_fraction < 1 or self._restrictions:
             tables.features["active"] = 0
-            tables.features["active"][draw_features(config, self._usable, round, output)] = 1
+            drawn, usable = draw_features(config, self._drawn_from, round, output), self._usable
+            tables.features["active"][usable] = drawn[: len(usable)]
+            if len(self._limits.left_out):
+                self._limits.left_out_active[:] = drawn[len(usable) :]
         for restriction in self._restrictions:
             restriction.start_tree(tables)
         seen = self._strategy.start_tree(tables)

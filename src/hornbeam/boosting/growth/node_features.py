@@ -22,12 +22,15 @@ class NodeFeatures(NamedTuple):
     fraction: float  # of the features that are otherwise open to a node
     stream: np.uint64
     cost_per_row: float  # of every split
-    draws: Array  # scratch: float64 (2, features)
+    # Features that are too rare to split still take part in the draw, if the tree has drawn them.
+    left_out: Array  # their numbers in the table
+    left_out_active: Array
+    draws: Array  # scratch: float64 (2, features and those left out)
     costs: Array  # the batch's, as for `Backend.run`; of length 0 if none of the options is set
 
 
 def make_node_features(config: Config, data: BinnedData, max_batch: int) -> NodeFeatures:
-    count = data.num_features
+    count, subset = data.subset.table_width, data.subset
     groups = np.zeros((len(config.interaction_constraints), count), bool)
     for members, group in zip(groups, config.interaction_constraints, strict=True):
         if not all(0 <= feature < count for feature in group):
@@ -40,13 +43,16 @@ def make_node_features(config: Config, data: BinnedData, max_batch: int) -> Node
     # With penalties for features, `FeatureCosts` adds this to them before it is rounded.
     per_row = 0.0 if has_costs(config) else float(config.cegb_tradeoff * config.cegb_penalty_split)
     in_use = len(groups) or fraction < 1 or per_row
+    left_out = subset.left_out[: 0 if len(groups) else None]
     return NodeFeatures(
-        groups,
+        np.ascontiguousarray(groups[:, subset.numbers]),
         fraction,
         stream(config.feature_fraction_seed, "node features"),
         per_row,
-        np.empty((2, count)),
-        np.zeros((max_batch if in_use else 0, 2, count)),
+        left_out,
+        np.ones(len(left_out), bool),
+        np.empty((2, data.num_features + len(left_out))),
+        np.zeros((max_batch if in_use else 0, 2, data.num_features)),
     )
 
 
@@ -81,14 +87,20 @@ def _sample(tables: TreeTables, node: int, limits: NodeFeatures, costs: Array) -
     draws, open_draws, key, size = limits.draws[0], limits.draws[1], tables.nodes[node].key, 0
     for feature in range(len(costs)):
         is_open = (costs[feature] < np.inf) & (tables.features[feature].active != 0)
-        draws[feature] = draw_uniform(limits.stream ^ key, feature) if is_open else np.inf
+        number = tables.features[feature].number
+        draws[feature] = draw_uniform(limits.stream ^ key, number) if is_open else np.inf
         open_draws[np.uint64(size)] = draws[feature]
         size += is_open
+    for i in range(len(limits.left_out)):
+        draw = draw_uniform(limits.stream ^ key, limits.left_out[i])
+        draws[len(costs) + i] = draw if limits.left_out_active[i] else np.inf
+        open_draws[np.uint64(size)] = draw
+        size += limits.left_out_active[i]
     if size == 0:
         return
     spare = max(1, int(size * limits.fraction + 0.5))
     highest = _order_statistic(open_draws, size, spare - 1)
-    for feature in range(len(costs)):
+    for feature in range(len(draws)):
         spare -= draws[feature] < highest
     for feature in range(len(costs)):
         spare -= draws[feature] == highest

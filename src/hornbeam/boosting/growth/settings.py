@@ -17,12 +17,16 @@ _ALMOST_NOTHING = 1e-15
 
 
 def per_feature(name: str, values: Sequence[float], data: BinnedData, default: float) -> Array:
-    if values and len(values) != data.num_features:
+    subset = data.subset
+    if values and len(values) != subset.table_width:
         raise ParameterError(
-            f"{name} has {len(values)} values, but the data has {data.num_features} features. "
+            f"{name} has {len(values)} values, but the data has {subset.table_width} features. "
             "Give one for each."
         )
-    return np.array(values, np.float64) if values else np.full(data.num_features, default)
+    if not values:
+        return np.full(data.num_features, default)
+    own: Array = np.array(values, np.float64)[subset.numbers]
+    return own
 
 
 def fewest_rows(config: Config) -> int:
@@ -51,6 +55,7 @@ def make_rules(config: Config) -> Array:
 
 def make_features(config: Config, data: BinnedData) -> Array:
     features = feature_table(data.bins)
+    features["number"] = data.subset.numbers
     features["factor"] = per_feature("feature_contri", config.feature_contri, data, 1.0)
     features["monotone"] = per_feature("monotone_constraints", config.monotone_constraints, data, 0)
     for index in np.flatnonzero(features["monotone"] * features["categorical"])[:1]:

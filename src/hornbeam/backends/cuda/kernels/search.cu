@@ -67,9 +67,9 @@ DEVICE bool in_range(const Search& search, int index) {
 }
 
 // Narrow the bins `start:stop` to the one that is forced or, with extra_trees, drawn.
-DEVICE void narrow_choice(const Node& node, const Rules& rules, int index, int& start, int& stop) {
+DEVICE void narrow_choice(const Node& node, const Rules& rules, int number, int& start, int& stop) {
   if (node.only_bin >= 0) start = node.only_bin;
-  else if (rules.extra_trees && stop > 0) start = draw_bits(node.key, index) % stop;
+  else if (rules.extra_trees && stop > 0) start = draw_bits(node.key, number) % stop;
   else return;
   stop = lesser(stop, start + 1);
 }
@@ -91,12 +91,12 @@ DEVICE void subtract(const FeatureBins& bins, const FeatureBins& sibling, int nu
   __syncwarp();
 }
 
-DEVICE Best best_threshold(const FeatureBins& bins, int index, const Feature& feature,
+DEVICE Best best_threshold(const FeatureBins& bins, const Feature& feature,
                            const Node& node, const Rules& rules) {
   int missing_bin = feature.num_bins - 1, sides = sums_at(bins, missing_bin).count > 0 ? 2 : 1;
   // The last threshold parts the missing values from all others.
   int start = 0, stop = missing_bin - 2 + sides;
-  narrow_choice(node, rules, index, start, stop);
+  narrow_choice(node, rules, feature.number, start, stop);
   Best best = {not_allowed()};
   Sums before = {}, coming = lane() < stop ? sums_at(bins, lane()) : Sums{};
   for (int bin = lane(); bin - lane() < stop; bin += 32) {
@@ -131,7 +131,7 @@ DEVICE void search_thresholds(const Batch& batch, const Search& search, bool con
   if (!search.searches || !node.searched || feature.categorical) return;
   Rules rules = batch.rules;
   rules.constrained = constrained;
-  leave_candidate(batch, search, number, place, best_threshold(bins, index, feature, node, rules));
+  leave_candidate(batch, search, number, place, best_threshold(bins, feature, node, rules));
 }
 
 // Without constraints far fewer registers are needed, so more warps can wait for memory at once.
@@ -185,10 +185,10 @@ DEVICE Rank next_ranks(const FeatureBins& bins, const Rank& after, int direction
   return kept;
 }
 
-DEVICE Best best_category(const FeatureBins& bins, int index, const Feature& feature,
+DEVICE Best best_category(const FeatureBins& bins, const Feature& feature,
                           const Node& node, const Rules& rules) {
   int start = 0, stop = feature.num_bins - 1;
-  narrow_choice(node, rules, index, start, stop);
+  narrow_choice(node, rules, feature.number, start, stop);
   Best best = {not_allowed()};
   for (int bin = start + lane(); bin < stop; bin += 32) {
     Sums left = sums_at(bins, bin);
@@ -200,7 +200,7 @@ DEVICE Best best_category(const FeatureBins& bins, int index, const Feature& fea
 }
 
 // The threshold that is found is the last category to go left.
-DEVICE Best best_categories(const FeatureBins& bins, int index, const Feature& feature,
+DEVICE Best best_categories(const FeatureBins& bins, const Feature& feature,
                             const Node& node, const Rules& rules) {
   int used = 0;
   for (int bin = lane(); bin < feature.num_bins - 1; bin += 32)
@@ -208,7 +208,7 @@ DEVICE Best best_categories(const FeatureBins& bins, int index, const Feature& f
   int most = lesser<i64>(rules.max_cat_threshold, (warp_sum(used) + 1) / 2);
   Best best = {not_allowed()};
   if (most == 0) return best;
-  int drawn = draw_bits(node.key, index) % most;
+  int drawn = draw_bits(node.key, feature.number) % most;
   for (int direction = 1; direction >= -1; direction -= 2) {
     Rank after = {-infinity(), -UNRANKED};
     Sums before = {};
@@ -251,8 +251,8 @@ KERNEL_FOR(2) search_categorical(Batch batch, Search search) {
   const FeatureBins bins = {histogram_of(batch, number) + feature.offset, batch.all_bins};
   leave_candidate(batch, search, number, place,
                   splits_singly(feature, node, batch.rules)
-                      ? best_category(bins, index, feature, node, batch.rules)
-                      : best_categories(bins, index, feature, node, batch.rules));
+                      ? best_category(bins, feature, node, batch.rules)
+                      : best_categories(bins, feature, node, batch.rules));
 }
 
 DEVICE void write_categories(const Batch& batch, int number, const Split& found) {

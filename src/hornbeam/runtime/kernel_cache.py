@@ -25,6 +25,8 @@ from hornbeam.runtime.kernel_packs import packs_for
 _FOLDER_MODE = 0o755
 _DIGEST_BYTES = hashlib.sha256().digest_size
 
+_announced: set[str] = set()
+
 
 @dataclass(frozen=True)
 class CacheFolder:
@@ -81,8 +83,15 @@ def _read(path: Path) -> bytes | None:
     return payload if digest == _digest(path.name, payload) else None
 
 
-@functools.cache
+def problems_met() -> set[str]:
+    """Why kernels that this process compiled were not stored."""
+    return _announced - {""}
+
+
 def _announce_compilation(problem: str) -> None:
+    if problem in _announced:
+        return
+    _announced.add(problem)
     if problem:
         log.notice(
             f"Compiling kernels, and every run will, because {problem}. "

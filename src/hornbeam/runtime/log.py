@@ -1,8 +1,9 @@
 """Where messages go: the terminal and `warnings`, or a logger that the user registers."""
 
+import contextlib
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from hornbeam.errors import HornbeamWarning
@@ -21,6 +22,17 @@ def redirect(sink: Sink | None) -> None:
     """Send every message to `sink`, or with None to the default places."""
     global _sink
     _sink = sink
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Drop every message of the block."""
+    before = _sink
+    redirect(Sink(lambda _: None, lambda _: None))
+    try:
+        yield
+    finally:
+        redirect(before)
 
 
 def info(message: str) -> None:

@@ -22,12 +22,21 @@ def _text(program, get_size, get):
     return text.rstrip(b"\0").decode()
 
 
+def version():
+    return tuple(nvrtc.nvrtcVersion()[1:])
+
+
+def oldest_architecture():
+    """The first that both Hornbeam and this NVRTC support."""
+    return f"sm_{min(n for n in _checked(nvrtc.nvrtcGetSupportedArchs()) if n >= 70)}"
+
+
 @functools.cache
 def compile_for(architecture, text, options):
     program = _checked(nvrtc.nvrtcCreateProgram(text.encode(), b"program.cu", 0, [], []))
     # CuPy adds the first two. Without the last, a cached result comes with no report.
     options += ("-ftz=true", "--device-as-default-execution-space", f"-arch={architecture}")
-    options += ("--ptxas-options=-v", "--no-cache")
+    options += ("--ptxas-options=-v",) + ("--no-cache",) * (version() >= (12, 9))
     (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [o.encode() for o in options])
     log = _text(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
     assert status == nvrtc.nvrtcResult.NVRTC_SUCCESS, log

@@ -35,6 +35,15 @@ def test_no_spills_no_fused_arithmetic_and_the_same_structs(program, architectur
     assert not FUSED_OR_FUSABLE.findall(ptx)
 
 
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_the_oldest_gpu_that_this_cuda_serves(program):
+    """`.ci/check-lowest` runs this with CUDA 12, where that is a V100."""
+    from tests.backends.cuda import nvrtc
+
+    ptx, _ = compile_for(nvrtc.oldest_architecture(), program_text(program), OPTIONS)
+    assert ".entry" in ptx and not FUSED_OR_FUSABLE.findall(ptx)
+
+
 def package_text():
     return "".join(path.read_text() for path in KERNELS.parent.glob("*.py"))
 

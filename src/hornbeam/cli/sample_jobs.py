@@ -1,0 +1,139 @@
+"""Small jobs of every usual kind. Their kernels are those that `warm-up` caches."""
+
+import contextlib
+import functools
+import io
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import scipy.sparse
+
+from hornbeam import cli, launch
+from hornbeam.api.dataset import Dataset
+from hornbeam.api.training import train
+from hornbeam.columns.column import Array
+from hornbeam.comm import Communicator
+from hornbeam.embedding import Word2Vec
+from hornbeam.errors import HornbeamError
+from hornbeam.tasks.catalogue import SPECS, Kind, LabelRule
+
+# Enough rows for the paths that small tables skip.
+_ROWS, _FILE_ROWS, _QUERY_ROWS = 40_000, 600, 20
+_VARIATIONS: tuple[dict[str, Any], ...] = (
+    {"objective": "binary", "metric": ["auc", "binary_error", "average_precision"]},
+    {"objective": "multiclass", "metric": ["multi_logloss", "multi_error", "auc_mu"]},
+    {"objective": "lambdarank", "metric": ["ndcg", "map"]},
+    {"metric": ["l1", "rmse", "mape"]},
+    {"bagging_fraction": 0.5, "bagging_freq": 1, "feature_fraction": 0.5},
+    {"data_sample_strategy": "goss", "learning_rate": 1.0},
+    {"boosting": "dart", "skip_drop": 0.0, "drop_rate": 0.9},
+    {"boosting": "rf", "bagging_fraction": 0.5, "bagging_freq": 1},
+    {"monotone_constraints": [1, 0, 0], "extra_trees": True, "feature_fraction_bynode": 0.5},
+    {"max_bin": 1000},
+    {"use_quantized_grad": True},
+    {"linear_tree": True},
+    {"objective": "multiclass", "tree_output": "shared"},
+    {"num_leaves": 255, "min_data_in_leaf": 2},
+)
+_WEIGHTED = ("regression", "regression_l1", "binary", "multiclass")
+
+
+def sample_jobs() -> list[Callable[[], object]]:
+    numbers = _numbers()
+    sparse = scipy.sparse.csr_array(np.where(numbers > 0.8, numbers, 0))
+    layouts = numbers, np.asfortranarray(numbers), sparse
+    tables = [*layouts, *(table.astype(np.float32) for table in layouts), _columns(_ROWS)]
+    objectives = [{"objective": name} for name in SPECS if name != "custom" and SPECS[name].kind != Kind.SURVIVAL]
+    return [
+        *(partial(_train_and_predict, {}, table) for table in tables),
+        *(partial(_train_and_predict, params, numbers) for params in (*objectives, *_VARIATIONS)),
+        *(partial(_train_and_predict, {"objective": o}, numbers, numbers[:, 2]) for o in _WEIGHTED),
+        partial(launch.run_threads, _train_on_rank, 2),
+        _use_files,
+        _embed,
+    ]
+
+
+@functools.cache
+def _numbers() -> Array:
+    return np.random.default_rng(0).random((_ROWS, 3))
+
+
+def _columns(rows: int) -> dict[str, Array]:
+    """A column of each type, and some that are stored sparse or bundled."""
+    numbers = _numbers()[:rows]
+    codes = (numbers[:, 1] * 20).astype(np.int64)
+    columns = {"float": numbers[:, 0], "whole": codes, "name": np.char.add("c", codes.astype(str))}
+    columns |= {"flag": codes > 9, "gaps": np.where(codes > 15, np.nan, numbers[:, 2])}
+    columns |= {"day": np.datetime64("2020-01-01") + (numbers[:, 2] * 900).astype("m8[D]")}
+    columns |= {f"is_{code}": codes == code for code in range(3)}
+    return columns | {name: codes.astype(name) for name in ("int8", "int16", "int32", "float32")}
+
+
+def _label(objective: str) -> Array:
+    spec, signal = SPECS[objective], _numbers()[:, 0]
+    if spec.kind == Kind.SURVIVAL:
+        return np.column_stack([signal + 0.1, signal > 0.3])
+    if spec.kind == Kind.MULTICLASS:
+        return np.rint(2 * signal)
+    return signal + 0.1 if spec.labels == LabelRule.NON_NEGATIVE else np.rint(signal)
+
+
+def _train_and_predict(params: dict[str, Any], table: Any, weight: Array | None = None) -> None:
+    objective = params.get("objective", "regression")
+    kind = SPECS[objective].kind
+    label = _label(objective) if params else _numbers().sum(axis=1)
+    group = [_QUERY_ROWS] * (_ROWS // _QUERY_ROWS) if kind == Kind.RANKING else None
+    rows = Dataset(table, label, weight=weight, group=group)
+    valid = rows.create_valid(table, label, weight, group)
+    classes = {"num_class": 3} if kind == Kind.MULTICLASS else {}
+    booster = train(params | classes | {"verbosity": -1}, rows, 2, [valid])
+    booster.predict(table)
+    if not params:
+        booster.predict(table, pred_leaf=True)
+        booster.predict(table, pred_contrib=True)
+    if isinstance(table, np.ndarray):
+        booster.predict(table[:1])
+
+
+def _train_on_rank(comm: Communicator) -> None:
+    rows = _numbers()[comm.rank :: comm.size]
+    train({"verbosity": -1}, Dataset(rows, rows[:, 0]), 2, comm=comm)
+
+
+def _sentences() -> list[list[str]]:
+    words = np.random.default_rng(0).zipf(1.5, (_FILE_ROWS, 8)) % 90
+    return [[f"w{word}" for word in sentence] for sentence in words]
+
+
+def _use_files() -> None:
+    """The command line, on a CSV file that also has free text and times."""
+    columns: dict[str, Any] = _columns(_FILE_ROWS)
+    columns |= {"time": columns["day"].astype("M8[s]") + 3600 * columns["whole"]}
+    columns |= {"review": [*map(" ".join, _sentences())]}
+    columns |= {"answer": np.where(columns["float"] + (columns["whole"] % 3 == 0) > 1, "yes", "no")}
+    with tempfile.TemporaryDirectory() as folder:
+        data, model, output = (str(Path(folder, n)) for n in ("data.csv", "model.txt", "out.csv"))
+        pyarrow.csv.write_csv(pa.table(columns), data)
+        for label in ("answer", "float"):
+            _command("train", data, "--label", label, "--text", "review", "--model", model)
+            _command("predict", data, "--model", model, "--output", output)
+
+
+def _command(*arguments: str) -> None:
+    said = io.StringIO()
+    with contextlib.redirect_stdout(said), contextlib.redirect_stderr(said):
+        status = cli.main([*arguments])
+    if status:
+        raise HornbeamError(f"A sample job failed:\n{said.getvalue()}")
+
+
+def _embed() -> None:
+    for skip_gram in (0, 1):
+        Word2Vec(_sentences(), vector_size=8, min_count=1, epochs=1, sg=skip_gram)

@@ -7,6 +7,7 @@ KERNEL_TESTS = tests/backends/cpu tests/data tests/boosting tests/model tests/co
 	tests/embedding/test_sgd.py
 
 .PHONY: demo test test-engines test-tools test-checked lint benchmark
+.PHONY: wheel compile-plan test-without-avx512 test-windows test-arm
 
 demo: $(VENV)/.has-base
 	$(BIN)/hornbeam train examples/flights.csv --label delayed --model model.txt
@@ -34,6 +35,18 @@ test-checked: $(VENV)/.has-test
 	$(BIN)/hornbeam warm-up
 	$(BIN)/python -m pytest $(PYTEST_FLAGS) -m "not engine" $(KERNEL_TESTS)
 
+# Kernels take other paths on a processor without AVX-512, and must grow the same trees.
+test-without-avx512: export NUMBA_CPU_NAME = x86-64-v3
+test-without-avx512: export NUMBA_CPU_FEATURES = +avx2,+bmi,+bmi2,+fma,+lzcnt,+popcnt
+test-without-avx512: $(VENV)/.has-test
+	$(BIN)/python -m tests.digests --threads 2
+	$(BIN)/python -m tests.platforms.tour
+
+# Under Wine and qemu, which are slow. CASES chooses among the pinned digests; by default all.
+test-windows test-arm: test-%: $(VENV)/.has-test-platforms
+	UV=$(BIN)/uv tests/platforms/$*.sh -m tests.digests $(CASES)
+	UV=$(BIN)/uv tests/platforms/$*.sh -m tests.platforms.tour
+
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -42,6 +55,12 @@ lint: $(VENV)/.has-lint
 
 benchmark: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.training $(ARGS)
+
+wheel: $(VENV)/.has-base
+	$(BIN)/python tools/build_wheel.py
+
+compile-plan: $(VENV)/.has-base
+	$(BIN)/python tools/record_compile_plan.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -16,7 +16,7 @@ if [[ ! -e $arm/ready ]]; then
     (cd "$arm/apt/archives" && apt-get -qq update && apt-get -qq download qemu-user-static)
     for package in "$arm"/apt/archives/*.deb; do dpkg -x "$package" "$arm/root"; done
     version=$(readlink "$arm/root/usr/bin/python3")
-    uv pip install -q -r pyproject.toml pandas scikit-learn --target "$arm/packages" \
+    ${UV:-uv} pip install -q -r pyproject.toml --target "$arm/packages" \
         --python-version "${version#python}" --python-platform aarch64-manylinux_2_28
     touch "$arm/ready"
 fi

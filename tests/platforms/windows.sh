@@ -11,7 +11,7 @@ if ! command -v wine >/dev/null; then
 fi
 if [[ ! -e $windows/ready ]]; then
     micromamba create -q -y -p "$windows/python" --platform win-64 -c conda-forge python=3.11
-    uv pip install -q -r pyproject.toml pandas scikit-learn pytest pytest-timeout psutil \
+    ${UV:-uv} pip install -q -r pyproject.toml \
         --target "$windows/python/Lib/site-packages" --python-version 3.11 --python-platform windows
     touch "$windows/ready"
 fi
@@ -19,4 +19,5 @@ fi
 # Wine's own C library lacks functions that NumPy calls.
 export WINEPREFIX=$windows/wine WINEDEBUG=-all WINEDLLOVERRIDES="ucrtbase=n,b;mscoree,mshtml="
 export PYTHONPATH="Z:$PWD/src;Z:$PWD" WINEPATH="Z:$windows/python/Library/bin"
-exec wine "$windows/python/python.exe" "$@"
+# Python cannot use a file as a standard stream under Wine, so it gets pipes.
+: | wine "$windows/python/python.exe" "$@" 2>&1 | cat

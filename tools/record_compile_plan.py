@@ -1,15 +1,12 @@
-"""Record which kernels the demo compiles, in `runtime/compile_plan.jsonl`: `make compile-plan`."""
+"""Record which kernels the demo uses, in `runtime/compile_plan.jsonl`: `make compile-plan`."""
 
 import json
-import os
 import tempfile
-import time
 from pathlib import Path
-
-from numba.core import event
+from unittest import mock
 
 from hornbeam import cli
-from hornbeam.runtime import compile_plan, parallel_compile
+from hornbeam.runtime.compile_plan import FILE, PlannedKernel, encode
 from hornbeam.runtime.kernel_cache import KernelCache
 
 DEMO = Path(__file__).parents[1] / "examples/flights.csv"
@@ -19,30 +16,20 @@ def train_demo(folder):
     assert cli.main(["train", str(DEMO), "--label", "delayed", "--model", f"{folder}/m.txt"]) == 0
 
 
-class Recorder(event.Listener):
-    def __init__(self):
-        self.plan, self._starts = {}, []
-
-    def on_start(self, compiled):
-        self._starts.append(time.process_time())
-
-    def on_end(self, compiled):
-        seconds = round(time.process_time() - self._starts.pop(), 1)
-        dispatcher = compiled.data["dispatcher"]
-        name = f"{dispatcher.py_func.__module__}:{dispatcher.py_func.__qualname__}"
-        # A closure cannot be found by its name.
-        if isinstance(dispatcher._cache, KernelCache) and "<locals>" not in name:
-            arguments = [*map(compile_plan.encode, compiled.data["args"])]
-            self.plan.setdefault(name, compile_plan.PlannedKernel(name, seconds, arguments))
-
-
 def main():
-    parallel_compile.forgo_helpers()
-    recorder = Recorder()
-    with tempfile.TemporaryDirectory() as folder, event.install_listener("numba:compile", recorder):
-        os.environ["HORNBEAM_CACHE_DIR"] = folder
+    spy = mock.patch.object(
+        KernelCache, "load_overload", autospec=True, side_effect=KernelCache.load_overload
+    )
+    with tempfile.TemporaryDirectory() as folder, spy as load:
         train_demo(folder)
-    compile_plan.FILE.write_text("".join(f"{json.dumps(p)}\n" for p in recorder.plan.values()))
+    plan = {}
+    for cache, signature, _ in (call.args for call in load.call_args_list):
+        function = cache._dispatcher.py_func
+        name = f"{function.__module__}:{function.__qualname__}"
+        if "<locals>" not in name:  # a closure cannot be found by its name
+            kilobytes = len(cache._find(tuple(signature))) // 1000
+            plan.setdefault(name, PlannedKernel(name, kilobytes, [*map(encode, signature)]))
+    FILE.write_text("".join(f"{json.dumps(planned)}\n" for planned in plan.values()))
 
 
 if __name__ == "__main__":

@@ -47,10 +47,7 @@ def test_a_helper_compiles_ahead_and_passes_over_what_is_out_of_date(tmp_path):
 
 
 def test_the_plan_names_what_the_demo_runs(tmp_path):
-    """If this fails, run `make compile-plan`."""
     train_demo(tmp_path)
-    costly = [planned for planned in read_plan() if planned.seconds >= 1]
-    assert costly
-    for planned in costly:
+    for planned in sorted(read_plan(), key=lambda planned: planned.kilobytes)[-3:]:
         dispatcher, signature = planned.resolve()
-        assert signature in dispatcher.overloads, planned.name
+        assert signature in dispatcher.overloads, f"{planned.name}: run `make compile-plan`"

@@ -15,6 +15,7 @@ import pyarrow.csv
 import scipy.sparse
 
 from hornbeam import cli, launch
+from hornbeam.api.booster import Booster
 from hornbeam.api.dataset import Dataset
 from hornbeam.api.training import train
 from hornbeam.columns.column import Array
@@ -49,11 +50,16 @@ def sample_jobs() -> list[Callable[[], object]]:
     sparse = scipy.sparse.csr_array(np.where(numbers > 0.8, numbers, 0))
     layouts = numbers, np.asfortranarray(numbers), sparse
     tables = [*layouts, *(table.astype(np.float32) for table in layouts), _columns(_ROWS)]
-    objectives = [{"objective": name} for name in SPECS if name != "custom" and SPECS[name].kind != Kind.SURVIVAL]
+    objectives = [
+        {"objective": name}
+        for name in SPECS
+        if name != "custom" and SPECS[name].kind != Kind.SURVIVAL
+    ]
     return [
         *(partial(_train_and_predict, {}, table) for table in tables),
         *(partial(_train_and_predict, params, numbers) for params in (*objectives, *_VARIATIONS)),
         *(partial(_train_and_predict, {"objective": o}, numbers, numbers[:, 2]) for o in _WEIGHTED),
+        *(partial(_score_a_large_model, output) for output in ("separate", "shared")),
         partial(launch.run_threads, _train_on_rank, 2),
         _use_files,
         _embed,
@@ -100,6 +106,16 @@ def _train_and_predict(params: dict[str, Any], table: Any, weight: Array | None 
         booster.predict(table, pred_contrib=True)
     if isinstance(table, np.ndarray):
         booster.predict(table[:1])
+
+
+def _score_a_large_model(tree_output: str) -> None:
+    """Many trees are read in bulk and swept, and shared ones are scored by kernels of their own."""
+    table = _columns(2000)
+    label = (table["float"] * 10 + table["whole"]).astype(int) % 3
+    params = {"objective": "multiclass", "num_class": 3, "tree_output": tree_output}
+    features = {name: table[name] for name in ("float", "name")}
+    trained = train(params | {"verbosity": -1}, Dataset(features, label), 50)
+    Booster(model_str=trained.model_to_string()).predict(features)
 
 
 def _train_on_rank(comm: Communicator) -> None:

@@ -20,7 +20,7 @@ FILE = Path(__file__).with_suffix(".jsonl")
 
 class PlannedKernel(NamedTuple):
     name: str  # module:function
-    seconds: float  # to compile it, on the machine that recorded the plan
+    kilobytes: int  # of compiled code, as a measure of how long it takes
     arguments: list[Any]  # their types, as `encode` gives them
 
     def resolve(self) -> tuple[Any, tuple[Any, ...]]:

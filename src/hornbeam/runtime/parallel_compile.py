@@ -68,7 +68,7 @@ def _try_claim(lock: Path) -> Iterator[bool]:
 
 
 def _longest_first() -> list[PlannedKernel]:
-    return sorted(read_plan(), key=lambda planned: -planned.seconds)
+    return sorted(read_plan(), key=lambda planned: -planned.kilobytes)
 
 
 def _compile_next() -> bool:

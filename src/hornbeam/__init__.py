@@ -32,6 +32,7 @@ _HOMES = {
     "create_tree_digraph": "plotting",
     "cv": "api.cross_validation",
     "early_stopping": "api.stopping",
+    "fit": "training.fitting.fit",
     "load": "model.model",
     "log_evaluation": "api.callbacks",
     "patch_lightgbm": "patch",

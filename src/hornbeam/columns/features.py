@@ -276,7 +276,7 @@ def _from_new_frame(
     for position, feature in enumerate(features):
         is_text = any(key in free_text for key in (position, feature.name, feature.alias))
         if position not in (chosen or ()) and not is_text:
-            _advise(feature, kinds[position])
+            advise(feature, kinds[position])
     return _source_of_columns(replace(outline, features=features), frame.num_rows, values)
 
 
@@ -298,7 +298,7 @@ def warn_of_lookalikes(feature: Feature) -> None:
         )
 
 
-def _advise(feature: Feature, kind: str) -> None:
+def advise(feature: Feature, kind: str) -> None:
     """Warn of categories, made from a column of this kind, that are probably not meant."""
     if feature.categories and isinstance(feature.categories[0], str) and kind != "ordinal":
         from hornbeam.columns.text_values import warn_of_values_as_text  # loads PyArrow

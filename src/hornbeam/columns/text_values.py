@@ -99,6 +99,22 @@ def warn_of_values_as_text(feature: Feature, is_plain_text: bool) -> None:
     )
 
 
+def as_dates(feature: Feature) -> Feature | None:
+    """The feature as dates, if all its categories are dates that can be read in only one way."""
+    levels = list(map(str, feature.categories or ()))
+    sample = pa.array(levels[:: 1 + len(levels) // _SAMPLED_LEVELS], pa.large_string())
+    sample = spellings.trimmed(sample)
+    sample = sample.filter(~spellings.means_missing(sample, ()))
+    if len(sample) < 2 or not np.isin(spellings.forms(sample), ("date", "month")).all():
+        return None
+    kind = "timestamp" if any(":" in level for level in levels) else "date"
+    dates = Feature(feature.name, kind, alias=feature.alias)
+    column = Column("text", np.arange(len(levels)), levels)
+    found = _survey(dates, column, pa.array(levels, pa.large_string()))
+    trouble = Judge([found], ReadOptions()).decide(feature.name, found, "date").trouble
+    return None if trouble and trouble.refuses else dates
+
+
 def _are_codes(numbers: pa.Array) -> bool:
     if not spellings.matches(numbers, r"\d+").all():
         return False

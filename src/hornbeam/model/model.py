@@ -2,9 +2,9 @@
 
 import functools
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from hornbeam.model.file import text_format
 from hornbeam.model.file.lightgbm_booster import lightgbm_booster
 from hornbeam.model.file.text_reader import ModelFile, read_model
 from hornbeam.model.forest import Forest
+from hornbeam.model.intervals import ErrorModel
 from hornbeam.model.reports.description import Description, describe
 from hornbeam.model.reports.inspection import feature_importance
 from hornbeam.model.scoring.predict import predict, predict_array, predict_rows
@@ -30,7 +31,7 @@ from hornbeam.model.tree import Tree
 from hornbeam.runtime.files import atomic_write
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import thread_count
-from hornbeam.tasks.catalogue import Kind
+from hornbeam.tasks.catalogue import Kind, LabelRule
 from hornbeam.tasks.survival import BaselineHazard, aft_survival, checked_times
 from hornbeam.tasks.task import Labels, Task
 
@@ -38,6 +39,14 @@ if TYPE_CHECKING:
     import onnx
 
 _CONTRIBUTIONS_AT_ONCE = 1 << 23
+
+
+class _Measured(NamedTuple):
+    """What `fit` learnt of these very trees from rows that they had not seen."""
+
+    summary: Summary | None = None
+    errors: ErrorModel | None = None
+    trees: Sequence[Tree] = ()
 
 
 class Model:
@@ -50,17 +59,16 @@ class Model:
     def __init__(self, forest: Forest, pipeline: Pipeline, labels: Labels) -> None:
         self.forest, self.pipeline = forest, pipeline
         self.task = Task(forest.objective, forest.trees_per_round, labels)
-        self._summary: tuple[Summary | None, list[Tree]] = None, []
+        self._measured = _Measured()
 
     @property
     def summary(self) -> Summary | None:
         """How the model did on rows that `fit` held out. Any change to the trees voids it."""
-        summary, trees = self._summary
-        return summary if trees == self.forest.trees else None
+        return self._still_measured.summary
 
     @summary.setter
     def summary(self, summary: Summary | None) -> None:
-        self._summary = summary, list(self.forest.trees)
+        self._measure(summary, self._still_measured.errors)
 
     @property
     def inputs(self) -> Schema:
@@ -92,6 +100,24 @@ class Model:
     def predict_proba(self, data: Any, *, num_threads: int = 0) -> Array:
         """Each row's probability of each of `classes`."""
         return self.task.probabilities(self._scores(data, False, num_threads))
+
+    def predict_interval(self, data: Any, level: float = 0.9, *, num_threads: int = 0) -> Array:
+        """For each row, the lower and upper end of a range that holds its label with that chance.
+
+        The chance is over rows like those of training. Ranges are wider where errors were larger.
+        """
+        if not 0 < level < 1:
+            raise ParameterError(f"level must be above 0 and below 1, as 0.9 is, but is {level}.")
+        if (errors := self._still_measured.errors) is None:
+            raise ParameterError(
+                "Intervals need a regression of one label from hornbeam.fit, on four rows or more. "
+                "With train, use objective='quantile' and alpha=[0.05, 0.95]."
+            )
+        threads = thread_count(num_threads)
+        source = self._features(data, {}, threads)
+        predicted = self._predict(source, kind="value", threads=threads)
+        bounds = errors.interval(source, predicted, level, threads)
+        return np.maximum(bounds, 0) if self.task.spec.labels is LabelRule.NON_NEGATIVE else bounds
 
     def predict_survival(self, data: Any, times: Any, *, num_threads: int = 0) -> Array:
         """For each row and each of `times`, the probability that the event has not come by then."""
@@ -177,8 +203,15 @@ class Model:
 
     def _with(self, forest: Forest | None = None, labels: Labels | None = None) -> "Model":
         model = Model(forest or self.forest, self.pipeline, labels or self.task.labels)
-        model._summary = self._summary
+        model._measured = self._measured
         return model
+
+    def _measure(self, summary: Summary | None, errors: ErrorModel | None) -> None:
+        self._measured = _Measured(summary, errors, list(self.forest.trees))
+
+    @property
+    def _still_measured(self) -> _Measured:
+        return self._measured if self._measured.trees == self.forest.trees else _Measured()
 
     def _for_lightgbm(self) -> "Model":
         if (objective := self.task.lightgbm_objective) is None:
@@ -251,8 +284,10 @@ class Model:
             sections["label"] = {"column": self.forest.label_index, **labels.to_json()}
         if self.forest.baseline is not None and not (part and part[0] > 0):  # from round 0 on
             sections["baseline_hazard"] = self.forest.baseline.to_json()
-        if self.summary and len(self.forest.trees_of(*part[:2])) == len(self.forest.trees):
-            sections["summary"] = self.summary.to_json()
+        if len(self.forest.trees_of(*part[:2])) == len(self.forest.trees):
+            summary, errors, _ = self._still_measured
+            sections |= {"summary": summary.to_json()} if summary else {}
+            sections |= {"intervals": errors.to_json()} if errors else {}
         return text_format.to_text(self.forest, *part, sections=sections)
 
     def _write(self, path: str | os.PathLike[str], *part: Any) -> None:
@@ -278,8 +313,12 @@ def _from_file(file: ModelFile) -> Model:
     if "baseline_hazard" in file.sections:
         forest.baseline = BaselineHazard.from_json(file.sections["baseline_hazard"])
     model = Model(forest, pipeline_from_json(file.sections, forest.schema), labels)
+    summary = errors = None
     if "summary" in file.sections:
         summary = Summary.from_json(file.sections["summary"], len(model.inputs.features))
-        # Older releases keep sections that they do not know, even as they add or cut trees.
-        model.summary = summary if summary and summary.num_trees == len(forest.trees) else None
+    if "intervals" in file.sections:
+        errors = ErrorModel.from_json(file.sections["intervals"], forest.num_features)
+    # Older releases keep sections that they do not know, even as they add or cut trees.
+    if all(each.num_trees == len(forest.trees) for each in (summary, errors) if each):
+        model._measure(summary, errors)
     return model

@@ -1,0 +1,1 @@
+"""`fit`: several kinds of model, each trained in folds, blended into one forest."""

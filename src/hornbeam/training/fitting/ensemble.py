@@ -1,0 +1,253 @@
+"""From a request to a model: the steps of `fit`, in order."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from hornbeam.boosting.metrics import make_metrics
+from hornbeam.boosting.objectives import make_objective
+from hornbeam.boosting.objectives.cox import Cox
+from hornbeam.boosting.statistics.quantiles import leaf_quantiles
+from hornbeam.columns.views import in_memory
+from hornbeam.comm import SUM, Communicator
+from hornbeam.data.targets import Targets
+from hornbeam.errors import ParameterError
+from hornbeam.model.forest import Forest
+from hornbeam.model.model import Model
+from hornbeam.params import Config, parse_params
+from hornbeam.runtime import log
+from hornbeam.runtime.display import counted
+from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.pool import thread_count
+from hornbeam.tasks.catalogue import Kind
+from hornbeam.training.agreement import agree_on
+from hornbeam.training.derive import (
+    Recipe,
+    category_sizes,
+    choose_combinations,
+    choose_statistics,
+    outcomes_for,
+)
+from hornbeam.training.fitting.blending import blend_weights, joined
+from hornbeam.training.fitting.held_out_summary import held_out_summary
+from hornbeam.training.fitting.holdouts import choose_holdouts, own_holdout
+from hornbeam.training.fitting.intervals import fit_error_model
+from hornbeam.training.fitting.plan import EFFORTS, Member, Plan, plan_for
+from hornbeam.training.fitting.request import Request, settle_columns
+from hornbeam.training.fitting.rows import Fold, Part
+from hornbeam.training.fitting.task import settle_task
+from hornbeam.training.fitting.trials import Trial, best_rounds
+from hornbeam.training.labels import Numbering
+from hornbeam.training.prepare import bin_view, prepare, read_columns
+from hornbeam.training.run import check_job
+
+_DERIVED = {"calendar_features": True, "target_statistics": True}
+# A category with this many values for each row is an identifier.
+_IDENTIFIER_SHARE = 0.95
+
+
+@dataclass(frozen=True)
+class Trained:
+    """A member, trained in every fold."""
+
+    member: Member
+    forests: list[Forest]
+    rounds: int
+    scores: Array  # out of fold, as (outputs, held-out rows)
+
+
+def fit_request(
+    request: Request, effort: str, values: Mapping[str, Any], team: Communicator
+) -> Model:
+    """`values` are the user's parameters, checked and under their main names. Collective."""
+    if effort not in EFFORTS:
+        raise ParameterError(f"effort must be one of {', '.join(EFFORTS)}, but is {effort!r}.")
+    given = {name: getattr(request, name) is not None for name in ("valid", "groups", "time")}
+    agree_on({"effort": effort, **given}, team)
+    return Fitting(request, effort, values, team).model()
+
+
+class Fitting:
+    """One call of `fit`. Making it prepares the rows, and `model` trains on them."""
+
+    def __init__(
+        self, request: Request, effort: str, values: Mapping[str, Any], team: Communicator
+    ) -> None:
+        self._team, self._comm = team, check_job(values, team, None)
+        self._talks = values.get("verbosity", 1) > 0 and team.rank == 0
+        self._remarks: list[str] = []
+        comm, self._threads = self._comm, thread_count(values.get("num_threads", 0))
+        request, remarks = settle_columns(request, comm, self._threads)
+        targets, labels, task_params, remark = settle_task(request, values, comm)
+        self._say(remark, *remarks)
+        self._values = {**_DERIVED, **task_params, **values}
+        self._config = config = parse_params(self._values)
+        self._labels = labels
+        self._whole, self._statistics = self._bin(request, targets)
+        rows = self._whole.train.rows
+        self._plan: Plan = plan_for(
+            effort, self._count(rows.data.num_rows), rows.data.num_features, self._outputs(targets)
+        )
+        if request.valid is None:
+            self._holdouts = choose_holdouts(self._whole, request, self._plan, config, comm)
+        else:
+            valid = prepare(request.valid, config, comm, like=rows)
+            assert valid.labels is not None and valid.view is not None
+            numbered = (
+                Numbering(labels).apply(valid.targets, valid.labels.classes)
+                if labels.classes
+                else valid.targets
+            )
+            valid = replace(valid, targets=numbered, labels=labels, view=in_memory(valid.view))
+            self._holdouts = own_holdout(self._whole, valid, comm)
+        self._say(self._holdouts.remark)
+
+    def _say(self, *remarks: str) -> None:
+        for remark in filter(None, remarks):
+            self._remarks.append(remark)
+            if self._talks:
+                log.notice(remark)
+
+    def _count(self, rows: int) -> int:
+        return int(self._comm.allreduce(np.int64(rows), SUM))
+
+    def _outputs(self, targets: Targets) -> int:
+        objective = make_objective(self._config, targets, self._comm)
+        if objective is None:
+            raise ParameterError("fit needs an objective that Hornbeam knows. Leave it unset.")
+        return objective.trees_per_round
+
+    def _bin(self, request: Request, targets: Targets) -> tuple[Fold, list[Recipe]]:
+        """All rows with the features that need no label, and the recipe for their statistics."""
+        config, comm = self._config, self._comm
+        pipeline, view = read_columns(request.table, config, comm)
+        view = in_memory(view)
+        sizes = category_sizes(view, comm) if config.target_statistics else {}
+        most = max(50, _IDENTIFIER_SHARE * self._count(view.num_rows))
+        identifiers = [position for position, size in sizes.items() if size > most]
+        for position in identifiers:
+            name = view.schema.features[position].name
+            self._say(f"Column {name!r} has another value in nearly every row, and is not used.")
+            del sizes[position]
+        recipes, unsplit = choose_statistics(sizes)
+        rows = bin_view(
+            pipeline, view, targets, self._labels, config, comm, {*unsplit, *identifiers}
+        )
+        outcomes = outcomes_for(targets, self._labels, config, comm)
+        if request.groups is not None:
+            outcomes = replace(outcomes, keys=request.groups)
+        return Fold(
+            Part.of(replace(rows, label_index=request.table.label_index)), outcomes, None
+        ), recipes
+
+    def model(self) -> Model:
+        config, comm, plan, holdouts = self._config, self._comm, self._plan, self._holdouts
+        folds = [fold.extended(self._statistics, config, comm) for fold in holdouts.folds]
+        crosses, crossed = self._crosses(folds[0]), None
+        trained = []
+        for member in plan.members:
+            if member.with_crosses and crossed is None:
+                crossed = [fold.extended(crosses, config, comm) for fold in folds]
+            trained.append(
+                self._train(member, crossed if member.with_crosses and crossed else folds)
+            )
+        weights = blend_weights([each.scores for each in trained], self._loss)
+        chosen = [(each, weight) for each, weight in zip(trained, weights, strict=True) if weight]
+        self._say(
+            "Blended " + ", ".join(f"{each.member.name} ({w:.0%})" for each, w in chosen) + "."
+        )
+        scores = np.sum([each.scores * weight for each, weight in chosen], axis=0)
+        uses_crosses = any(each.member.with_crosses for each, _ in chosen)
+        recipes = [*self._statistics, *(crosses if uses_crosses else ())]
+        if holdouts.retrains:
+            chosen = [(self._retrained(each, crosses), weight) for each, weight in chosen]
+        forest = joined(
+            [forest for each, _ in chosen for forest in each.forests],
+            [weight / len(each.forests) for each, weight in chosen for _ in each.forests],
+        )
+        pipeline = self._whole.pipeline_with(recipes, comm)
+        forest.schema = pipeline.outputs
+        return self._finished(Model(forest, pipeline, self._labels), scores)
+
+    def _crosses(self, fold: Fold) -> list[Recipe]:
+        count = self._values.get("feature_crosses", self._plan.crossed_columns)
+        if not count or not any(member.with_crosses for member in self._plan.members):
+            return []
+        return choose_combinations(fold.train.rows, fold.outcomes, count, self._config, self._comm)
+
+    def _params(self, member: Member) -> dict[str, Any]:
+        params = {**self._plan.params, **member.params, **self._values, "verbosity": -1}
+        if self._config.data_sample_strategy == "goss":
+            params["bagging_freq"] = 0
+        return params
+
+    def _train(self, member: Member, folds: list[Fold]) -> Trained:
+        params = self._params(member)
+        trials = [
+            Trial(params | _seed(params, number), fold.split, f"{member.name} {number}", self._team)
+            for number, fold in enumerate(folds)
+        ]
+        best, rounds = best_rounds(trials)
+        rounds = min(rounds, round(best * self._plan.overshoot))
+        forests = [trial.forest(rounds) for trial in trials]
+        scores = np.empty((forests[0].trees_per_round, self._holdouts.held.data.num_rows))
+        for trial, forest, places in zip(trials, forests, self._holdouts.places, strict=True):
+            scores[:, places] = trial.held_scores(forest.trees)
+        result = f"{self._config.metric[0]} {self._measure(scores)[0]:.5g}"
+        self._say(f"Tried {member.name}: {counted(rounds, 'round')}, {result}.")
+        return Trained(member, forests, rounds, scores)
+
+    def _retrained(self, trained: Trained, crosses: list[Recipe]) -> Trained:
+        member, config = trained.member, self._config
+        recipes = [*self._statistics, *(crosses if member.with_crosses else ())]
+        split = self._whole.extended(recipes, config, self._comm).split
+        trial = Trial(self._params(member), split, f"{member.name} all", self._team)
+        return replace(trained, forests=[trial.forest(trained.rounds)])
+
+    def _measure(self, scores: Array) -> tuple[float, bool]:
+        """The first metric of out-of-fold scores, and whether higher is better."""
+        metric = make_metrics(self._config, self._holdouts.held.targets, self._comm)[0]
+        return metric.evaluate(np.ascontiguousarray(scores), self._threads)[
+            0
+        ], metric.higher_is_better
+
+    def _loss(self, scores: Array) -> float:
+        value, higher_is_better = self._measure(scores)
+        return -value if higher_is_better else value
+
+    def _finished(self, model: Model, scores: Array) -> Model:
+        """With what the out-of-fold scores tell: calibration, a baseline hazard or intervals."""
+        config, comm, held = self._config, self._comm, self._holdouts.held
+        forest, task, errors = model.forest, model.task, None
+        if all(tree.num_leaves == 1 for tree in forest.trees) and self._team.rank == 0:
+            log.warning("No column tells anything about the label, so the model is a constant.")
+        if task.spec.name == "quantile" and not config.reg_sqrt and not task.has_several_targets:
+            scores = _calibrate_levels(forest, scores, held.targets, config, comm)
+        elif isinstance(objective := make_objective(config, held.targets, comm), Cox):
+            forest.baseline = objective.risk_sets.baseline(scores[0], forest.num_rounds)
+        elif task.spec.kind is Kind.REGRESSION and task.outputs == 1:
+            predicted = task.link(scores[0])
+            errors = fit_error_model(held, predicted, len(forest.trees), self._threads, comm)
+        summary = held_out_summary(model, held, scores, self._holdouts.title, self._remarks, comm)
+        model._measure(summary, errors)
+        return model
+
+
+def _seed(params: Mapping[str, Any], fold: int) -> dict[str, int]:
+    """Folds draw differently, which makes their average steadier."""
+    return {"seed": params.get("seed", 0) + fold}
+
+
+def _calibrate_levels(
+    forest: Forest, scores: Array, targets: Targets, config: Config, comm: Communicator
+) -> Array:
+    """Move each quantile so that its share of the held-out labels lies below it."""
+    scores, one_leaf = np.sort(scores, axis=0), np.zeros(targets.num_rows, np.int32)
+    for output, level in enumerate(config.levels or (config.single_alpha,)):
+        errors = targets.label - scores[output]
+        (shift,) = leaf_quantiles(errors, targets.weight, one_leaf, 1, level, comm).tolist()
+        forest.trees[output] = forest.trees[output].shifted(shift)
+        scores[output] += shift
+    return scores

@@ -175,3 +175,10 @@ def test_help_lists_the_commands(hornbeam):
     assert "warm-up" in hornbeam("--help").out
     assert hb.__version__ in hornbeam("--version").out
     assert "invalid choice" in hornbeam("trian", status=2).err
+
+
+def test_kept_columns_have_the_rows_that_the_model_reads(hornbeam):
+    Path("t.csv").write_text("0,1,2,3\n" + "".join(f"{i},{i * i},7,{i % 3}\n" for i in range(9)))
+    hornbeam("train t.csv --header --label 3 --model m.txt objective=l2 num_iterations=1")
+    lines = hornbeam("predict t.csv --model m.txt --keep 1").out.splitlines()
+    assert [line.split(",")[0].strip('"') for line in lines[1:]] == [str(i * i) for i in range(9)]

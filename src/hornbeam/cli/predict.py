@@ -15,8 +15,9 @@ from hornbeam.cli import settings
 from hornbeam.cli.reading import FILE_HELP, add_reader_arguments, read_options
 from hornbeam.columns.column import Array
 from hornbeam.columns.features import MemorySource
-from hornbeam.columns.files import ReadOptions, open_features, open_file
+from hornbeam.columns.files import ReadOptions, TableFile, open_features
 from hornbeam.columns.files.formats import expand
+from hornbeam.columns.files.lightgbm_style import open_for_schema
 from hornbeam.columns.source import Batch
 from hornbeam.columns.writers import output_format, write_csv, write_table
 from hornbeam.errors import ParameterError
@@ -63,7 +64,10 @@ def run(args: argparse.Namespace) -> None:
     to_file = args.output not in (None, "-")
     if to_file:
         settings.check_output(args.output, [*expand(args.file), Path(args.model)])
-    kept = _kept_columns(args.file, args.keep, options)
+    kept = {}
+    if args.keep:
+        table = open_for_schema(args.file, values, options, booster.model.inputs)
+        kept = _kept_columns(table, args.keep)
     if args.times and any(values.get(name) for name in _NOT_WITH_TIMES):
         raise ParameterError("--times needs the whole model, and its plain predictions.")
     results = predictions(booster, args.file, values, options, args.times or ())
@@ -113,10 +117,7 @@ def _names_a_format(path: str) -> bool:
     return True
 
 
-def _kept_columns(pattern: str, names: list[str], options: ReadOptions) -> dict[str, Any]:
-    if not names:
-        return {}
-    file = open_file(pattern, options)
+def _kept_columns(file: TableFile, names: list[str]) -> dict[str, Any]:
     positions = [file.position(name) for name in names]
     batches = [batch.columns for batch in file.raw_batches(positions)]
     return {

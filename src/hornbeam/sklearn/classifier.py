@@ -1,11 +1,11 @@
 """The classifier: labels of any type become class numbers, and come back from `predict`."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
 from hornbeam.columns.column import as_column
@@ -16,6 +16,7 @@ from hornbeam.params import main_name, parse_values
 from hornbeam.params.names import MULTICLASS_OBJECTIVES
 from hornbeam.runtime import log
 from hornbeam.runtime.kernel import Array
+from hornbeam.sklearn.inputs import weights_by_class
 from hornbeam.sklearn.model import LGBMModel
 from hornbeam.training.labels import continued_classes
 
@@ -116,8 +117,12 @@ class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
 
     def _class_weights(self, class_weight: Any, y: Array) -> Any:
         codes = self._encode(y)
-        if class_weight != "balanced":
-            return compute_class_weight(class_weight, classes=self._classes, y=y)[codes]
+        if isinstance(class_weight, Mapping):
+            return weights_by_class(class_weight, self._classes.tolist())[codes]
+        if not (isinstance(class_weight, str) and class_weight == "balanced"):
+            raise ParameterError(
+                f"class_weight must be a dict, 'balanced' or None, but is {class_weight!r}."
+            )
         counts = np.bincount(codes, minlength=len(self._classes))
         if self._comm is not None:
             counts = self._comm.allreduce(counts)

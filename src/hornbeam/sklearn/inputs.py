@@ -1,7 +1,9 @@
 """The arguments of `fit`, checked as scikit-learn expects and sorted into sets of rows."""
 
+import datetime
 import inspect
-from collections.abc import Callable
+import numbers
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +12,16 @@ from sklearn.utils.validation import check_array, column_or_1d
 
 from hornbeam.api.dataset import Dataset
 from hornbeam.api.errors import ArgumentTypeError
-from hornbeam.columns.column import library_of
+from hornbeam.api.sequence import Sequence
+from hornbeam.columns.column import library_of, unwrapped
+from hornbeam.columns.frames import open_frame
+from hornbeam.columns.inputs import is_path
 from hornbeam.columns.table import label_matrix
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.runtime.kernel import Array
 
 _OWN_DOOR = ("pandas", "polars", "pyarrow", "cupy")
+_NOT_NUMBERS = (str, bytes, datetime.date, datetime.time, datetime.timedelta)
 
 
 @dataclass
@@ -68,14 +74,52 @@ def _item(items: Any, position: int, name: str) -> Any:
 
 
 def checked_table(X: Any, fewest_rows: int = 1) -> Any:
-    """Frames keep their names and types. Anything else becomes a matrix of numbers."""
-    if library_of(X) in _OWN_DOOR:
-        return X
+    """Whatever `Dataset` takes. Plain numbers are checked by scikit-learn, for its messages."""
     if type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f" and X.size:
         return X
-    return check_array(
-        X, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=fewest_rows
-    )
+    if _is_more_than_numbers(X := unwrapped(X)):
+        return X
+    if library_of(X) == "" and hasattr(X, "columns") and (frame := open_frame(X)) is not None:
+        return frame
+    try:
+        return check_array(
+            X, accept_sparse=True, ensure_all_finite=False, ensure_min_samples=fewest_rows
+        )
+    except (TypeError, ValueError):
+        cells = np.asarray(X, object)
+        if cells.ndim == 2 and any(map(_is_no_number, cells.flat)):
+            return cells
+        raise
+
+
+def _is_more_than_numbers(X: Any) -> bool:
+    """Whether a plain matrix would lose something of X: names, types, gaps or its place."""
+    if isinstance(X, np.ndarray):
+        return bool(X.dtype.names) or np.ma.isMaskedArray(X)
+    if isinstance(X, list | tuple):
+        first = X[0] if X else None
+        return isinstance(first, Mapping | Sequence) or getattr(first, "ndim", 0) == 2
+    if library := library_of(X):
+        return library in _OWN_DOOR
+    is_foreign_array = hasattr(X, "__cuda_array_interface__") or hasattr(X, "__dlpack__")
+    return is_foreign_array or is_path(X) or isinstance(X, Mapping | Sequence)
+
+
+def _is_no_number(cell: Any) -> bool:
+    return isinstance(cell, _NOT_NUMBERS) or library_of(cell) == "pandas"
+
+
+def weights_by_class(class_weight: Mapping[Any, Any], classes: list[Any]) -> Array:
+    """1 for a class that is not listed. scikit-learn's own would look for the class "1" as 1."""
+    by_text = {str(key): key for key in class_weight if isinstance(key, numbers.Integral)}
+    keys = [each if each in class_weight else by_text.get(each, each) for each in classes]
+    unweighted = [key for key in keys if key not in class_weight]
+    if unweighted and (unknown := [key for key in class_weight if key not in keys]):
+        raise ParameterError(
+            f"class_weight names {unknown[0]!r}, which is not a class of y, and leaves out "
+            f"{unweighted[0]!r}, which is."
+        )
+    return np.array([class_weight.get(key, 1) for key in keys], np.float64)
 
 
 def checked_label(y: Any, estimator: Any) -> tuple[Array, tuple[str, ...]]:
@@ -84,7 +128,7 @@ def checked_label(y: Any, estimator: Any) -> tuple[Array, tuple[str, ...]]:
         raise DataError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
-    if (matrix := label_matrix(y)) is not None:
+    if (matrix := label_matrix(y := unwrapped(y))) is not None:
         return matrix
     return column_or_1d(y.get() if library_of(y) == "cupy" else y, warn=True), ()
 

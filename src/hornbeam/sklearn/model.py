@@ -1,6 +1,7 @@
 """What the classifier, the regressor and the ranker share: fitting, prediction and attributes."""
 
 import numbers
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -31,6 +32,7 @@ from hornbeam.sklearn.inputs import (
     checked_table,
     dataset_function,
     evaluation_sets,
+    weights_by_class,
 )
 from hornbeam.sklearn.settings import OWN_ARGUMENTS, Settings, threads_for
 
@@ -169,7 +171,10 @@ class LGBMModel(Settings):
         return Dataset(self._labelled(Table(table, **fields, **options), y))
 
     def _class_weights(self, class_weight: Any, y: Array) -> Any:
-        return compute_sample_weight(class_weight, y)
+        if not isinstance(class_weight, Mapping):
+            return compute_sample_weight(class_weight, y)
+        values, codes = np.unique(y, return_inverse=True)
+        return weights_by_class(class_weight, values.tolist())[codes]
 
     def predict(
         self,
@@ -193,7 +198,7 @@ class LGBMModel(Settings):
     def _checked_input(self, X: Any) -> Any:
         if self.booster_._current.inputs.takes_numbers:
             X = checked_table(X)
-        if isinstance(X, np.ndarray) or hasattr(X, "tocsr"):
+        if (isinstance(X, np.ndarray) and not X.dtype.names) or hasattr(X, "tocsr"):
             self._check_width(X.shape[-1])
         return X
 

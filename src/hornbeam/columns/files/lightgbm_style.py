@@ -42,7 +42,7 @@ def open_table(
     `words` says that the labels are text, whatever they look like.
     """
     params = params or {}
-    file = _open(pattern, params, options, schema)
+    file = open_for_schema(pattern, params, options, schema)
     label = params.get("label_column")
     unlabelled = label_given and file.named and not label and not params.get("header")
     roles = roles_of(file, params, None if unlabelled else _numbered(file, label or usual_label))
@@ -73,7 +73,7 @@ def open_features(
 ) -> FeatureSource:
     """A file's rows as `schema`'s features. It may hold the label too, and with names anything."""
     params = params or {}
-    file = _open(pattern, params, options, schema)
+    file = open_for_schema(pattern, params, options, schema)
     roles, spare = Roles(), len(file.names) - len(schema.features)
     if (
         spare > 0
@@ -97,9 +97,10 @@ def open_features(
     return read_columns(file, roles, schema).source
 
 
-def _open(
+def open_for_schema(
     pattern: Pattern, params: Mapping[str, Any], options: ReadOptions | None, schema: Schema | None
 ) -> TableFile:
+    """The file as it is read for a model, whose names may tell whether it has a header."""
     options = options or ReadOptions()
     options = replace(options, threads=params.get("num_threads", options.threads))
     if options.header is None and params.get("header") is not None:

@@ -1,7 +1,6 @@
 import contextlib
 import os
 import signal
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -137,6 +136,6 @@ def test_dynamic_allocation_is_refused_before_any_job(spark):
 
 
 def test_spark_connect_is_refused():
-    session = type("SparkSession", (), {"__module__": "pyspark.sql.connect.session"})()
+    frame = type("DataFrame", (), {"__module__": "pyspark.sql.connect.dataframe"})()
     with pytest.raises(ParameterError, match="Spark Connect"):
-        launch.run_spark(column("id"), SimpleNamespace(sparkSession=session), 2)
+        launch.run_spark(column("id"), frame, 2)

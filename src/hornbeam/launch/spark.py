@@ -45,7 +45,8 @@ def run_spark(
     """
     from py4j.protocol import Py4JJavaError
 
-    check_session(frame.sparkSession)
+    refuse_connect(frame)
+    _refuse_dynamic_allocation(frame.sparkSession.sparkContext)
     check_limits(heartbeat_timeout, max_message_bytes)
     [[function, _]] = pickle_job(fn, arguments_by_rank(fn, 1, None))
     options = {"heartbeat_timeout": heartbeat_timeout, "max_message_bytes": max_message_bytes}
@@ -65,14 +66,16 @@ def run_spark(
     return results_of([pickle.loads(row.report) for row in sorted(rows)])
 
 
-def check_session(session: Any) -> None:
-    """Refuse a session that cannot run a barrier stage, before any work is spent on it."""
-    if type(session).__module__.startswith("pyspark.sql.connect"):
+def refuse_connect(frame: Any) -> None:
+    if type(frame).__module__.startswith("pyspark.sql.connect"):
         raise ParameterError(
             "Training does not run over Spark Connect, which hides the cluster's task slots. Use a "
             "classic session (spark-submit, or a builder with master() in place of remote())."
         )
-    context = session.sparkContext
+
+
+def _refuse_dynamic_allocation(context: Any) -> None:
+    """Spark itself would say so only after the shuffle, in a Java trace."""
     if context._jvm.org.apache.spark.util.Utils.isDynamicAllocationEnabled(
         context._jsc.sc().conf()
     ):

@@ -7,7 +7,7 @@ from pyspark.sql import types
 
 from hornbeam.errors import DataError, DataTypeError, ParameterError
 from hornbeam.launch import run_spark
-from hornbeam.launch.spark import check_session
+from hornbeam.launch.spark import refuse_connect
 from hornbeam.runtime import log
 from hornbeam.spark.features import as_vector, choose_features, find_column, find_field, is_vector
 from hornbeam.spark.fitting import Fit
@@ -36,7 +36,7 @@ class _Estimator(Named, Estimator, Stored):  # type: ignore[misc]
     _default_params: ClassVar[dict[str, Any]] = {}
 
     def _fit(self, dataset: Any) -> Any:
-        check_session(dataset.sparkSession)
+        refuse_connect(dataset)
         features, columns = choose_features(dataset, self._value("features_col"))
         sources = {field: name for field, (p, *_) in _FIELDS.items() if (name := self._value(p))}
         if "label" not in sources:

@@ -42,7 +42,8 @@ def find_column(frame: Any, name: str, param: str) -> tuple[Any, Any]:
 
 
 def check_arrow_type(name: str, kind: Any) -> None:
-    if isinstance(kind, types.YearMonthIntervalType | types.CalendarIntervalType):
+    # By name, as Spark 3.5 has no class for the second.
+    if type(kind).__name__ in ("YearMonthIntervalType", "CalendarIntervalType"):
         raise DataTypeError(
             f"Column {name!r} is of type {kind.simpleString()[:60]}, which Spark cannot send to "
             "Python. Cast it, or drop it."

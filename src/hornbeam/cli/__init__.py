@@ -16,7 +16,8 @@ from hornbeam.errors import HornbeamError, HornbeamWarning
 
 # Name: module, and a line for `hornbeam --help`.
 COMMANDS = {
-    "train": ("hornbeam.cli.train", "train a model on a table file"),
+    "fit": ("hornbeam.cli.fit", "make an accurate model of a table file, with nothing to tune"),
+    "train": ("hornbeam.cli.train", "train one model with given parameters, as LightGBM does"),
     "predict": ("hornbeam.cli.predict", "write a model's predictions for a table file"),
     "inspect": (
         "hornbeam.cli.inspect",

@@ -16,27 +16,31 @@ from hornbeam.api.booster import Booster
 from hornbeam.api.callbacks import Callback, log_evaluation
 from hornbeam.api.dataset import Dataset
 from hornbeam.api.training import train
-from hornbeam.cli import fitting, settings, workers
-from hornbeam.cli.reading import FILE_HELP, add_reader_arguments, read_options
+from hornbeam.cli import fitting, workers
+from hornbeam.cli.reading import add_reader_arguments
+from hornbeam.cli.training_files import (
+    add_table_arguments,
+    checked_settings,
+    read_file,
+    text_columns,
+    top_features,
+)
 from hornbeam.columns.column import Array
-from hornbeam.columns.files import FileTable, open_file
-from hornbeam.columns.files.datasets import Roles, refuse_rows
-from hornbeam.columns.files.formats import expand
-from hornbeam.columns.schema import Schema
+from hornbeam.columns.files import FileTable
+from hornbeam.columns.files.datasets import refuse_rows
 from hornbeam.comm import Communicator
 from hornbeam.errors import ParameterError
 from hornbeam.params import Config, parse_params, parse_values
 from hornbeam.runtime import log
-from hornbeam.runtime.display import aligned, counted, printable
+from hornbeam.runtime.display import counted
 from hornbeam.tasks.task import Labels
 from hornbeam.training.holdout import choose_held_out
 from hornbeam.training.labels import check_before_splitting
-from hornbeam.training.shares import read_share
 from hornbeam.training.task_choice import choose_task
+from hornbeam.training.time_order import time_ordered_column
 
 _DEFAULT_HOLDOUT = 0.2
 _HOLDOUT_ROWS = range(100, 1_000_001)
-_TOP_FEATURES = 10
 # The first of each is the objective's own loss, which alone decides early stopping.
 _REPORTED_METRICS = {
     "binary": ("binary_logloss", "auc", "binary_error"),
@@ -49,36 +53,11 @@ _REPORTED_METRICS = {
 }
 # What further training takes from its model, unless it is told otherwise.
 _INHERITED = ("objective", "num_class", "tree_output", "cox_ties", "aft_distribution", "aft_scale")
-_REPLACED = {
-    "task": "no task",
-    "data": "FILE",
-    "valid": "--valid",
-    "output_model": "--model",
-    "label_column": "--label",
-    "weight_column": "--weight",
-    "group_column": "--group",
-    "ignore_column": "--ignore",
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", help=FILE_HELP)
-    settings.add_settings_argument(parser, "num_iterations=500 early_stopping_round=20")
-    add(
-        "--label",
-        action="append",
-        default=[],
-        metavar="COLUMN",
-        help="the column to predict; a number if there is no header. Repeat it for several "
-        "targets, or for a time and an event",
-    )
-    add("--valid", action="append", default=[], metavar="FILE", help="rows to measure the model on")
-    add("--model", default="model.txt", metavar="FILE", help="where to save (default: model.txt)")
-    add("--ignore", action="append", default=[], metavar="COLUMN", help="a column to leave out")
-    add("--text", action="append", default=[], metavar="COLUMN", help="a column of free text")
-    add("--text-vectors", metavar="FILE", help="word vectors for --text (default: train them)")
-    add("--weight", metavar="COLUMN", help="each row's weight")
+    add_table_arguments(parser, "num_iterations=500 early_stopping_round=20")
     add("--group", metavar="COLUMN", help="each row's query, for ranking")
     add(
         "--holdout",
@@ -132,17 +111,13 @@ def run_rank(args: argparse.Namespace, comm: Communicator) -> None:
 
 
 def read_request(args: argparse.Namespace, comm: Communicator) -> Request:
-    values = workers.with_threads(settings.parse_settings(args.settings), comm)
+    values = checked_settings(args, comm)
     readers = workers.readers(values, comm)
-    settings.refuse_replaced(values, _REPLACED)
     if not 0 <= (args.holdout or 0) < 1 or (args.holdout and args.valid):
         raise ParameterError("--holdout must be at least 0 and below 1, and 0 with --valid.")
-    if comm.rank == 0:
-        inputs = [path for each in (args.file, *args.valid) for path in expand(each)]
-        settings.check_output(args.model, inputs)
     init = Booster(model_file=values["input_model"]) if values.get("input_model") else None
     known = init.model.task.labels if init else Labels()
-    table = read_file(args, args.file, values, None, known, readers)
+    table = read_file(args, args.file, values, None, known, readers, args.group)
     num_rows = sum(readers.allgather_json(table.source.num_rows))
     if init is None:
         chosen, known = _choose_task(table, values, readers)
@@ -156,13 +131,17 @@ def read_request(args: argparse.Namespace, comm: Communicator) -> Request:
     text = dict.fromkeys(text_columns(args, table), args.text_vectors)
     schema = fitting.validation_schema(table, text, init.model if init else None)
     table = replace(fitting.labelled(table, known), text_feature=text)
-    others = (read_file(args, path, values, schema, known, readers) for path in args.valid)
+    others = (
+        read_file(args, path, values, schema, known, readers, args.group) for path in args.valid
+    )
     valid = [fitting.labelled(other, known) for other in others]
     _warn_of_identifiers(table, num_rows, text)
     holdout = args.holdout
     if holdout is None:
         sized = num_rows in _HOLDOUT_ROWS or params.get("early_stopping_round", 0) > 0
         holdout = _DEFAULT_HOLDOUT if sized and not valid and init is None else 0.0
+    if holdout:
+        _warn_of_time_order(table, readers)
     if params.get("early_stopping_round", 0) > 0 and not (holdout or valid):
         raise ParameterError("Early stopping needs rows to measure on. Give --valid or --holdout.")
     return Request(params, table, valid, holdout, args.model, init, comm, num_rows)
@@ -184,47 +163,6 @@ def _choose_task(
     return choice.params, choice.labels
 
 
-def read_file(
-    args: argparse.Namespace,
-    pattern: str,
-    values: dict[str, Any],
-    schema: Schema | None,
-    known: Labels,
-    comm: Communicator,
-) -> FileTable:
-    """This rank's share of the table."""
-    options = replace(read_options(args), threads=values.get("num_threads"))
-    options = replace(options, types={**options.types, **dict.fromkeys(args.text, "category")})
-    if options.header is None:
-        by_name = not all(name.isdecimal() for name in args.label)
-        options = replace(options, header=values.get("header", by_name or None))
-    file = open_file(pattern, options)
-    if not args.label and file.named:
-        raise ParameterError(f"Name the column to predict, as in --label {file.names[-1]!r}.")
-    label, *more_labels = places = [file.position(name) for name in args.label or ["0"]]
-    if len(set(places)) < len(places):
-        raise ParameterError("--label names the same column twice.")
-    roles = Roles(
-        label,
-        weight=None if args.weight is None else file.position(args.weight),
-        group=None if args.group is None else file.position(args.group),
-        ignored=frozenset(map(file.position, args.ignore if schema is None else ())),
-        label_type="category" if known.are_words else None,
-        more_labels=tuple(more_labels),
-    )
-    table = read_share(file, roles, schema, values.get("categorical_feature") or None, comm)
-    return replace(table, label_index=label)
-
-
-def text_columns(args: argparse.Namespace, table: FileTable) -> list[str]:
-    """The names, as features, of the columns that --text lists."""
-    if args.text_vectors and not args.text:
-        raise ParameterError("--text-vectors needs --text, to say which column they are for.")
-    places, named = map(table.file.position, args.text), table.file.named
-    label = table.label_index or 0
-    return [table.file.names[at] if named else f"Column_{at - (at > label)}" for at in places]
-
-
 def _warn_of_identifiers(table: FileTable, num_rows: int, text: Container[str]) -> None:
     for feature in table.source.schema.features:
         values = () if feature.name in text else feature.categories or ()
@@ -234,6 +172,15 @@ def _warn_of_identifiers(table: FileTable, num_rows: int, text: Container[str]) 
                 f"Column {feature.name!r} has another value in nearly every row, so nothing can be "
                 "learned from it as a category. Leave it out with --ignore."
             )
+
+
+def _warn_of_time_order(table: FileTable, comm: Communicator) -> None:
+    if (position := time_ordered_column(table.source, comm)) is not None:
+        log.warning(
+            f"The rows are in the order of {table.source.schema.names[position]!r}, but are held "
+            "out at random, so the scores below overstate how well later rows will be predicted. "
+            "Give later rows as --valid, or use `hornbeam fit`, which holds out the latest."
+        )
 
 
 def fit(request: Request) -> Outcome:
@@ -310,11 +257,4 @@ def summary(request: Request, outcome: Outcome, seconds: float) -> Iterator[str]
     for name, metrics in outcome.scores:
         if metrics:
             yield f"On {name}: " + ", ".join(f"{k} {value:.5g}" for k, value in metrics.items())
-    gains, names = booster.feature_importance("gain"), booster.feature_name()
-    top = [index for index in np.argsort(-gains, kind="stable")[:_TOP_FEATURES] if gains[index] > 0]
-    if not top:
-        return
-    yield "Top features, by share of gain:"
-    shares = ((printable(names[index]), gains[index] / gains.sum()) for index in top)
-    table = [["", name, f"{share:.1%}", "#" * round(40 * share)] for name, share in shares]
-    yield from aligned(table, right={2})
+    yield from top_features(booster.model)

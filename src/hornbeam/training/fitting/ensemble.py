@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from hornbeam.boosting.metrics import make_metrics
 from hornbeam.boosting.objectives import make_objective
@@ -189,7 +190,9 @@ class Fitting:
             Trial(params | _seed(params, number), fold.split, f"{member.name} {number}", self._team)
             for number, fold in enumerate(folds)
         ]
-        best, rounds = best_rounds(trials)
+        hidden = None if self._talks else True  # None: unless there is a terminal
+        with tqdm(desc=member.name, unit=" rounds", leave=False, disable=hidden) as bar:
+            best, rounds = best_rounds(trials, bar.update)
         rounds = min(rounds, round(best * self._plan.overshoot))
         forests = [trial.forest(rounds) for trial in trials]
         scores = np.empty((forests[0].trees_per_round, self._holdouts.held.data.num_rows))

@@ -1,7 +1,7 @@
 """Training one member in every fold, until the folds together stop improving."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
@@ -98,14 +98,20 @@ class Trial:
         return scores
 
 
-def best_rounds(trials: Sequence[Trial]) -> tuple[int, int]:
-    """The rounds after which the trials' mean loss is least, and the rounds that were trained."""
+def best_rounds(
+    trials: Sequence[Trial], progress: Callable[[int], object] = int
+) -> tuple[int, int]:
+    """The rounds after which the trials' mean loss is least, and the rounds that were trained.
+
+    `progress` is told of each few rounds that are done.
+    """
     config = trials[0].config
     patience = config.early_stopping_round or min(math.ceil(_PATIENCE / config.learning_rate), 200)
     best, least, rounds = 0, math.inf, 0
     while rounds < config.num_iterations and rounds - best < max(patience, _PATIENCE_SHARE * best):
         rounds = min(rounds + STRIDE, config.num_iterations)
         loss = math.fsum(trial.loss_after(rounds) for trial in trials) / len(trials)
+        progress(STRIDE)
         if loss < least - config.early_stopping_min_delta or not best:
             best, least = rounds, math.inf if math.isnan(loss) else loss
     return best, rounds

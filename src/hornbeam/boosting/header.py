@@ -8,8 +8,13 @@ from hornbeam.errors import ParameterError
 from hornbeam.model.forest import Forest
 from hornbeam.params import Config
 
+# In a wider table, the ranges of features too rare to split would be most of the model file.
+_MOST_DESCRIBED = 1 << 14
 
-def start_forest(config: Config, data: BinnedData, outputs: int, init: Forest | None) -> Forest:
+
+def start_forest(
+    config: Config, data: BinnedData, total_rows: int, outputs: int, init: Forest | None
+) -> Forest:
     """An empty forest, or a copy of `init` once it is known to fit this training."""
     averages = config.boosting == "rf"
     if init is None:
@@ -19,7 +24,7 @@ def start_forest(config: Config, data: BinnedData, outputs: int, init: Forest | 
         forest = init.copy()
         forest.baseline = None
     forest.schema = data.schema
-    forest.feature_infos = _feature_infos(data)
+    forest.feature_infos = _feature_infos(data, config.min_data_in_leaf / max(total_rows, 1))
     return forest
 
 
@@ -46,10 +51,12 @@ def _check_fit(init: Forest, data: BinnedData, outputs: int, averages: bool) -> 
         )
 
 
-def _feature_infos(data: BinnedData) -> list[str]:
+def _feature_infos(data: BinnedData, least_density: float) -> list[str]:
     infos, bins, used = ["none"] * data.num_features, data.bins, data.bins_in_use > 0
     for index in np.flatnonzero(used & bins.categorical).tolist():
         infos[index] = ":".join(["-1", *(str(int(code)) for code in bins.of(index).tolist())])
+    if data.num_features > _MOST_DESCRIBED:
+        used &= bins.density >= least_density
     numeric = np.flatnonzero(used & ~bins.categorical)
     for index, low, high in zip(numeric.tolist(), *bins.ranges[numeric].T.tolist(), strict=True):
         infos[index] = f"[{low:.17g}:{high:.17g}]"

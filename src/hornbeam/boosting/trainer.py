@@ -65,7 +65,8 @@ class Trainer:
             raise DataError(
                 f"The ranks hold {self._total_rows:,} rows; the limit is {MAX_TOTAL_ROWS:,}."
             )
-        self.forest = start_forest(config, train.data, output_count(config, train.targets), init)
+        outputs = output_count(config, train.targets)
+        self.forest = start_forest(config, train.data, self._total_rows, outputs, init)
         self._parts = [train]
         # (outputs, rows), if some of several targets are missing.
         self._labelled: Array | None = None

@@ -136,7 +136,7 @@ class Schema:
                 f"The data has {count:,} columns and the limit is {MAX_FEATURES:,}. Drop the "
                 "columns that are empty, or hash them into fewer."
             )
-        return Schema(tuple(Feature(f"Column_{index}") for index in range(count)), named=False)
+        return Schema(tuple(map(_numbered_feature, range(count))), named=False)
 
     @property
     def names(self) -> list[str]:
@@ -170,6 +170,13 @@ class Schema:
         if (twice := first_repeated(schema.names)) is not None:
             raise ModelFileError(f"The stored schema has two features named {twice!r}.")
         return schema
+
+
+def _numbered_feature(index: int) -> Feature:
+    # The other fields are left to the class's defaults. For a million, __init__ takes seconds.
+    feature = object.__new__(Feature)
+    object.__setattr__(feature, "name", f"Column_{index}")
+    return feature
 
 
 def sort_categories(values: Iterable[Category]) -> tuple[Category, ...]:

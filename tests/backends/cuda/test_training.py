@@ -104,6 +104,13 @@ def test_a_t4_builds_half_a_group_in_a_block(emulated, monkeypatch, rows, width,
     assert "build_histograms" not in emulated.launched
 
 
+def test_rare_features_are_left_out(card):
+    x, signal = mixed_table(1200)
+    rare = scipy.sparse.random_array((1200, 40), density=0.002, rng=np.random.default_rng(0))
+    x = scipy.sparse.hstack([x[:, :5], rare, x[:, 5:]], format="csr")
+    assert_same_model(SMALL | {"extra_trees": True, "feature_fraction_bynode": 0.8}, x, signal)
+
+
 def test_sparse_rows_stay_sparse(card):
     random = np.random.default_rng(0)
     x = scipy.sparse.random_array((2500, 60), density=0.05, format="csr", rng=random)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from hornbeam.columns.schema import Schema
 from hornbeam.errors import ModelFileError
 from hornbeam.model.file.checksum import with_checksum
 from hornbeam.model.file.pandas_categories import pandas_categorical
@@ -27,6 +28,8 @@ __all__ = ["from_text", "reading_model", "to_text"]
 # LightGBM splits its lines at spaces, colons and equals signs, and pastes names and parameters
 # into JSON unescaped. Whatever would trip it is kept exactly in our own line instead.
 _UNSAFE_IN_NAME = re.compile(r'[\s\x00-\x1f\ud800-\udfff"\\,:=\[\]{}]')
+# More plain columns without names than this are only counted, which needs format 2.
+_MOST_LISTED_COLUMNS = 1 << 14
 _SAFE_PARAMETER = re.compile(r"\w+: [\w .,+\-/\[\]]*", re.ASCII)
 
 
@@ -55,11 +58,11 @@ def to_text(
     sections = sections or {}
     trees = forest.trees_of(start_round, num_rounds)
     blocks = write_trees(trees)
-    names = _plain_names(forest.schema.names)
+    names, schema = _plain_names(forest.schema.names), _schema_json(forest.schema)
     header = [
         "tree",
         "version=v4",
-        f"hornbeam_format={_format_version(forest, sections)}",
+        f"hornbeam_format={_format_version(forest, sections, schema)}",
         f"num_class={forest.num_class}",
         f"num_tree_per_iteration={forest.trees_per_round}",
         f"label_index={forest.label_index}",
@@ -80,7 +83,7 @@ def to_text(
     footer = ["end of trees", "", "feature_importances:"]
     footer += [f"{names[feature]}={importance[feature]:.0f}" for feature in ranked]
 
-    own = {"schema": forest.schema.to_json(), "extras": {**forest.state, **sections}}
+    own = {"schema": schema, "extras": {**forest.state, **sections}}
     unsafe = {
         k: v for k, v in forest.parameters.items() if not _SAFE_PARAMETER.fullmatch(f"{k}: {v}")
     }
@@ -93,10 +96,18 @@ def to_text(
     return with_checksum(["\n".join(header), "\n\n", *blocks, "\n".join(footer)], last_line)
 
 
-def _format_version(forest: Forest, sections: Mapping[str, Any]) -> int:
+def _schema_json(schema: Schema) -> dict[str, Any]:
+    count = len(schema.features)
+    if count > _MOST_LISTED_COLUMNS and not schema.named and schema == Schema.numbered(count):
+        return {"numbered": count}
+    return schema.to_json()
+
+
+def _format_version(forest: Forest, sections: Mapping[str, Any], schema: Mapping[str, Any]) -> int:
     """The lowest whose readers predict rightly from the file, so that older releases can."""
     task = Task(forest.objective, forest.trees_per_round)
-    return 2 if "derived" in sections or task.lightgbm_objective != task.objective else 1
+    new_fields = "numbered" in schema or "derived" in sections
+    return 2 if new_fields or task.lightgbm_objective != task.objective else 1
 
 
 def _json_line(value: object) -> str:
@@ -105,6 +116,8 @@ def _json_line(value: object) -> str:
 
 def _plain_names(names: list[str]) -> list[str]:
     """Distinct names that LightGBM can hold. Those that it can hold as they are do not change."""
+    if all(names) and not _UNSAFE_IN_NAME.search("".join(names)):
+        return names
     taken = set(names)
     plain = []
     for index, name in enumerate(names):

@@ -132,6 +132,8 @@ def _json_after(prefix: str, footer: Lines) -> tuple[int, Any] | None:
 
 def _read_own_line(forest: Forest, number: int, document: Any, num_features: int) -> dict[str, Any]:
     match document:
+        case {"schema": {"numbered": count}, "extras": dict(extras)} if count == num_features:
+            forest.schema, sections = Schema.numbered(num_features), dict(extras)
         case {"schema": schema, "extras": dict(extras)}:
             forest.schema, sections = _schema(schema, number), dict(extras)
         case _:

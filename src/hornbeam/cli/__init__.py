@@ -19,6 +19,9 @@ COMMANDS = {
     "fit": ("hornbeam.cli.fit", "make an accurate model of a table file, with nothing to tune"),
     "train": ("hornbeam.cli.train", "train one model with given parameters, as LightGBM does"),
     "predict": ("hornbeam.cli.predict", "write a model's predictions for a table file"),
+    "evaluate": ("hornbeam.cli.evaluate", "measure a model on a labelled file"),
+    "explain": ("hornbeam.cli.explain", "give the top reasons for each row's prediction"),
+    "report": ("hornbeam.cli.report", "write an HTML page on a model"),
     "inspect": (
         "hornbeam.cli.inspect",
         "show how a file's columns are read, or a model",

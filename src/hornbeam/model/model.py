@@ -38,6 +38,10 @@ from hornbeam.tasks.task import Labels, Task
 if TYPE_CHECKING:
     import onnx
 
+    from hornbeam.report.evaluation import Evaluation
+    from hornbeam.report.explanation import Explanation
+    from hornbeam.report.writing import Report
+
 _CONTRIBUTIONS_AT_ONCE = 1 << 23
 
 
@@ -173,6 +177,42 @@ class Model:
     def describe(self) -> Description:
         """A readable summary. A notebook shows it as HTML."""
         return describe(self.forest, self.pipeline, self.task)
+
+    def evaluate(
+        self, data: Any = None, label: Any = None, *, weight: Any = None, group: Any = None
+    ) -> "Evaluation":
+        """The task's usual metrics, with intervals, beside those of a constant prediction.
+
+        `label`, `weight` and `group` are columns' names, or values as `Dataset` takes them. The
+        label is by default the model's own. Without `data`, a model from `fit` gives its metrics
+        on the rows that it held out.
+        """
+        from hornbeam.report.evaluation import evaluate
+        from hornbeam.report.rows import Fields
+
+        return evaluate(self, data, Fields(label, weight, group))
+
+    def explain(self, data: Any, *, top: int | None = 5) -> "Explanation":
+        """For each row, the `top` columns that move its prediction most; with None, all."""
+        from hornbeam.report.explanation import explain
+        from hornbeam.report.rows import read_rows
+
+        return explain(self, read_rows(self, data), top)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        data: Any = None,
+        label: Any = None,
+        *,
+        weight: Any = None,
+        group: Any = None,
+    ) -> "Report":
+        """Write one self-contained HTML page on the model. The rest is as for `evaluate`."""
+        from hornbeam.report.rows import Fields
+        from hornbeam.report.writing import write_report
+
+        return write_report(self, path, data, Fields(label, weight, group))
 
     def save(self, path: str | os.PathLike[str]) -> Self:
         """Write the model file, atomically. `hornbeam.load`, `Booster` and LightGBM read it."""

@@ -10,14 +10,13 @@ import pyarrow as pa
 
 from hornbeam.columns.casts.time_text import utc_offsets
 from hornbeam.columns.column import Column
-from hornbeam.columns.files import ReadOptions
 from hornbeam.columns.schema import Feature
 from hornbeam.columns.source import Batch
 from hornbeam.errors import ParameterError
 from hornbeam.model.model import Model
 from hornbeam.report.contributions import Contributions
 from hornbeam.report.markup import notebook_table
-from hornbeam.report.rows import Rows, read_rows
+from hornbeam.report.rows import Rows
 from hornbeam.report.wording import number
 from hornbeam.runtime.display import aligned, counted, printable
 from hornbeam.runtime.kernel import Array
@@ -26,7 +25,7 @@ from hornbeam.tasks.task import Task
 from hornbeam.training.assessment.columns import MISSING, cells_of, spelled
 
 OTHERS, BASE = "(other columns)", "(base)"
-_ROWS_SHOWN, _LINES_SHOWN = 5, 60
+ROWS_SHOWN, _LINES_SHOWN = 5, 60
 _SCALES = {
     LinkFunction.IDENTITY: "the prediction",
     LinkFunction.SQUARE: "the square root of the prediction",
@@ -84,7 +83,7 @@ class Explanation:
     def _table(self) -> tuple[str, list[tuple[str, ...]]]:
         lines: list[tuple[str, ...]] = [("row", "prediction", "column", "value", "contribution")]
         shown = 0
-        while shown < min(len(self), _ROWS_SHOWN) and len(lines) < _LINES_SHOWN:
+        while shown < min(len(self), ROWS_SHOWN) and len(lines) < _LINES_SHOWN:
             reasons, previous = self[shown], None
             largest = max(abs(each.contribution) for each in reasons if each.column != BASE)
             for each in reasons[:_LINES_SHOWN]:
@@ -106,10 +105,7 @@ class Explanation:
         return notebook_table(*self._table(), right=(0, 4))
 
 
-def explain(
-    model: Model, data: Any, top: int | None, options: ReadOptions | None = None
-) -> Explanation:
-    rows = read_rows(model, data, options)
+def explain(model: Model, rows: Rows, top: int | None) -> Explanation:
     reasons = pa.Table.from_batches(reason_batches(model, rows, top), SCHEMA)
     scale = _SCALES.get(model.task.link.function, "the raw score")
     return Explanation(reasons, rows.inputs.num_rows, scale)

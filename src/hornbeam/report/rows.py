@@ -58,9 +58,12 @@ class Fields:
     group: Any = None
 
 
-def read_rows(model: Model, data: Any, options: ReadOptions | None = None) -> Rows:
+def read_rows(
+    model: Model, data: Any, options: ReadOptions | None = None, label: str | None = None
+) -> Rows:
+    """`label` is the column to skip in a file whose columns are matched by position."""
     if is_path(data):
-        params = {"label_column": model.forest.label_index}
+        params = {"label_column": label or model.forest.label_index}
         with reading(data):
             source = open_features(data, model.inputs, params, options or options_of(data))
         return _rows_of_file(source, data)

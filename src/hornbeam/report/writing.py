@@ -34,7 +34,7 @@ class Report:
         return tag("iframe", srcdoc=self.html, sandbox="", style=style, title="Model report")
 
 
-def report(
+def write_report(
     model: Model,
     path: str | os.PathLike[str],
     data: Any,

@@ -88,13 +88,23 @@ def open_features(
                 "to match them by. Say which is the label, as in label_column=0, or remove it."
             )
         roles = Roles(_numbered(file, label or 0), label_type="unread")
+    return read_as_trained(file, roles, schema).source
+
+
+def read_as_trained(
+    file: TableFile,
+    roles: Roles,
+    schema: Schema,
+    read: Callable[[TableFile, Roles, Schema], FileTable] = read_columns,
+) -> FileTable:
+    """The file as `schema`'s features, by the rules of the library that trained the model."""
     if schema.lightgbm_input and isinstance(file.files[0], DelimitedFile | LibSvmFile):
         # LightGBM reads such a file, if it holds only numbers, and takes them as category codes.
         with contextlib.suppress(DataError):
-            source = read_columns(file, roles, taking_codes(schema)).source
+            table = read(file, roles, taking_codes(schema))
             warn_if_codes_look_like_values(schema, file.pattern)
-            return source
-    return read_columns(file, roles, schema).source
+            return table
+    return read(file, roles, schema)
 
 
 def open_for_schema(

@@ -76,7 +76,7 @@ def read_columns(inputs: FeatureSource, positions: Sequence[int]) -> list[Column
     for position, own in zip(positions, zip(*pieces, strict=True), strict=True):
         feature, values = features[position], np.concatenate(own)
         if feature.kind == "text":
-            values = np.array([len(text) if text else np.nan for text in values])
+            values = np.array([len((text or '').strip()) or np.nan for text in values])
         values = values.astype(np.float64) + 0.0
         if feature.is_categorical or feature.categories is not None:
             values[values < 0] = np.nan

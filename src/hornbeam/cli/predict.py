@@ -2,9 +2,7 @@
 
 import argparse
 import itertools
-import sys
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,17 +10,15 @@ import pyarrow as pa
 
 from hornbeam.api.booster import Booster
 from hornbeam.cli import settings
+from hornbeam.cli.output import add_model_argument, check_output, write_rows
 from hornbeam.cli.reading import FILE_HELP, add_reader_arguments, read_options
 from hornbeam.columns.column import Array
 from hornbeam.columns.features import MemorySource
 from hornbeam.columns.files import ReadOptions, TableFile, open_features
-from hornbeam.columns.files.formats import expand
 from hornbeam.columns.files.lightgbm_style import open_for_schema
 from hornbeam.columns.source import Batch
-from hornbeam.columns.writers import output_format, write_csv, write_table
 from hornbeam.errors import ParameterError
 from hornbeam.params.config import as_text
-from hornbeam.runtime.files import atomic_write
 from hornbeam.tasks.catalogue import Kind, LabelRule
 
 _REPLACED = {
@@ -41,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help=FILE_HELP)
     settings.add_settings_argument(parser, "predict_contrib=true")
-    add("--model", default="model.txt", metavar="FILE", help="the model (default: model.txt)")
+    add_model_argument(parser)
     add("--output", metavar="FILE", help="CSV, or as the name says (default: standard output)")
     add("--keep", action="append", default=[], metavar="COLUMN", help="a column to copy, as an ID")
     add(
@@ -61,9 +57,7 @@ def run(args: argparse.Namespace) -> None:
     values, options = settings.parse_settings(args.settings), read_options(args)
     settings.refuse_replaced(values, _REPLACED)
     booster = Booster(model_file=args.model)
-    to_file = args.output not in (None, "-")
-    if to_file:
-        settings.check_output(args.output, [*expand(args.file), Path(args.model)])
+    check_output(args)
     kept = {}
     if args.keep:
         table = open_for_schema(args.file, values, options, booster.model.inputs)
@@ -75,13 +69,7 @@ def run(args: argparse.Namespace) -> None:
     first = next(tables)
     batches = (batch for table in itertools.chain([first], tables) for batch in table.to_batches())
     reader = pa.RecordBatchReader.from_batches(first.schema, batches)
-    if not to_file:
-        write_csv(sys.stdout.buffer, reader)
-    elif _names_a_format(args.output):
-        write_table(args.output, reader)
-    else:
-        with atomic_write(args.output) as file:
-            write_csv(file, reader)
+    write_rows(args.output, reader)
 
 
 def predictions(
@@ -107,14 +95,6 @@ def predictions(
         if isinstance(result, list):
             result = np.hstack([part.toarray() for part in result])
         yield result[:, np.newaxis] if result.ndim == 1 else result
-
-
-def _names_a_format(path: str) -> bool:
-    try:
-        output_format(path)
-    except ParameterError:
-        return False
-    return True
 
 
 def _kept_columns(file: TableFile, names: list[str]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from hornbeam.report.markup import Content, Markup, joined, tag
 from hornbeam.report.wording import figures, term_of, verdict
 from hornbeam.runtime.display import counted, printable
 from hornbeam.tasks.catalogue import Kind
+from hornbeam.training.assessment.columns import MOST_ROWS
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _COLUMNS_SHOWN, _TILES = 15, 4
@@ -225,6 +226,8 @@ def _data(model: Model, summary: Summary) -> Markup:
     ]
     headings = [("Column", ""), ("Kind", "aside"), ("Mostly", "")]
     note = "A range holds 90% of the values. A category that the model does not know is missing."
+    if summary.num_rows > MOST_ROWS:
+        note += f" The columns are described from about {MOST_ROWS:,} of the rows."
     if len(rows) < len(features):
         note += f" These are the {len(rows):,} most important of {len(features):,} columns."
     table = _table([*headings, ("Distinct", "number"), ("Missing", "number")], rows)

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from hornbeam.columns.source import FeatureSource
+from hornbeam.columns.views import ChosenRows
 from hornbeam.data.targets import Targets
 from hornbeam.model.model import Model
 from hornbeam.model.summary import Summary
 from hornbeam.runtime.display import printable
+from hornbeam.runtime.hashing import stream, uniforms
 from hornbeam.runtime.kernel import Array
 from hornbeam.training.assessment import columns, findings
 from hornbeam.training.assessment.curves import confusions, curves
@@ -38,14 +40,15 @@ def summarise(
     gain = model.feature_importance("gain")
     ranked = np.argsort(-gain, kind="stable")[:_PROFILES].tolist()
     ranked = [at for at in ranked if model.inputs.features[at].kind != "empty"]
-    read = columns.read_columns(inputs, ranked)
+    sample, sampled_inputs = _sample(outcome, inputs)
+    read = columns.read_columns(sampled_inputs, model.inputs.features, ranked)
     used = [column for column in read if gain[column.position] > 0]
     with np.errstate(all="ignore"):
-        metrics, tracks = estimates(outcome), columns.tracks_of(outcome)
+        metrics, tracks = estimates(outcome), columns.tracks_of(sample)
         profiles = tuple(map(columns.profile, read))
         warnings = [*findings.weakness(metrics[0], targets.num_rows)]
         for column in used[:_LEAK_SUSPECTS]:
-            warnings += findings.leak(column, outcome)
+            warnings += findings.leak(column, sample)
         if (earlier := model.summary) is not None:
             known = {profile.position: profile for profile in earlier.profiles}
             for column, now in zip(read, profiles, strict=True):
@@ -65,6 +68,15 @@ def summarise(
             warnings=_first(warnings, _WARNINGS),
             choices=_first(choices, _CHOICES),
         )
+
+
+def _sample(outcome: Outcome, inputs: FeatureSource) -> tuple[Outcome, FeatureSource]:
+    """The rows from which columns are described."""
+    if (count := inputs.num_rows) <= columns.MOST_ROWS:
+        return outcome, inputs
+    draws = uniforms(stream(0, "columns"), np.arange(count))
+    rows = np.flatnonzero(draws < columns.MOST_ROWS / count)
+    return outcome.take(rows), ChosenRows(inputs, rows)
 
 
 def _first(sentences: Sequence[str], count: int) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hornbeam.columns.matching import spell_seconds
-from hornbeam.columns.schema import TEMPORAL_KINDS, Feature
+from hornbeam.columns.schema import TEMPORAL_KINDS, Feature, tidied
 from hornbeam.columns.source import Batch, FeatureSource
 from hornbeam.features.stage import dense
 from hornbeam.model.summary import Profile, Shape, Trend
@@ -17,6 +17,7 @@ from hornbeam.training.assessment.curves import MOST_SERIES
 from hornbeam.training.assessment.outcome import Form, Outcome, rounded
 
 MISSING = "(missing)"
+MOST_ROWS = 200_000  # of more, a sample describes the columns
 _PROFILE_BINS, _SHAPE_BINS, _SHAPE_CATEGORIES = 10, 16, 9
 _ROWS_A_BIN = 40
 
@@ -69,14 +70,16 @@ class ColumnValues:
         return np.bincount(self.bins(marks), minlength=len(marks) + 2) / len(self.values)
 
 
-def read_columns(inputs: FeatureSource, positions: Sequence[int]) -> list[ColumnValues]:
-    features = inputs.schema.features
+def read_columns(
+    inputs: FeatureSource, features: Sequence[Feature], positions: Sequence[int]
+) -> list[ColumnValues]:
+    """A text column may have been turned into its lengths already."""
     pieces = [list(cells_of(batch, positions)) for batch in inputs.batches()]
     columns = []
     for position, own in zip(positions, zip(*pieces, strict=True), strict=True):
         feature, values = features[position], np.concatenate(own)
-        if feature.kind == "text":
-            values = np.array([len((text or '').strip()) or np.nan for text in values])
+        if values.dtype.hasobject:
+            values = np.array([len(tidied(text or '')) or np.nan for text in values])
         values = values.astype(np.float64) + 0.0
         if feature.is_categorical or feature.categories is not None:
             values[values < 0] = np.nan

@@ -124,6 +124,10 @@ class Outcome:
         )
         return [part for part in parts if part.weight.any()]
 
+    def take(self, rows: Array) -> "Outcome":
+        raw, predicted = self.raw[:, rows], self.predicted[:, rows]
+        return replace(self, targets=self.targets.take(rows), raw=raw, predicted=predicted)
+
     def mean(self, values: Array) -> float:
         return total(values * self.weight) / total(self.weight)
 

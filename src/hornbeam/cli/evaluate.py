@@ -11,7 +11,9 @@ from hornbeam.report.rows import Fields
 
 def add_labelled_file(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", nargs="?", metavar="FILE", help=f"{FILE_HELP} (default: the rows that fit held out)")
+    add(
+        "file", nargs="?", metavar="FILE", help=f"{FILE_HELP} (default: the rows that fit held out)"
+    )
     add_model_argument(parser)
     add(
         "--label",

@@ -1,5 +1,6 @@
 """Line and bar charts as inline SVG. The page's style sheet gives the colours."""
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -80,7 +81,9 @@ class Plot:
         width = 0.8 * abs(self.x(xs[1]) - self.x(xs[0])) if len(xs) > 1 else 20
         for x, y in self._points(xs, ys):
             top, base = sorted((y, self.y(0)))
-            self.marks.append(tag("rect.bar", x=x - width / 2, y=top, width=width, height=base - top))
+            self.marks.append(
+                tag("rect.bar", x=x - width / 2, y=top, width=width, height=base - top)
+            )
 
     def x_labels(self, top: float, slanted: bool = False) -> None:
         for value, text in self._x.ticks.items():
@@ -151,17 +154,20 @@ def shape_chart(shape: Shape, y: Axis, name: str) -> Markup:
     """Bins stand at equal distances, above bars that show how many rows each has."""
     count, ordered, room = len(shape.bins), shape.ordered, _RIGHT - _LEFT
     labels = [printable(text, 19 if ordered else 13) for text in shape.bins]
-    widest = (max(map(len, labels), default=1) + 1.5) * _LETTER * count / room
-    every = math.ceil(widest) if ordered else 1
-    # A last bin that is not on the scale holds the missing values, and keeps its label.
-    shown = [*range(every // 2, ordered - (every - 1) * (count > ordered), every), *range(ordered, count)]
+    # How many bins each label reaches to either side. They are placed from the last one back.
+    reach = [(len(text) + 1.5) * _LETTER * count / room / 2 for text in labels]
+    shown: list[int] = []
+    for at in reversed(range(count)):
+        if not (ordered and shown) or shown[-1] - at >= reach[at] + reach[shown[-1]]:
+            shown.append(at)
+    slanted = not ordered and any(a + b > 1 for a, b in itertools.pairwise(reach))
     plot = Plot(Axis(-0.5, count - 0.5, {at: labels[at] for at in shown}), y, 140)
     for at, share in enumerate(shape.shares):
         height, width = 1 + 15 * share / (max(shape.shares) or 1), min(0.8 * room / count, 24)
         tip = tag("title", f"{shape.bins[at]}: {share:.1%} of the rows")
         left = plot.x(at) - width / 2
         plot.marks.append(tag("rect.rows", tip, x=left, y=162 - height, width=width, height=height))
-    plot.x_labels(162, slanted := not ordered and widest > 1)
+    plot.x_labels(162, slanted)
     for tone, trend in enumerate(shape.trends):
         plot.line(f"polyline.tone{tone}", range(ordered), trend.predicted)
         for at in range(ordered * (ordered > 1), count):

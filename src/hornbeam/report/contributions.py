@@ -1,4 +1,4 @@
-"""Each column's part in a row's score, for any model: SHAP values, and the share of linear terms."""
+"""Each column's part in a row's score: its SHAP value, and its share of linear terms."""
 
 from dataclasses import replace
 
@@ -32,7 +32,9 @@ class Contributions:
             for at, info in enumerate(map(parse_feature_info, forest.feature_infos)):
                 if info is not None and 0 < info.high - info.low < np.inf:
                     self._ranges[at] = info.high - info.low
-        cells = model.task.outputs * (forest.num_features + 1) + len(forest.trees) * bool(self._linear)
+        cells = model.task.outputs * (forest.num_features + 1) + len(forest.trees) * bool(
+            self._linear
+        )
         self.rows_at_once = max(1, _CELLS_AT_ONCE // cells)
 
     def of(self, batch: Batch) -> Array:
@@ -56,7 +58,9 @@ class Contributions:
         row = np.repeat(np.arange(len(leaf)), counts)
         term = np.arange(len(row)) + (linear.offsets[leaf] - np.cumsum(counts) + counts)[row]
         feature, coefficient = linear.features[term], linear.coefficients[term]
-        output = linear.constant[leaf] + np.bincount(row, coefficient * matrix[row, feature], len(leaf))
+        output = linear.constant[leaf] + np.bincount(
+            row, coefficient * matrix[row, feature], len(leaf)
+        )
         added = np.where(np.isnan(output), 0.0, output - tree.leaf_value[leaf])
         reach = np.abs(coefficient) * self._ranges[feature] + np.finfo(float).tiny
         np.add.at(out, (row, feature), added[row] * (reach / np.bincount(row, reach)[row]))

@@ -12,8 +12,8 @@ from hornbeam.model.model import Model
 from hornbeam.model.summary import Estimate
 from hornbeam.report.markup import notebook_table
 from hornbeam.report.rows import Fields, raw_scores, read_labelled
-from hornbeam.report.wording import figures
-from hornbeam.runtime.display import aligned, counted, printable
+from hornbeam.report.wording import figures, measured_on
+from hornbeam.runtime.display import aligned, printable
 from hornbeam.training.assessment.metrics import estimates
 from hornbeam.training.assessment.outcome import Outcome
 
@@ -29,8 +29,8 @@ class Evaluation(Mapping[str, float]):
     With several targets that is the mean over them, and `evaluation["r2[price]"]` is one's own.
     """
 
-    def __init__(self, metrics: tuple[Estimate, ...], num_rows: int, title: str) -> None:
-        self.num_rows, self._title = num_rows, title
+    def __init__(self, metrics: tuple[Estimate, ...], num_rows: int, caption: str) -> None:
+        self.num_rows, self._caption = num_rows, caption
         self._metrics = {e.name + f"[{e.target}]" * bool(e.target): e for e in metrics}
 
     def __getitem__(self, name: str) -> float:
@@ -70,8 +70,7 @@ class Evaluation(Mapping[str, float]):
 
     def _table(self) -> tuple[str, list[tuple[str, ...]]]:
         rows = [(printable(name, 60), *figures(each)) for name, each in self._metrics.items()]
-        caption = f"Measured on {counted(self.num_rows, 'row')}: {self._title}"
-        return caption, [("metric", "model", "95% interval", "constant"), *rows]
+        return self._caption, [("metric", "model", "95% interval", "constant"), *rows]
 
     def __repr__(self) -> str:
         caption, rows = self._table()
@@ -87,9 +86,11 @@ def evaluate(
     if data is None:
         if (summary := model.summary) is None or fields.label is not None:
             raise DataError("Give labelled rows to measure the model on.")
-        return Evaluation(summary.metrics, summary.num_rows, summary.title)
+        caption = measured_on(summary.title, summary.num_rows)
+        return Evaluation(summary.metrics, summary.num_rows, caption)
     labelled = read_labelled(model, data, fields, options)
     rows, targets, names = labelled.rows, labelled.targets, labelled.label_names
     outcome = Outcome.of(model, targets, raw_scores(model, rows.inputs))
-    title = rows.title + f", with the label {listed(names)}" * bool(names)
-    return Evaluation(estimates(outcome), targets.num_rows, title)
+    caption = measured_on(rows.title, targets.num_rows)
+    caption += f", with the label {listed(names)}" * bool(names)
+    return Evaluation(estimates(outcome), targets.num_rows, caption)

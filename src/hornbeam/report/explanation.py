@@ -1,5 +1,6 @@
 """`Explanation`: the top reasons for each row's prediction, in the user's columns and values."""
 
+import itertools
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -84,15 +85,8 @@ class Explanation:
         lines: list[tuple[str, ...]] = [("row", "prediction", "column", "value", "contribution")]
         shown = 0
         while shown < min(len(self), ROWS_SHOWN) and len(lines) < _LINES_SHOWN:
-            reasons, previous = self[shown], None
-            largest = max(abs(each.contribution) for each in reasons if each.column != BASE)
-            for each in reasons[:_LINES_SHOWN]:
-                head = f"{printable(each.output, 24)} {number(each.prediction)}".strip()
-                lead = (str(each.row), head) if each.output != previous else ("", "")
-                sign = "+" * (each.contribution > 0 and each.column != BASE)
-                amount = sign + number(each.contribution, largest)
-                lines.append((*lead, printable(each.column), printable(each.value), amount))
-                previous = each.output
+            for _, reasons in itertools.groupby(self[shown], lambda reason: reason.output):
+                lines += _lines(list(reasons)) if len(lines) < _LINES_SHOWN else []
             shown += 1
         rows = counted(len(self), "row") + f" (the first {shown} are shown)" * (shown < len(self))
         return f"Reasons for {rows}. Contributions add up to {self._scale}.", lines
@@ -103,6 +97,17 @@ class Explanation:
 
     def _repr_html_(self) -> str:
         return notebook_table(*self._table(), right=(0, 4))
+
+
+def _lines(reasons: list[Reason]) -> Iterator[tuple[str, ...]]:
+    """Those of one output of one row, with the same decimals."""
+    first = reasons[0]
+    lead = str(first.row), f"{printable(first.output, 24)} {number(first.prediction)}".strip()
+    for each in reasons[:_LINES_SHOWN]:
+        sign = "+" * (each.contribution > 0 and each.column != BASE)
+        amount = sign + number(each.contribution, first.contribution)
+        yield *lead, printable(each.column), printable(each.value), amount
+        lead = "", ""
 
 
 def explain(model: Model, rows: Rows, top: int | None) -> Explanation:
@@ -146,11 +151,9 @@ class _ReasonWriter:
         else:
             outputs = np.broadcast_to(np.arange(task.outputs), scores.shape)
         predictions = np.take_along_axis(task.link(scores), outputs, 1)
-        if task.levels:  # each row's quantiles are its scores in order
-            outputs_scored = np.argsort(scores, axis=1, kind="stable")
-        else:
-            outputs_scored = outputs
-        values = np.take_along_axis(values, outputs_scored[..., np.newaxis], 1)
+        # A row's quantiles are its scores in order.
+        scored = np.argsort(scores, axis=1, kind="stable") if task.levels else outputs
+        values = np.take_along_axis(values, scored[..., np.newaxis], 1)
         order = np.argsort(-np.abs(values[..., :-1]), axis=2, kind="stable")
         ranked, top = np.take_along_axis(values, order, 2), order[..., : self._top]
         amounts = [ranked[..., : self._top], values[..., -1:]]

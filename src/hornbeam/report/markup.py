@@ -39,7 +39,11 @@ def notebook_table(caption: str, rows: Sequence[Sequence[str]], right: Collectio
         tag(
             "tr",
             (
-                tag("td" if n else "th", cell, style=f"text-align:{'right' if at in right else 'left'}")
+                tag(
+                    "td" if n else "th",
+                    cell,
+                    style=f"text-align:{'right' if at in right else 'left'}",
+                )
                 for at, cell in enumerate(row)
             ),
         )

@@ -11,7 +11,7 @@ from hornbeam.model.model import Model
 from hornbeam.model.summary import Confusion, Estimate, Summary
 from hornbeam.report.charts import Axis, CurveStyle, curve_chart, legend, shape_chart
 from hornbeam.report.markup import Content, Markup, joined, tag
-from hornbeam.report.wording import figures, term_of, verdict
+from hornbeam.report.wording import figures, measured_on, term_of, verdict
 from hornbeam.runtime.display import counted, printable
 from hornbeam.tasks.catalogue import Kind
 from hornbeam.training.assessment.columns import MOST_ROWS
@@ -40,7 +40,7 @@ _STYLES = {
         "Errors (residuals)", "The outermost bars also hold all errors beyond them.",
         "actual less predicted", "rows", "bars", "y"),
     "coverage": CurveStyle(
-        "Calibration", "On the dashed line, each quantile has as many labels below it as it should.",
+        "Calibration", "On the dashed line, a quantile has the right share of labels below it.",
         "quantile", "labels at or below it", "dots", "xy", diagonal=True),
     "ndcg": CurveStyle(
         "Quality of the first results", "1 is the best possible order.",
@@ -65,7 +65,7 @@ def render(model: Model, summary: Summary | None, label: Sequence[str]) -> str:
     """Without a summary, the page has only what the trees tell."""
     names = ", ".join(printable(name, 60) for name in label[:4]) + ", ..." * (len(label) > 4)
     verb = "Ranking by" if model.task.spec.kind is Kind.RANKING else "Predicting"
-    title = f"{verb} {names}" if names else f"A {model.task.spec.kind.value} model"
+    title = f"{verb} “{names}”" if names else f"A {model.task.spec.kind.value} model"
     gain = np.minimum(model.feature_importance("gain"), 1e300)
     shares = (gain / (gain.sum() or 1)).tolist()
     body: list[Content] = [tag("p.kicker", "Model report"), tag("h1", title)]
@@ -77,7 +77,9 @@ def render(model: Model, summary: Summary | None, label: Sequence[str]) -> str:
         body += [_shapes(model, summary), _data(model, summary)]
     body += [_making(model, summary), tag("footer.note", f"Hornbeam {hornbeam.__version__}")]
     head = [
-        Markup(f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{_POLICY}">'),
+        Markup(
+            f'<meta charset="utf-8"><meta http-equiv="Content-Security-Policy" content="{_POLICY}">'
+        ),
         Markup('<meta name="viewport" content="width=device-width, initial-scale=1">'),
         tag("title", title),
         tag("style", Markup(resources.files(__package__).joinpath("style.css").read_text("utf-8"))),
@@ -105,7 +107,7 @@ def _list(sentences: Iterable[str]) -> Markup:
 
 def _overview(model: Model, summary: Summary) -> Iterator[Content]:
     yield tag("p.verdict", verdict(summary))
-    source = f"Measured on {counted(summary.num_rows, 'row')}: {summary.title}."
+    source = measured_on(summary.title, summary.num_rows) + "."
     if summary.metrics and (stored := model.summary) and stored is not summary:
         main = summary.metrics[0]
         for earlier in (each for each in stored.metrics[:1] if each.name == main.name):
@@ -113,7 +115,7 @@ def _overview(model: Model, summary: Summary) -> Iterator[Content]:
     yield tag("p.note", source)
     overall = [each for each in summary.metrics if not each.target]
     chosen = [each for each in overall if each.name.partition("@")[0] in _TILE_METRICS]
-    yield tag("div.tiles", map(_tile, [each for each in chosen if each.name != "brier"][:_TILES]))
+    yield tag("div.tiles", map(_tile, chosen[:_TILES]))
     if summary.warnings:
         yield tag("div.card.warnings", tag("h3", "Worth a look"), _list(summary.warnings))
 
@@ -139,17 +141,18 @@ def _results(summary: Summary) -> Markup:
         )
         for each in summary.metrics
     ]
-    headings = [("Metric", ""), *((text, "number") for text in ("Model", "95% interval", "No model"))]
+    headings = [
+        ("Metric", ""),
+        *((text, "number") for text in ("Model", "95% interval", "No model")),
+    ]
     note = (
-        '"No model" is the best that one prediction for all rows can do. The interval says how '
+        "“No model” is the best that one prediction for all rows can do. The interval says how "
         "far a result might move on other rows like these."
     )
     if any(each.target for each in summary.metrics):
         note += " A metric that names no target is the mean over all of them."
-    narrow = sum(len(each.classes) <= 4 for each in summary.confusions) + len(summary.curves)
-    grid = tag("div.cards" + ".pairs" * (narrow in (2, 4)), cards)
     table = _table([*headings, ("What it means", "aside")], rows)
-    return _section("How well it does", note, grid, table)
+    return _section("How well it does", note, tag("div.flow", cards, table))
 
 
 def _figure(title: str, caption: str, chart: Content, wide: bool = False) -> Markup:
@@ -158,14 +161,16 @@ def _figure(title: str, caption: str, chart: Content, wide: bool = False) -> Mar
 
 def _confusion(confusion: Confusion) -> Markup:
     names = [printable(name, 20) for name in confusion.classes]
-    lines = [tag("tr", tag("th"), (tag("th", name) for name in names))]
+    above, beside = ("predicted ", "actually ") if len(names) == 2 else ("", "")
+    lines = [tag("tr", tag("th"), (tag("th", above + name) for name in names))]
     for actual, counts in enumerate(confusion.counts):
-        cells = [tag("th", names[actual])]
+        cells = [tag("th", beside + names[actual])]
         for said, count in enumerate(counts):
             share = count / (sum(counts) or 1)
             text = f"{count:,.{0 if count > 100 or count % 1 == 0 else 1}f}"
             kind, shade = "td" + ".right" * (said == actual), f"--share:{3 + 52 * share:.0f}%"
-            cells.append(tag(kind, text, tag("small", f"{share:.0%}"), style=shade))
+            percent = tag("small", f"{share:.1%}") if count else ""
+            cells.append(tag(kind, text, percent, style=shade))
         lines.append(tag("tr", cells))
     table = tag("div.scroll", tag("table.confusion" + ".few" * (len(names) == 2), lines))
     caption = "A line for each actual class, and a column for each predicted one."

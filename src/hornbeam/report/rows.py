@@ -169,7 +169,9 @@ def _without(data: Any, frame: Frame, names: set[str]) -> Any:
     kept = [at for at, name in enumerate(frame.names) if name not in names]
     if library_of(data) == "pandas":
         return data.iloc[:, kept]
-    return Frame([frame.names[at] for at in kept], frame.num_rows, lambda at: frame.native(kept[at]))
+    return Frame(
+        [frame.names[at] for at in kept], frame.num_rows, lambda at: frame.native(kept[at])
+    )
 
 
 def _query_sizes(column: Column, name: str) -> Array:

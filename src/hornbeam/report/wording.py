@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.model.summary import Estimate, Summary
+from hornbeam.runtime.display import counted
 
 
 class Term(NamedTuple):
@@ -73,10 +74,11 @@ def verdict(summary: Summary) -> str:
     defined = {name: each for name, each in found.items() if math.isfinite(each.value)}
     if any(each.target for each in summary.metrics):
         return _of_several(defined)
-    if auc := defined.get("auc"):
+    if (auc := defined.get("auc")) and summary.confusions:
+        no, *_, yes = summary.confusions[0].classes
         return (
-            f"Given one row with the outcome and one without, the model tells which is which "
-            f"{auc.value:.0%} of the time; a coin would 50%.{_of_first_tenth(summary)}"
+            f"Given one “{yes}” and one “{no}”, the model tells which is which {auc.value:.0%} of "
+            f"the time. A guess would be right half the time.{_of_first_tenth(summary)}"
         )
     if right := defined.get("accuracy"):
         return (
@@ -86,7 +88,7 @@ def verdict(summary: Summary) -> str:
     if order := defined.get("concordance"):
         return (
             f"Given two rows, the model tells whose event comes first {order.value:.0%} of the "
-            "time; a coin would 50%."
+            "time. A guess would be right half the time."
         )
     if best := defined.get("ndcg@10"):
         return (
@@ -112,7 +114,7 @@ def _of_several(found: dict[str, Estimate]) -> str:
     if auc := found.get("auc"):
         return (
             "On average over its targets, the model tells a row with the outcome from one without "
-            f"{auc.value:.0%} of the time; a coin would 50%."
+            f"{auc.value:.0%} of the time. A guess would be right half the time."
         )
     if share := found.get("r2"):
         explained = max(share.value, 0)
@@ -121,7 +123,13 @@ def _of_several(found: dict[str, Estimate]) -> str:
 
 
 def _of_first_tenth(summary: Summary) -> str:
-    for series in (each for c in summary.curves if c.kind == "gains" for each in c.series if each.x):
-        share = float(np.interp(0.1, series.x, series.y))
-        return f" The tenth of the rows that it rates highest holds {share:.0%} of all “{series.name}”."
-    return ""
+    gains = [each for curve in summary.curves if curve.kind == "gains" for each in curve.series]
+    if not gains or not gains[0].x:
+        return ""
+    share = float(np.interp(0.1, gains[0].x, gains[0].y))
+    return f" The 10% of rows that it rates highest hold {share:.0%} of all “{gains[0].name}”."
+
+
+def measured_on(title: str, num_rows: int) -> str:
+    is_counted = f"{num_rows:,}" in title.split()
+    return f"Measured on {title}" + ("" if is_counted else f" ({counted(num_rows, 'row')})")

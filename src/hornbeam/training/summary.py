@@ -55,6 +55,7 @@ def summarise(
                 if now.position in known:
                     warnings += findings.drift(column, now, known[now.position], earlier.num_rows)
         warnings += (warning for column in read for warning in findings.oddity(column))
+        shapes = (columns.shape(column, tracks) for column in used[:_SHAPES])
         return Summary(
             title=title,
             num_rows=targets.num_rows,
@@ -63,7 +64,7 @@ def summarise(
             metrics=metrics[:_METRICS],
             curves=curves(outcome),
             confusions=confusions(outcome),
-            shapes=tuple(columns.shape(column, tracks) for column in used[:_SHAPES]),
+            shapes=tuple(shape for shape in shapes if shape.bins),
             profiles=profiles,
             warnings=_first(warnings, _WARNINGS),
             choices=_first(choices, _CHOICES),

@@ -20,6 +20,7 @@ MISSING = "(missing)"
 MOST_ROWS = 200_000  # of more, a sample describes the columns
 _PROFILE_BINS, _SHAPE_BINS, _SHAPE_CATEGORIES = 10, 16, 9
 _ROWS_A_BIN = 40
+_FEWEST_ROWS = 5  # a smaller bin's mean is noise, and nearly gives its rows away
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +80,7 @@ def read_columns(
     for position, own in zip(positions, zip(*pieces, strict=True), strict=True):
         feature, values = features[position], np.concatenate(own)
         if values.dtype.hasobject:
-            values = np.array([len(tidied(text or '')) or np.nan for text in values])
+            values = np.array([len(tidied(text or "")) or np.nan for text in values])
         values = values.astype(np.float64) + 0.0
         if feature.is_categorical or feature.categories is not None:
             values[values < 0] = np.nan
@@ -164,7 +165,7 @@ def shape(column: ColumnValues, tracks: list[Track]) -> Shape:
     marks = column.marks(most)
     bins, count = column.bins(marks), len(marks) + 2
     sizes = np.bincount(bins, minlength=count)
-    used = np.flatnonzero(sizes)
+    used = np.flatnonzero(sizes >= _FEWEST_ROWS)
     if is_scale:
         middles = np.append(present, np.nan)[
             np.minimum(np.cumsum(sizes) - (sizes + 1) // 2, len(present))
@@ -172,6 +173,9 @@ def shape(column: ColumnValues, tracks: list[Track]) -> Shape:
         names = [*(spelled(feature, value) for value in middles[:-1]), MISSING]
     else:
         names = [*(spelled(feature, code) for code in marks), "(others)", MISSING]
+        _, rows, predicted, _ = tracks[0]
+        heights = np.append(-rows.means_by(bins, predicted, count)[:-2], [np.inf, np.inf])
+        used = used[np.argsort(heights[used], kind="stable")]
 
     def means(rows: Outcome, values: Array | None) -> tuple[float, ...]:
         return () if values is None else rounded(rows.means_by(bins, values, count)[used], 5)
@@ -179,7 +183,7 @@ def shape(column: ColumnValues, tracks: list[Track]) -> Shape:
     return Shape(
         column.position,
         tuple(printable(names[at], 24) for at in used),
-        int(np.count_nonzero(sizes[:-1])) if is_scale else 0,
+        int(np.count_nonzero(used < count - 1)) if is_scale else 0,
         rounded(sizes[used] / len(bins), 2),
         tuple(
             Trend(name, means(rows, predicted), means(rows, observed))

@@ -437,7 +437,7 @@ class Dataset:
             log.warning("The Dataset's categorical_feature overrides the parameter of that name.")
         known = like.labels if like else init and init.task.labels
         table = replace(
-            self._fields.over(self._open(values, like, bool(known and known.are_words))),
+            self._fields.over(self._open(values, like, bool(known and known.are_words), init)),
             feature_name=self._given_names,
             categorical_feature=categorical,
             text_feature=self.text_feature,
@@ -446,13 +446,27 @@ class Dataset:
         self._reading = {name: values[name] for name in _READING if name in values}
         return self._adopt(prepared, table, comm)
 
-    def _open(self, values: Mapping[str, Any], like: Prepared | None, words: bool = False) -> Table:
+    def _open(
+        self,
+        values: Mapping[str, Any],
+        like: Prepared | None,
+        words: bool = False,
+        init: Model | None = None,
+    ) -> Table:
         if not is_path(self.data):
             return Table(open_sequences(self.data), label_index=self._label_index)
         # Once the fields are checked they are this Dataset's own, even those from the file.
         label_given = "label" in self._fields and self._label_index is None
         inputs, text = like.pipeline.inputs if like else None, text_choices(self.text_feature)
-        table = open_labelled(self.data, values, inputs, label_given, text, words=words)
+        table = open_labelled(
+            self.data,
+            values,
+            inputs,
+            label_given,
+            text,
+            words=words,
+            continued=init.inputs if init else None,
+        )
         self._label_index = None if label_given else table.label_index
         return table
 

@@ -75,6 +75,7 @@ def _train(comm: Communicator, values: dict[str, Any], options: ReadOptions, out
     init = Booster(model_file=config.input_model) if config.input_model else None
     # A model may have numbered its classes. New rows must follow.
     known = init.model.task.labels if init else Labels()
+    options = replace(options, model=init.model.inputs if init else None)
     table = open_table(config.data, values, options=options, read=read, words=known.are_words)
     known = known if init else Labels(shared_classes(table.classes, workers.readers(values, comm)))
     rows = fitting.dataset_of(replace(fitting.labelled(table, known), label_names=()))

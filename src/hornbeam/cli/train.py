@@ -117,7 +117,8 @@ def read_request(args: argparse.Namespace, comm: Communicator) -> Request:
         raise ParameterError("--holdout must be at least 0 and below 1, and 0 with --valid.")
     init = Booster(model_file=values["input_model"]) if values.get("input_model") else None
     known = init.model.task.labels if init else Labels()
-    table = read_file(args, args.file, values, None, known, readers, args.group)
+    continued = init.model.inputs if init else None
+    table = read_file(args, args.file, values, None, known, readers, args.group, continued)
     num_rows = sum(readers.allgather_json(table.source.num_rows))
     if init is None:
         chosen, known = _choose_task(table, values, readers)

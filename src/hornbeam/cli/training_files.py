@@ -71,9 +71,15 @@ def read_file(
     known: Labels,
     comm: Communicator,
     query: str | None = None,
+    continued: Schema | None = None,
 ) -> FileTable:
-    """This rank's share of the table. `query` names the column of the queries."""
-    options = replace(read_options(args), threads=values.get("num_threads"))
+    """This rank's share of the table. `query` names the column of the queries.
+
+    `continued` has the inputs of the model that is to train on.
+    """
+    options = replace(
+        read_options(args), threads=values.get("num_threads"), model=schema or continued
+    )
     options = replace(options, types={**options.types, **dict.fromkeys(args.text, "category")})
     if options.header is None:
         by_name = not all(name.isdecimal() for name in args.label)

@@ -34,13 +34,17 @@ def open_labelled(
     text: Iterable[Any] = (),
     usual_label: int = 0,
     words: bool = False,
+    continued: Schema | None = None,
 ) -> Table:
-    """A file as LightGBM's parameters describe it. `words` says that its label is text."""
+    """A file as LightGBM's parameters describe it. `words` says that its label is text.
+
+    `continued` has the inputs of the model that is to train on.
+    """
     from hornbeam.columns.files import open_table, options_of  # loads PyArrow
 
     options = options_of(path)
     as_text = {name: "category" for name in text if isinstance(name, str)}
-    options = dataclasses.replace(options, types={**options.types, **as_text})
+    options = dataclasses.replace(options, types={**options.types, **as_text}, model=continued)
     with reading(path):
         found = open_table(
             path, params, schema=schema, options=options,

@@ -44,7 +44,7 @@ class Feature:
     categories: tuple[Category, ...] | None = None
     alias: str | None = None
     unit: str | None = field(default=None, compare=False)
-    first_year: int | None = field(default=None, compare=False)
+    first_year: int | None = None
     # The timestamps' zone in training. It is not stored here, but by a stage that depends on it.
     zone: str | None = field(default=None, compare=False)
 

@@ -34,7 +34,7 @@ from hornbeam.training.derive import (
 from hornbeam.training.labels import targets_of
 from hornbeam.training.prepared import Prepared, binning_of
 from hornbeam.training.recipes.calendar import fit_calendar
-from hornbeam.training.recipes.text import fit_text, mark_text, text_choices, text_names
+from hornbeam.training.recipes.text import fit_text, mark_text, text_choices
 from hornbeam.training.schemas import continued_schema, shared_schema
 
 
@@ -169,12 +169,14 @@ def read_columns(
 ) -> tuple[Pipeline, FeatureSource]:
     """Settle the inputs, and fit the stages that need no label. Give their outputs too."""
     threads = thread_count(config.num_threads)
+    # What a model knows of a column is settled, so there is no advice to give about it.
+    settled = [each.name for each in init.inputs.features if each.kind != "empty"] if init else []
     source = as_features(
         table.source,
         feature_name=table.feature_name,
         categorical_feature=table.categorical_feature,
         threads=threads,
-        free_text={*text_choices(table.text_feature), *text_names(init)},
+        free_text={*text_choices(table.text_feature), *settled},
     )
     own = mark_text(source, table.text_feature, table.categorical_feature, init)
     schema = shared_schema(own, source, comm)

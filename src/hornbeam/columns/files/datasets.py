@@ -75,12 +75,14 @@ def read_columns(
 ) -> FileTable:
     if isinstance(file.files[0], LibSvmFile):
         return _read_sparse(file, roles, schema, categorical)
-    wanted, known = file.declared_types(), {}
+    wanted, known = file.declared_types(), dict[int, Feature]()
     if schema is None:
         slots = _slots(file, roles)
         unread = {roles.weight, roles.group, *roles.more_labels, *roles.ignored}
         places = [None if position in unread else position for position in slots]
         codes = _categorical(file, slots, categorical) - unread
+        known = _known_to_model(file, slots, unread)
+        wanted = {position: feature.type_to_read for position, feature in known.items()} | wanted
         for position in codes:
             if file.is_text or file.holds_text(position):
                 wanted.setdefault(position, "codes" if file.is_text else "category")
@@ -118,6 +120,31 @@ def read_columns(
     }
     source = ColumnSource(schema, file, places, replace(found, kept={}, levels={}))
     return _with_vectors(FileTable(source, file), roles, vectors, roles.label in wanted)
+
+
+def _known_to_model(
+    file: TableFile, slots: list[int], unread: set[int | None]
+) -> dict[int, Feature]:
+    """The features that a model which trains on has for columns of text, so that they stay so."""
+    model = file.options.model
+    if model is None or model.loose_categories or model.lightgbm_input:
+        return {}
+    if matches_by_position(file, model):
+        pairs = (
+            dict(zip(slots, model.features, strict=False))
+            if len(slots) == len(model.features)
+            else {}
+        )
+    else:
+        by_name = {feature.alias or feature.name: feature for feature in model.features}
+        pairs = {p: by_name[file.names[p]] for p in slots if file.names[p] in by_name}
+    return {
+        position: feature
+        for position, feature in pairs.items()
+        if position not in unread
+        and feature.kind != "empty"
+        and _is_parsed(file, position, feature)
+    }
 
 
 def _is_parsed(file: TableFile, position: int, feature: Feature) -> bool:

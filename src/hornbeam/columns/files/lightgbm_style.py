@@ -117,8 +117,9 @@ def open_for_schema(
         options = replace(options, header=bool(params["header"]))
     if options.first_index is None and params.get("predict_disable_shape_check"):
         options = replace(options, first_index=0)
-    options = replace(options, by_position=schema is not None and not schema.named)
+    options = replace(options, model=schema or options.model)
     # Names such as 2023 and 2024 look like data, except to someone who expects them.
+    schema = options.model
     expects_names = options.header is None and schema is not None and schema.named
     file = open_file(pattern, replace(options, header=True) if expects_names else options)
     if schema and expects_names and isinstance(file.files[0], DelimitedFile):

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from hornbeam.columns.schema import Schema
 from hornbeam.errors import ParameterError
 
 FORMATS = ("csv", "parquet", "arrow", "json", "jsonl", "libsvm")
@@ -22,7 +23,7 @@ class ReadOptions:
     """None leaves a choice to the file. `missing` adds words that mean no value in any column.
 
     `in_python` makes messages name an option as an argument of `DataFile`, and not as a flag.
-    `by_position` says that the file is read for a model whose features have no names.
+    `model` has the inputs of the model that the file is read for, to predict or to train on.
     """
 
     format: str | None = None
@@ -40,7 +41,7 @@ class ReadOptions:
     backslash: str | None = None
     first_year: int | None = None
     first_index: int | None = None
-    by_position: bool = False
+    model: Schema | None = None
 
     def __post_init__(self) -> None:
         _check_choice("The format", self.format, FORMATS)
@@ -67,6 +68,10 @@ class ReadOptions:
             raise ParameterError(
                 f"There is no encoding {self.encoding!r}. Common ones are utf-8, cp1252, utf-16."
             ) from None
+
+    @property
+    def by_position(self) -> bool:
+        return self.model is not None and not self.model.named
 
     def spell(self, option: str, *choices: Any) -> str:
         """How the user would give `option`, with each of the `choices` or with none named."""

@@ -273,7 +273,7 @@ class Judge:
         if len(levels) <= (32 if kind == "number" and not any(evidence.units) else 1):
             return None
         # Identifiers have no fractions, and a word such as n/a is why numbers get stored as text.
-        has_gaps = why == "stored" and spellings.means_missing(levels, ()).any()
+        has_gaps = why == "stored" and bool(spellings.means_missing(levels, ()).any())
         return Trouble(
             f"Column {name!r} holds {kind}s, but is read as {len(levels)} categories because "
             + _KEPT_AS_TEXT[why],

@@ -8,6 +8,7 @@ from hornbeam.backends.protocol import Backend, CompiledBackend
 from hornbeam.backends.records import EXPANSION, NODE, SPLIT, TreeTables, category_words
 from hornbeam.boosting.growth.assemble import Assembler, GrownTree
 from hornbeam.boosting.growth.fixed_point import choose_rounding
+from hornbeam.boosting.growth.monotone_bounds import MonotoneBounds, make_monotone_bounds
 from hornbeam.boosting.growth.node_features import (
     NodeFeatures,
     fill_costs,
@@ -55,11 +56,17 @@ def most_splits(config: Config, total_rows: int) -> int:
 
 
 @kernel
-def _grow(tables: TreeTables, replay: Replay, limits: NodeFeatures, run: KernelCall | None) -> int:
+def _grow(
+    tables: TreeTables,
+    replay: Replay,
+    limits: NodeFeatures,
+    bounds: MonotoneBounds | None,
+    run: KernelCall | None,
+) -> int:
     """Form batches and `run` them. Return the size of one that is left to the caller, or 0."""
     cells = 0
     while True:
-        batch = replay.expansions[: next_batch(tables, replay)]
+        batch = replay.expansions[: next_batch(tables, replay, bounds)]
         fill_costs(tables, batch, limits)
         if run is None:
             return len(batch)
@@ -104,7 +111,8 @@ class Grower:
         self._lender = None
         if comm.size == 1 and not restrictions and isinstance(backend, CompiledBackend):
             self._lender, speculation = backend, backend.compiled_speculation
-        if any(restriction.one_at_a_time for restriction in restrictions):
+        self._bounds = make_monotone_bounds(config, self.tables)
+        if self._bounds or any(restriction.one_at_a_time for restriction in restrictions):
             max_batch = 1
         progress = np.zeros(1, PROGRESS)
         progress["max_splits"], progress["speculation"] = max_splits, speculation
@@ -152,7 +160,7 @@ class Grower:
 
     def _grow(self, run: KernelCall | None) -> int:
         if self._pinned is None or self._pinned[0] is not run:
-            arguments = self.tables, self._replay, self._limits, run
+            arguments = self.tables, self._replay, self._limits, self._bounds, run
             self._pinned = run, with_leading(_grow, arguments)
         return self._pinned[1]()
 
@@ -180,7 +188,8 @@ class Grower:
             totals = comm.allreduce(totals, SUM)
         root = tables.nodes[0]
         root["grad"], root["hess"], root["count"] = totals.tolist()
-        root["key"] = stream(config.extra_seed, "nodes", round, output)
+        if config.extra_trees or config.feature_fraction_bynode < 1:
+            root["key"] = stream(config.extra_seed, "nodes", round, output)
         self._progress["num_nodes"] = 0
         self._progress["guess_floor"] = _GUESS_MARGIN * self._least_gains.get(output, 0.0)
 

@@ -21,22 +21,39 @@ LEFT_KEY, RIGHT_KEY = 2**40, 2**40 + 1
 
 
 @inline
+def set_gain_floor(node: Record, rules: Record) -> None:
+    grad, hess = node.grad * rules.grad_unit, node.hess * rules.hess_unit
+    own_gain = free_gain(grad, hess, rules.l1, rules.l2)
+    if rules.constrained:
+        output = leaf_output(grad, hess, node.count, rules.l2, node, rules)
+        own_gain = gain_at(output, grad, hess, rules.l1, rules.l2)
+    node.gain_floor = own_gain + abs(own_gain) * ROUNDING_NOISE + rules.min_gain
+
+
+@inline
+def child_output(tables: TreeTables, child: Record) -> float:
+    """As the search for its parent's split took it, within the parent's bounds."""
+    parent, rules = tables.nodes[child.parent], tables.rules[0]
+    feature, l2 = tables.features[tables.splits[child.parent].feature], rules.l2
+    if feature.categorical and not splits_singly(feature, parent, rules):
+        l2 += rules.cat_l2
+    grad, hess = child.grad * rules.grad_unit, child.hess * rules.hess_unit
+    return leaf_output(grad, hess, child.count, l2, parent, rules)
+
+
+@inline
 def _complete(node: Record, rules: Record, max_depth: int, monotone_factors: Array) -> None:
     node.left = node.slot = node.only_bin = -1
     node.source, node.forced = NOT_NEEDED, 0
     node.monotone_factor = monotone_factors[min(node.depth, len(monotone_factors) - 1)]
-    grad, hess = node.grad * rules.grad_unit, node.hess * rules.hess_unit
+    hess = node.hess * rules.hess_unit
     node.hessian_floor = rules.min_hessian_rows * hess / max(node.count, 1)
     node.searched = (
         (node.depth < max_depth)
         & (node.count >= 2 * rules.min_count)
         & (hess >= 2 * least_hessian(node, rules))
     )
-    own_gain = free_gain(grad, hess, rules.l1, rules.l2)
-    if rules.constrained:
-        output = leaf_output(grad, hess, node.count, rules.l2, node, rules)
-        own_gain = gain_at(output, grad, hess, rules.l1, rules.l2)
-    node.gain_floor = own_gain + abs(own_gain) * ROUNDING_NOISE + rules.min_gain
+    set_gain_floor(node, rules)
 
 
 @inline
@@ -81,14 +98,10 @@ def add_children(
             left.count >= right.count if has_missing[split.feature] else follows_zero
         )
 
-    l2 = rules.l2
-    if feature.categorical and not splits_singly(feature, parent, rules):
-        l2 += rules.cat_l2
     for child in (left, right):
         child.parent, child.depth = number, parent.depth + 1
         child.lower, child.upper = parent.lower, parent.upper
-        grad, hess = child.grad * rules.grad_unit, child.hess * rules.hess_unit
-        child.output = leaf_output(grad, hess, child.count, l2, parent, rules)
+        child.output = child_output(tables, child)
     if feature.monotone:
         low, high = (left, right) if feature.monotone > 0 else (right, left)
         low.upper = high.lower = (left.output + right.output) / 2

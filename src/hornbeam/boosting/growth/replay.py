@@ -8,7 +8,10 @@ costs time but is never part of the tree, so the result is the leaf-wise tree fo
 
 from typing import NamedTuple
 
+import numpy as np
+
 from hornbeam.backends.records import FROM_ROWS, FROM_SIBLING, KEPT, TreeTables, record
+from hornbeam.boosting.growth.monotone_bounds import MonotoneBounds, bound_children, update_bounds
 from hornbeam.boosting.growth.nodes import add_children, complete_root
 from hornbeam.runtime.kernel import Array, Record, inline, kernel, subkernel
 
@@ -181,18 +184,41 @@ def _choose_parents(nodes: Array, splits: Array, replay: Replay) -> int:
     return count
 
 
+@inline
+def _prepare_revisit(tables: TreeTables, replay: Replay, number: int) -> None:
+    """Give an unexpanded node a histogram again, so that it can be searched on new terms."""
+    node = tables.nodes[number]
+    node.source = KEPT
+    if node.slot < 0:
+        settled = replay.progress[0].num_nodes
+        node.source, node.slot = FROM_ROWS, _take_slot(tables.nodes, tables.splits, settled, replay)
+
+
+@inline
+def _rank_again(tables: TreeTables, replay: Replay) -> None:
+    """Rebuild the heap of candidates after their splits have changed."""
+    progress, nodes, heap = replay.progress[0], tables.nodes, replay.candidates
+    taken, size = replay.guesses[: progress.num_nodes], 0
+    for node in range(len(taken)):
+        taken[node] = 0
+    for node in replay.order[: progress.num_splits]:
+        taken[node] = 1
+    for node in range(1, len(taken)):
+        if taken[nodes[node].parent] and not taken[node]:
+            size = _push(heap, size, node, nodes, tables.splits)
+    progress.num_candidates = size
+
+
 @subkernel
-def next_batch(tables: TreeTables, replay: Replay) -> int:
+def next_batch(tables: TreeTables, replay: Replay, bounds: MonotoneBounds | None) -> int:
     """Fill `replay.expansions` and return how many there are: 0 when the tree is whole.
 
-    With no nodes yet, the batch is the search of the root, which has its sums and key.
+    With no nodes yet, the batch is the search of the root, which has its sums and key. With
+    `bounds`, a batch has one expansion, and a leaf whose bounds have changed since its search is
+    searched again before it is split.
     """
-    progress, nodes, splits, expansions = (
-        replay.progress[0],
-        tables.nodes,
-        tables.splits,
-        replay.expansions,
-    )
+    progress, expansions = replay.progress[0], replay.expansions
+    nodes, splits = tables.nodes, tables.splits
     if progress.num_nodes == 0:
         complete_root(tables, progress.max_depth, replay.monotone_factors)
         progress.num_nodes, progress.num_splits, progress.num_candidates = 1, 0, 0
@@ -208,8 +234,16 @@ def next_batch(tables: TreeTables, replay: Replay) -> int:
     for node in range(max(settled - 2 * progress.batch_size, 0), settled):
         if splits[node].feature < 0:
             _release_slot(nodes[node], replay)
+    if bounds is not None and expansions[0].parent < 0 < expansions[0].left:
+        _rank_again(tables, replay)
     _advance(nodes, splits, replay)
     progress.batch_size = _choose_parents(nodes, splits, replay)
+    if bounds is not None:
+        best = np.int64(expansions[0].parent)
+        if progress.batch_size and update_bounds(tables, best, bounds):
+            _prepare_revisit(tables, replay, best)
+            expansions[0].parent, expansions[0].left, expansions[0].right = -1, best, -1
+            return 1
     # The children of the tree's last split will never be split themselves.
     max_depth = progress.max_depth if progress.num_splits + 1 < progress.max_splits else 0
     for expansion in expansions[: progress.batch_size]:
@@ -223,6 +257,8 @@ def next_batch(tables: TreeTables, replay: Replay) -> int:
             replay.monotone_factors,
             replay.has_missing,
         )
+        if bounds is not None:
+            bound_children(tables, expansion, bounds)
     for expansion in expansions[: progress.batch_size]:
         _assign_histograms(expansion, nodes, splits, settled, replay)
     return progress.batch_size  # type: ignore[no-any-return]
@@ -230,24 +266,9 @@ def next_batch(tables: TreeTables, replay: Replay) -> int:
 
 @kernel
 def prepare_revisit(tables: TreeTables, replay: Replay, number: int) -> None:
-    """Give an unexpanded node a histogram again, so that it can be searched on new terms."""
-    node = tables.nodes[number]
-    node.source = KEPT
-    if node.slot < 0:
-        settled = replay.progress[0].num_nodes
-        node.source, node.slot = FROM_ROWS, _take_slot(tables.nodes, tables.splits, settled, replay)
+    _prepare_revisit(tables, replay, number)
 
 
 @kernel
 def rank_again(tables: TreeTables, replay: Replay) -> None:
-    """Rebuild the heap of candidates after their splits have changed."""
-    progress, nodes, heap = replay.progress[0], tables.nodes, replay.candidates
-    taken, size = replay.guesses[: progress.num_nodes], 0
-    for node in range(len(taken)):
-        taken[node] = 0
-    for node in replay.order[: progress.num_splits]:
-        taken[node] = 1
-    for node in range(1, len(taken)):
-        if taken[nodes[node].parent] and not taken[node]:
-            size = _push(heap, size, node, nodes, tables.splits)
-    progress.num_candidates = size
+    _rank_again(tables, replay)

@@ -56,6 +56,14 @@ MODES = {
     "extra_trees": {"extra_trees": True},
     "smoothing": {"path_smooth": 20, "max_delta_step": 1.5, "lambda_l1": 1, "lambda_l2": 3},
     "monotone": {"monotone_constraints": DIRECTIONS, "monotone_penalty": 1.5},
+    "monotone_intermediate": {
+        "monotone_constraints": DIRECTIONS,
+        "monotone_constraints_method": "intermediate",
+    },
+    "monotone_advanced": {
+        "monotone_constraints": DIRECTIONS,
+        "monotone_constraints_method": "advanced",
+    },
     "interactions": {"interaction_constraints": [[0, 2], [1, 3, 4], [0, 5, 6]]},
     "linear": {"linear_tree": True, "linear_lambda": 0.1},
     "forced": {"forcedsplits_filename": str(FILES / "splits.json")},

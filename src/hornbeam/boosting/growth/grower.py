@@ -62,6 +62,7 @@ def _grow(
     limits: NodeFeatures,
     bounds: MonotoneBounds | None,
     run: KernelCall | None,
+    most_cells: int,
 ) -> int:
     """Form batches and `run` them. Return the size of one that is left to the caller, or 0."""
     cells = 0
@@ -72,7 +73,7 @@ def _grow(
             return len(batch)
         for expansion in batch:
             cells += tables.nodes[max(expansion.parent, 0)].count * len(tables.features)
-        if len(batch) == 0 or cells > _CELLS_IN_KERNEL or not invoke(run, (batch, limits.costs)):
+        if len(batch) == 0 or cells > most_cells or not invoke(run, (batch, limits.costs)):
             return len(batch)
 
 
@@ -134,12 +135,7 @@ class Grower:
 
     def grow(self, round: int, output: int) -> GrownTree | None:
         """A tree for the backend's gradients, or None if no split is worth making."""
-        tables, replay, progress, costs = (
-            self.tables,
-            self._replay,
-            self._progress,
-            self._limits.costs,
-        )
+        tables, replay, costs = self.tables, self._replay, self._limits.costs
         self._start(round, output)
         while count := self._lender.lend_run(self._grow) if self._lender else self._grow(None):
             expansions = replay.expansions[:count]
@@ -147,7 +143,7 @@ class Grower:
                 self._run_restricted(expansions)
             else:
                 self._strategy.run(tables, expansions, costs[:count] if len(costs) else None)
-        order = replay.order[: progress["num_splits"]]
+        order = replay.order[: self._progress["num_splits"]]
         if len(order) == 0:
             return None
         grown = self._assembler.assemble(order)
@@ -160,7 +156,7 @@ class Grower:
 
     def _grow(self, run: KernelCall | None) -> int:
         if self._pinned is None or self._pinned[0] is not run:
-            arguments = self.tables, self._replay, self._limits, self._bounds, run
+            arguments = self.tables, self._replay, self._limits, self._bounds, run, _CELLS_IN_KERNEL
             self._pinned = run, with_leading(_grow, arguments)
         return self._pinned[1]()
 

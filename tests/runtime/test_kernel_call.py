@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+from hornbeam.runtime.kernel import kernel
+from hornbeam.runtime.kernel_call import bind, invoke, with_leading
+
+
+@kernel
+def store(out, pair, index, values):
+    if index < 0:
+        raise IndexError("below zero")
+    out[index] = pair[0] * values[index] + pair[1]
+    return index + 1 < len(out)
+
+
+@kernel
+def store_from(call, index, values):
+    while invoke(call, (index, values)):
+        index += 1
+
+
+def test_a_kernel_calls_another_by_its_address_and_passes_on_its_errors():
+    out, values = np.zeros(4), np.arange(4.0)
+    call = bind(store, (out, (2, 0.5)), (0, values))
+    store_from(call, 1, values)
+    assert out.tolist() == [0, 2.5, 4.5, 6.5]
+    with pytest.raises(IndexError, match="below zero"):
+        store_from(call, -1, values)
+
+
+def test_python_calls_a_kernel_with_its_leading_arguments():
+    out, values = np.zeros(2), np.ones(2)
+    assert with_leading(store, (out, (2, 0.5)), (0, values))(0, values)
+    assert out.tolist() == [2.5, 0]

@@ -59,10 +59,12 @@ MODES = {
     "monotone_intermediate": {
         "monotone_constraints": DIRECTIONS,
         "monotone_constraints_method": "intermediate",
+        "num_leaves": 20,
     },
     "monotone_advanced": {
         "monotone_constraints": DIRECTIONS,
         "monotone_constraints_method": "advanced",
+        "num_leaves": 20,
     },
     "interactions": {"interaction_constraints": [[0, 2], [1, 3, 4], [0, 5, 6]]},
     "linear": {"linear_tree": True, "linear_lambda": 0.1},

@@ -65,21 +65,18 @@ def test_looser_bounds_fit_better():
 
 
 @pytest.mark.parametrize(
-    ("method", "expected"),
-    [("basic", [0, 6.5, 10, 12]), ("intermediate", [0, 7, 10, 12]), ("advanced", [0, 7, 10, 12])],
+    ("method", "means", "corner"),
+    [
+        # The halves have means of 0 and 30, and `basic` parts them at the middle.
+        ("basic", [-20, 20, 25, 35], 15),
+        ("intermediate", [-20, 20, 25, 35], 20),
+        # The upper half is split first. Its 10 lies above the lower half, but not above the corner.
+        ("intermediate", [-12, 12, 10, 50], 10),
+        ("advanced", [-12, 12, 10, 50], 12),
+    ],
 )
-def test_a_leaf_is_bounded_by_its_neighbour_and_not_by_the_middle(method, expected):
-    """The root parts means of 2 and 11, whose middle is 6.5."""
-    x = np.repeat([0.0, 1, 2, 3], [50, 20, 200, 200])[:, None]
-    y = np.array([0.0, 7, 10, 12])[x[:, 0].astype(int)]
-    model = train(method, x, y, monotone_constraints=[1])
-    assert model.predict(np.arange(4.0)[:, None]).tolist() == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(("method", "corner"), [("intermediate", 10), ("advanced", 12)])
-def test_with_advanced_a_child_is_bounded_only_by_the_leaves_beside_it(method, corner):
-    """The upper half is split first, into 10 and 50. Only the 50 lies above the corner."""
+def test_how_high_a_corner_of_the_lower_half_may_rise(method, means, corner):
     cells = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]])
-    x, y = np.repeat(cells, 50, axis=0), np.repeat([-12.0, 12, 10, 50], 50)
+    x, y = np.repeat(cells, 50, axis=0), np.repeat(means, 50)
     model = train(method, x, y, monotone_constraints=[1, 0], feature_contri=[2, 1])
-    assert model.predict(cells).tolist() == pytest.approx([-12, corner, 10, 50])
+    assert model.predict(cells).tolist() == pytest.approx([means[0], corner, *means[2:]])

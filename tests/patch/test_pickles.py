@@ -105,6 +105,19 @@ def test_a_pickle_made_under_the_patch_is_hornbeams_without_it(patched, name):
     assert answers(loaded) == expected
 
 
+def test_what_lightgbm_lacks_survives_its_layout(patched):
+    table = X.assign(note=np.where(GRADE > 0, "a good one", "a bad one"), day=pd.Timestamp(0))
+    labels = np.c_[GRADE > 0, GRADE > 1, AMOUNT < 1].astype(int)
+    model = hb.HornbeamClassifier(text_feature=["note"], **SMALL).fit(table, labels)
+    for twin in (model.to_lightgbm(), pickle.loads(pickle.dumps(model, protocol=3))):
+        assert np.array_equal(twin.predict(table), model.predict(table))
+        assert twin.get_params() == model.get_params()
+    hb.unpatch_lightgbm()
+    sys.modules.update(REAL_MODULES)
+    with pytest.raises(hb.HornbeamError, match="one label a row"):
+        model.to_lightgbm()
+
+
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "folds"])
 def test_what_is_stored_under_lightgbms_names_is_in_lightgbms_layout(patched, name):
     model = MODELS[name](patched)

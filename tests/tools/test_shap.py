@@ -37,6 +37,11 @@ def booster(X, y, **options):
     return model, model
 
 
+def fitted(X, y):
+    model = hb.fit(X, y, num_iterations=3, num_threads=1, verbosity=-1)
+    return model, model.to_lightgbm()
+
+
 # A name: the table, and what makes a model and its Booster from it.
 CASES = {
     "booster": (sales, booster),
@@ -44,6 +49,16 @@ CASES = {
     "numbered categories": (with_numbered_shops, booster),
     "text": (with_text, lambda X, y: booster(X, y, text_feature=["note"])),
     "model": (sales, lambda X, y: (booster(X, y)[0].model, booster(X, y)[0])),
+    "fit": (sales, fitted),
+    "classes on numbers": (
+        numbers,
+        lambda X, y: booster(X, np.array(["a", "b", "c"])[np.digitize(y, [0, 1])]),
+    ),
+    "estimator on numbers": (
+        numbers,
+        lambda X, y: estimator(hb.LGBMClassifier, X, np.digitize(y, [0, 1])),
+    ),
+    "two outputs": (sales, lambda X, y: estimator(hb.LGBMRegressor, X, np.c_[y, X["size"]])),
     "regressor": (sales, lambda X, y: estimator(hb.LGBMRegressor, X, y)),
     "binary": (sales, lambda X, y: estimator(hb.HornbeamClassifier, X, y > 1)),
     "three classes": (sales, lambda X, y: estimator(hb.LGBMClassifier, X, np.digitize(y, [0, 1]))),
@@ -51,11 +66,11 @@ CASES = {
 
 
 @pytest.fixture(params=CASES)
-def case(request, rounds):
+def case(request, lgb):
     table, make = CASES[request.param]
     X, y = table()
     model, its_booster = make(X, y)
-    assert rounds
+    assert type(its_booster) is hb.Booster
     return model, its_booster, X[::20], X[1::30]
 
 

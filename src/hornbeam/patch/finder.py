@@ -42,9 +42,14 @@ class LightGBMFinder:
         importlib.import_module("lightgbm")
         importlib.import_module("hornbeam.patch.shap_adapter").adapt(shap, self._changes)
 
-    def _adapting_spec(self, spec: Any) -> Any:
+    def _adapting_spec(self, spec: ModuleSpec | None) -> ModuleSpec | None:
         """`spec`, with a loader that adapts shap once it has loaded it."""
         if spec is not None and spec.loader is not None:
             load = spec.loader.exec_module
-            spec.loader.exec_module = lambda shap: (load(shap), self.adapt_shap(shap))
+
+            def load_and_adapt(module: ModuleType) -> None:
+                load(module)
+                self.adapt_shap(module)
+
+            vars(spec.loader)["exec_module"] = load_and_adapt
         return spec

@@ -52,7 +52,7 @@ def fill(module: ModuleType, changes: ExitStack) -> None:
 
 
 def _fill_package(package: ModuleType, changes: ExitStack) -> None:
-    names = {}
+    names: dict[str, Any] = {}
     for part, exported in _TOP_LEVEL.items():
         if part != "sklearn" or importlib.util.find_spec("sklearn"):
             module = importlib.import_module(f"lightgbm.{part}")

@@ -27,11 +27,12 @@ from hornbeam.runtime.kernel import Array
 
 def adapt(shap: ModuleType, changes: ExitStack) -> None:
     explainer = shap.TreeExplainer
-    for name, wrapper in [
-        ("__init__", functools.partial(_start, shap)),
-        ("shap_values", _values),
-        ("shap_interaction_values", _interaction_values),
-    ]:
+    wrappers: dict[str, Callable[..., Any]] = {
+        "__init__": functools.partial(_start, shap),
+        "shap_values": _values,
+        "shap_interaction_values": _interaction_values,
+    }
+    for name, wrapper in wrappers.items():
         set_until_undone(changes, explainer, name, _wrapped(getattr(explainer, name), wrapper))
     supports = explainer.supports_model_with_masker
     also_ours = staticmethod(lambda model, masker: supports(_recognisable(model), masker))
@@ -51,12 +52,11 @@ def _wrapped(method: Callable[..., Any], wrapper: Callable[..., Any]) -> Callabl
 
 def _recognisable(model: Any) -> Any:
     """shap knows LightGBM's classes, but not `hornbeam.Model` or `HornbeamClassifier`."""
-    if isinstance(model, Model | hornbeam.LGBMModel):
-        known = hornbeam.LGBMClassifier | hornbeam.LGBMRegressor | hornbeam.LGBMRanker
-        if not isinstance(model, known):
-            model = model.to_lightgbm()
-            return model.booster_ if type(model) is hornbeam.LGBMModel else model
-    return model
+    if isinstance(model, Model):
+        return hornbeam.Booster._of(model)
+    known = hornbeam.LGBMClassifier | hornbeam.LGBMRegressor | hornbeam.LGBMRanker
+    is_unknown = isinstance(model, hornbeam.LGBMModel) and not isinstance(model, known)
+    return model.booster_ if is_unknown else model
 
 
 def _start(shap: ModuleType, method: Callable[..., None], arguments: dict[str, Any]) -> None:
@@ -70,7 +70,7 @@ def _start(shap: ModuleType, method: Callable[..., None], arguments: dict[str, A
     explainer._hornbeam = model, None
     if arguments.get("data") is not None:
         table = _background_table(shap, arguments["data"])
-        if _shap_can_walk(model):
+        if _shap_can_walk(model, given):
             _check_order(model, table)
             return method(**arguments)
         _check_background_options(arguments)
@@ -92,7 +92,11 @@ def _background_table(shap: ModuleType, data: Any) -> Any:
     return pd.DataFrame(masker.data, columns=masker.feature_names).infer_objects()
 
 
-def _shap_can_walk(model: Model) -> bool:
+def _shap_can_walk(model: Model, given: Any) -> bool:
+    """It tells outputs apart only for an estimator of over two classes, and else adds them up."""
+    classes = getattr(given, "n_classes_", 0)
+    if model.forest.trees_per_round != (classes if classes > 2 else 1):
+        return False
     special = bits.CATEGORICAL | bits.MISSING_ZERO
     is_plain = model.inputs.takes_numbers and not model.pipeline.stages
     return is_plain and not any((t.decision_type & special).any() for t in model.forest.trees)
@@ -105,8 +109,9 @@ def _check_background_options(arguments: dict[str, Any]) -> None:
     ]:
         if arguments.get(name, allowed[0]) not in allowed:
             raise ParameterError(
-                f"shap cannot follow this model's categories, dates, text or zero_as_missing, so "
-                f"with background data {name} must be {allowed[-1]!r}, not {arguments[name]!r}."
+                "shap cannot itself follow categories, dates, derived features, zero_as_missing or "
+                "a Booster's several outputs. For this model, with background data, "
+                f"{name} must be {allowed[-1]!r}, not {arguments[name]!r}."
             )
 
 

@@ -39,7 +39,10 @@ def as_lightgbm(model: Any, booster: Any, left_out: tuple[str, ...] = ()) -> _St
         "_n_features_in": booster.num_feature(),
         "_fitted_with_feature_names": hasattr(model, "feature_names_in_"),
     }
-    if hasattr(model, "classes_"):
+    if getattr(model, "_is_multilabel", False):
+        # With no encoder LightGBM's `predict` fails, where it would pick one label of each row.
+        state |= {"_is_multilabel": True, "_classes": model.classes_}
+    elif hasattr(model, "classes_"):
         encoder = LabelEncoder()
         encoder.classes_ = classes = model.classes_
         state |= {"_le": encoder, "_classes": classes, "_n_classes": len(classes)}

@@ -1,5 +1,6 @@
 """What the classifier, the regressor and the ranker share: fitting, prediction and attributes."""
 
+import copy
 import numbers
 from collections.abc import Mapping
 from dataclasses import replace
@@ -229,9 +230,15 @@ class LGBMModel(Settings):
         import lightgbm
 
         kind = getattr(lightgbm, self._lightgbm_class)
-        left_out = ("client", *(() if issubclass(kind, LGBMModel) else OWN_ARGUMENTS))
+        is_ours = issubclass(kind, LGBMModel)  # under `patch_lightgbm`
+        if getattr(self, "_is_multilabel", False) and not is_ours:
+            raise ParameterError(
+                "LightGBM's classifier predicts one label a row. Use booster_.to_lightgbm()."
+            )
+        left_out = ("client", *(() if is_ours else OWN_ARGUMENTS))
+        booster = copy.copy(self.booster_) if is_ours else self.booster_.to_lightgbm()
         twin = kind.__new__(kind)
-        twin.__setstate__(lightgbm_state.as_lightgbm(self, self.booster_.to_lightgbm(), left_out))
+        twin.__setstate__(lightgbm_state.as_lightgbm(self, booster, left_out))
         return twin
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -22,7 +22,8 @@ def lightgbm_booster(text: str, schema: Schema) -> Any:
     import lightgbm
 
     booster = lightgbm.Booster(model_str=text)
-    if not (schema.takes_numbers or schema.lightgbm_input):
+    is_ours = hasattr(booster, "transform")  # under `patch_lightgbm`
+    if not (is_ours or schema.takes_numbers or schema.lightgbm_input):
         # Not a subclass, which tools that record the class's name could not load again.
         booster.predict = _PredictFromFrame(booster, schema)
     return booster

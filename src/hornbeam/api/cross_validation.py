@@ -53,7 +53,7 @@ def cv(
     if metrics is not None:
         schedule.params = {k: v for k, v in schedule.params.items() if main_name(k) != "metric"}
         schedule.params["metric"] = metrics
-    values = {**parse_values(train_set.get_params()), **parse_values(schedule.params)}
+    values = {**parse_values(train_set._own_params()), **parse_values(schedule.params)}
     check_job(values, single(), None)
     config = derive_config(values)
     if config.checkpoint_dir:

@@ -109,6 +109,8 @@ def test_quotes_that_may_swallow_rows_need_an_answer(write, batching, delimiter,
         cells(path)
     assert cells(path, quotes=False)[-3:] == ['"a', "b", 'c"']
     assert len(cells(path, quotes=True)) == len(first) + len(FILLER) + 1
+    with pytest.warns(HornbeamWarning, match="Quotes join lines"):
+        assert open_features(path, Schema((Feature("z"),))).num_rows == len(first) + len(FILLER) + 1
 
 
 def test_text_after_a_closing_quote_is_warned_of(write, batching):

@@ -47,6 +47,17 @@ def test_the_model_and_its_results_are_the_same(names):
     np.testing.assert_array_equal(*results, strict=True)
 
 
+def test_values_that_are_only_counted_give_the_same_bins():
+    draw = np.random.default_rng(0)
+    x = np.where(draw.random((900, 3)) < 0.5, np.nan, draw.integers(0, 400, (900, 3)))
+    x[:64] = np.nan
+    texts = []
+    for rows in (x, x[::-1]):
+        data = hb.Dataset(rows, np.nan_to_num(rows).sum(axis=1), categorical_feature=[2])
+        texts.append(hb.train({"num_threads": 1, "max_bin": 15}, data, 2).model_to_string())
+    assert texts[0] == texts[1]
+
+
 @pytest.mark.parametrize("fill", [0, np.nan])
 def test_sparse_stays_sparse(fill):
     column = np.where(np.arange(50_000) % 999, fill, 1.0)

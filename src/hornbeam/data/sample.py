@@ -16,11 +16,13 @@ class Sample(NamedTuple):
     """Values of the features from `first` on. The i-th has `values[starts[i]:starts[i + 1]]`.
 
     The gaps of a sparse part are left out: whatever a feature lacks of the sampled rows is zeros.
+    Where nearly all values are NaN, those are only counted, in `missing`, until `join`.
     """
 
     first: int
     starts: Array  # int64
     values: Array
+    missing: Array | None = None
 
     @property
     def stop(self) -> int:
@@ -30,7 +32,9 @@ class Sample(NamedTuple):
         """Those of its features that lie in a range which overlaps it."""
         first, stop = max(first, self.first), min(stop, self.stop)
         starts = self.starts[first - self.first : stop - self.first + 1]
-        return Sample(first, starts - starts[0], self.values[starts[0] : starts[-1]])
+        own = slice(first - self.first, stop - self.first)
+        missing = None if self.missing is None else self.missing[own]
+        return Sample(first, starts - starts[0], self.values[starts[0] : starts[-1]], missing)
 
 
 def sample_features(source: FeatureSource, chosen: Array, threads: int) -> list[Sample]:
@@ -46,7 +50,7 @@ def sample_features(source: FeatureSource, chosen: Array, threads: int) -> list[
     return pieces
 
 
-def _by_column(part: Any, rows: Array, threads: int) -> list[tuple[Array, Array]]:
+def _by_column(part: Any, rows: Array, threads: int) -> list[tuple[Array, ...]]:
     everything = len(rows) == part.shape[0]
     if hasattr(part, "indptr"):
         by_column = run_ranges(lambda a, b: part[rows[a:b]].tocsc(), len(rows), threads)
@@ -62,6 +66,10 @@ def _by_column(part: Any, rows: Array, threads: int) -> list[tuple[Array, Array]
         columns[down, across] = part[across if everything else rows[across], down].T
 
     run_tasks(transpose, len(pieces), threads)
+    if columns.dtype.kind == "f" and columns.size and np.isnan(columns[:, :64]).mean() > 0.9:
+        present = ~np.isnan(columns)
+        counts = np.count_nonzero(present, axis=1)
+        return [(np.append(0, np.cumsum(counts)), columns[present], len(rows) - counts)]
     return [(starts, columns.reshape(-1))]
 
 
@@ -70,6 +78,8 @@ def sample_sizes(pieces: list[Sample], first: int, stop: int) -> Array:
     sizes = np.zeros(stop - first, np.int64)
     for piece in pieces:
         sizes[piece.first - first : piece.stop - first] += np.diff(piece.starts)
+        if piece.missing is not None:
+            sizes[piece.first - first : piece.stop - first] += piece.missing
     return sizes
 
 
@@ -88,6 +98,8 @@ def join(pieces: list[Sample], first: int, stop: int) -> Sample:
     narrow = all(np.can_cast(piece.values.dtype, np.float32) for piece in pieces)
     starts = np.concatenate([[0], np.cumsum(sample_sizes(pieces, first, stop))])
     joined, ends = np.empty(starts[-1], np.float32 if narrow else np.float64), starts[:-1].copy()
+    if any(piece.missing is not None for piece in pieces):
+        joined.fill(np.nan)
     for piece in pieces:
         values = piece.values.astype(joined.dtype, copy=False)
         _append(piece.starts, values, ends[piece.first - first :], joined)

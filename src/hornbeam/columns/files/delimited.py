@@ -53,7 +53,7 @@ class DelimitedFile:
         delimiter = self.dialect.delimiter
         header = f"header on line {self._layout.title_lines + 1}" if self.named else "no header"
         self.layout = f"separated by {_DELIMITER_NAMES.get(delimiter, repr(delimiter))}, {header}"
-        self._total_reported = self._loose_quote_reported = False
+        self._reported: set[str] = set()
         self._threads = thread_count(options.threads)
         # In a narrow table that quotes its cells, lines of prose pass for rows by chance.
         self._doubts_long_cells = options.quotes is None and (
@@ -167,21 +167,30 @@ class DelimitedFile:
         if not dialect.closes_its_quotes(record) or (strict and dialect.has_bare_escape(record)):
             if strict or len(lines) > 1 or ('\\"' in record and not self._options.backslash):
                 raise self._unclosed(number, record)
-            if not self._loose_quote_reported:
-                self._loose_quote_reported = True
-                log.warning(
-                    f"Line {number} of {self.path} has text after a closing quote, and the quotes "
-                    f"are dropped: {record.strip()[:60]!r}. Pass {self._spell('quotes', False)} if "
-                    "quotes are ordinary characters there."
-                )
-        if len(lines) > 1 and self._doubts_long_cells and self._layout.fields > 1:
-            widths = {line.count(dialect.delimiter) + 1 for line in lines if line.strip()}
-            if widths == {self._layout.fields}:
-                raise DataError(
-                    f"Quotes join lines {number} to {number + len(lines) - 1} of {self.path} into "
-                    "one row, though each could be a row by itself. Say whether quotes enclose "
-                    f"cells with {self._spell('quotes', True, False)}."
-                )
+            self._warn_once(
+                "loose quote",
+                f"Line {number} of {self.path} has text after a closing quote, and the quotes are "
+                f"dropped: {record.strip()[:60]!r}. Pass {self._spell('quotes', False)} if quotes "
+                "are ordinary characters there.",
+            )
+        if len(lines) == 1 or not self._doubts_long_cells or self._layout.fields == 1:
+            return
+        widths = {line.count(dialect.delimiter) + 1 for line in lines if line.strip()}
+        if widths == {self._layout.fields}:
+            doubt = (
+                f"Quotes join lines {number} to {number + len(lines) - 1} of {self.path} into one "
+                "row, though each could be a row by itself. Say whether quotes enclose cells with "
+                f"{self._spell('quotes', True, False)}."
+            )
+            # A model must go on reading a file that it may have been trained on.
+            if strict or self._options.model is None:
+                raise DataError(doubt)
+            self._warn_once("joined lines", doubt)
+
+    def _warn_once(self, topic: str, message: str) -> None:
+        if topic not in self._reported:
+            self._reported.add(topic)
+            log.warning(message)
 
     def _unclosed(self, number: int, record: str) -> DataError:
         return DataError(
@@ -218,9 +227,8 @@ class DelimitedFile:
             return False
         if pc.sum(pc.equal(pc.utf8_trim_whitespace(cells), word)).as_py() > 1:
             return False
-        if not self._total_reported:
-            log.warning(f"Leaving out {batch.place(-1)}, a last row that begins with {word!r}.")
-            self._total_reported = True
+        message = f"Leaving out {batch.place(-1)}, a last row that begins with {word!r}."
+        self._warn_once("total", message)
         return True
 
 

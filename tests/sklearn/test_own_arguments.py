@@ -122,3 +122,10 @@ def test_estimators_always_check_the_number_of_columns():
     model = hb.LGBMRegressor(n_estimators=1, **SMALL).fit(np.c_[Y, Y], Y)
     with pytest.raises(ValueError, match="X has 3 features, but LGBMRegressor is expecting 2"):
         model.predict(np.c_[Y, Y, Y], predict_disable_shape_check=True)
+
+
+@pytest.mark.engine
+def test_dask_estimators_refuse_validation_fraction():
+    pytest.importorskip("distributed", reason="dask[distributed] is not installed")
+    with pytest.raises(hb.HornbeamError, match="eval_set in place of validation_fraction"):
+        hb.DaskLGBMRegressor(validation_fraction=0.2).fit(X, Y)

@@ -53,16 +53,19 @@ def test_cox_keeps_late_risk_sets_of_tiny_risk():
 
 
 @pytest.mark.parametrize("distribution", DISTRIBUTIONS)
-def test_aft(distribution):
+@pytest.mark.parametrize("label", [BOUNDS, TIMES], ids=["bounds", "events"])
+def test_aft(distribution, label):
+    ends = np.where(TIMES[:, 1], TIMES[:, 0], np.inf)
+    bounds = BOUNDS.T if label is BOUNDS else (TIMES[:, 0], ends)
     params = {"objective": "aft", "aft_distribution": distribution, "aft_scale": 1.3}
-    grad, hess, loss, concordance = evaluate(params, BOUNDS, WEIGHT, SCORES)
+    grad, hess, loss, concordance = evaluate(params, label, WEIGHT, SCORES)
 
     def losses_after(shift):
-        return WEIGHT * references.aft_losses(SCORES + shift, *BOUNDS.T, distribution, 1.3)
+        return WEIGHT * references.aft_losses(SCORES + shift, *bounds, distribution, 1.3)
 
     assert np.allclose([grad, hess], references.derivatives(losses_after), atol=1e-5)
     assert loss == pytest.approx(losses_after(0).sum() / WEIGHT.sum(), rel=1e-12)
-    assert concordance == pytest.approx(references.concordance(-SCORES, *BOUNDS.T, WEIGHT))
+    assert concordance == pytest.approx(references.concordance(-SCORES, *bounds, WEIGHT))
 
 
 @pytest.mark.parametrize("distribution", DISTRIBUTIONS)
@@ -75,6 +78,17 @@ def test_aft_pulls_the_right_way_however_far_off(distribution, score):
     assert (grad[wrong] * np.sign(score) > 0.99).all() and np.isfinite(grad).all()
     assert np.abs(grad[~np.array(wrong)]).max() < 1e-12
     assert (hess >= 0).all() and np.isfinite(hess).all() and loss > 10
+
+
+@pytest.mark.parametrize("score", [-500, -40, -6, 0, 6, 40, 500])
+def test_the_vector_loops_of_aft_agree_with_the_general_ones(score):
+    events, bounds = (
+        np.array([[2, 1], [2, 0], [0, 0]]),
+        np.array([[2, 2], [2, np.inf], [0, np.inf]]),
+    )
+    scores = np.full(3, float(score))
+    fast, plain = (evaluate({"objective": "aft"}, own, None, scores) for own in (events, bounds))
+    assert np.allclose(np.hstack(fast), np.hstack(plain), rtol=1e-5, atol=0)
 
 
 @pytest.mark.parametrize("distribution", DISTRIBUTIONS)

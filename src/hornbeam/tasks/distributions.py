@@ -14,6 +14,7 @@ DISTRIBUTIONS = ("normal", "logistic", "extreme")
 NORMAL, LOGISTIC, EXTREME = range(3)
 
 LOG_SQRT_TWO_PI = 0.9189385332046728
+_SQRT_TWO_PI = 2.5066282746310007
 _SQRT_HALF = 0.7071067811865476
 _EXP_OF_MINUS_HALF = 0.6065306597126334
 _EXP_OF_MINUS_SIXTEENTH = 0.9394130628134758
@@ -31,8 +32,23 @@ def _scaled_erfc(x: Scalar) -> Scalar:
         total += height / (t * t + x * x)
         ratio *= _EXP_OF_MINUS_HALF
         height *= ratio
-    poles = 2.0 * exp(x * x) / (1.0 + exp(4.0 * math.pi * x)) if x < 2.0 * math.pi else 0.0
-    return x * total / math.pi + poles
+    poles = 2.0 * exp(x * x) / (1.0 + exp(4.0 * math.pi * x))
+    return x * total / math.pi + (poles if x < 2.0 * math.pi else 0.0)
+
+
+@inline
+def normal_hazard(z: Scalar) -> Scalar:
+    """The density over the probability of exceeding a finite `z`. It has no branches either."""
+    tail, bell = 0.5 * _scaled_erfc(abs(z) * _SQRT_HALF), exp(-0.5 * z * z)
+    return (1.0 if z > 0.0 else bell) / (_SQRT_TWO_PI * (tail if z > 0.0 else 1.0 - tail * bell))
+
+
+@inline
+def normal_log_survival(z: Scalar) -> Scalar:
+    """For a finite `z`. It has no branches, so a loop over it vectorises."""
+    tail = 0.5 * _scaled_erfc(abs(z) * _SQRT_HALF)
+    above, below = log(tail) - 0.5 * z * z, log1p(-tail * exp(-0.5 * z * z))
+    return above if z > 0.0 else below
 
 
 @subkernel
@@ -42,10 +58,7 @@ def log_survival(z: Scalar, distribution: int) -> Scalar:
         return -softplus(z)
     if distribution == EXTREME:
         return -exp(z)
-    if abs(z) == math.inf:
-        return min(-z, 0.0)
-    tail = 0.5 * _scaled_erfc(abs(z) * _SQRT_HALF)
-    return log(tail) - 0.5 * z * z if z > 0.0 else log1p(-tail * exp(-0.5 * z * z))
+    return min(-z, 0.0) if abs(z) == math.inf else normal_log_survival(z)
 
 
 @inline

@@ -2,7 +2,7 @@
 
 from hornbeam.boosting.metrics import auc, forecasts, multiclass, pointwise, ranking, survival
 from hornbeam.boosting.metrics.base import Metric
-from hornbeam.boosting.metrics.per_output import MeanOverTargets
+from hornbeam.boosting.metrics.per_output import MeanOverTargets, PooledLoss
 from hornbeam.boosting.objectives.labels import check_targets, has_several_targets
 from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
@@ -45,6 +45,8 @@ def _make_metric(name: str, config: Config, targets: Targets, comm: Communicator
     if name == "quantile" and config.levels:
         kind = forecasts.MeanPinball
     several = has_several_targets(config, targets)
+    if several and kind is pointwise.MeanLoss:
+        return PooledLoss(name, config, targets, comm)
     if several and name not in ("ndcg", "map"):
         return MeanOverTargets(kind, name, config, targets, comm)
     if several or (targets.num_columns > 1 and config.objective == "custom"):

@@ -2,8 +2,12 @@
 
 import math
 
+import numpy as np
+
 from hornbeam.boosting.metrics.base import Metric
+from hornbeam.boosting.metrics.pointwise import MeanLoss
 from hornbeam.boosting.objectives.labels import each_column
+from hornbeam.boosting.statistics.sums import total_weight
 from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.params import Config
@@ -26,3 +30,20 @@ class MeanOverTargets(Metric):
             for output, part in self._parts.items()
         ]
         return [math.fsum(values) / len(values)]
+
+
+class PooledLoss(MeanLoss):
+    """`MeanOverTargets` of a mean loss, in one pass: each target's weights add up to the same."""
+
+    def __init__(self, name: str, config: Config, targets: Targets, comm: Communicator) -> None:
+        label, weight = np.ones(targets.label.T.shape), np.zeros(targets.label.T.shape)
+        for index, own in each_column(targets, comm, lambda own: own).items():
+            total = float(total_weight(own.weight, own.num_rows, comm))
+            label[index], weight[index] = (
+                own.label,
+                (1 if own.weight is None else own.weight) / total,
+            )
+        super().__init__(name, config, Targets(label.ravel(), weight.ravel()), comm)
+
+    def evaluate(self, raw_scores: Array, threads: int) -> list[float]:
+        return super().evaluate(raw_scores.reshape(1, -1), threads)

@@ -1,9 +1,11 @@
 """Metrics of times to an event, some of which are censored."""
 
+from functools import partial
+
 import numpy as np
 
 from hornbeam.boosting.metrics.base import Metric
-from hornbeam.boosting.objectives.aft import LogTimes, fill_losses
+from hornbeam.boosting.objectives.aft import LogTimes, losses_of
 from hornbeam.boosting.objectives.cox import RiskSets
 from hornbeam.boosting.objectives.durations import read_durations, require_events
 from hornbeam.boosting.statistics.sums import exact_sum, sum_terms, total_weight
@@ -29,10 +31,7 @@ class AftLoss(Metric):
         self._total_weight = total_weight(self.weight, len(self.label), comm)
 
     def evaluate(self, raw_scores: Array, threads: int) -> list[float]:
-        def terms(start: int, stop: int) -> Array:
-            fill_losses(raw_scores[0], self._times, start, out := np.empty(stop - start))
-            return out
-
+        terms = partial(losses_of, raw_scores[0], self._times)
         total = sum_terms(terms, len(self.label), self.weight, self.comm, threads, 1 << 13)
         return [total / self._total_weight]
 

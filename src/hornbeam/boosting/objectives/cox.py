@@ -15,7 +15,7 @@ from hornbeam.comm import MAX, SUM, Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.params import Config
 from hornbeam.runtime.kernel import Array, kernel
-from hornbeam.runtime.portable_math import exp_of, log, log_of
+from hornbeam.runtime.portable_math import exp, log, log_of
 from hornbeam.tasks.survival import BaselineHazard
 
 # Two limbs of this many values hold a term to 58 bits, with room for 2^33 terms.
@@ -40,15 +40,35 @@ def _add_shares(values: Array, groups: Array, peaks: Array, limbs: Array) -> Non
         limbs[1, group] += np.int64((share - high) * _LIMB)
 
 
+@kernel
+def _join_limbs(limbs: Array, peaks: Array) -> None:
+    for group in range(len(peaks)):
+        peaks[group] *= (limbs[0, group] + limbs[1, group] / _LIMB) / _LIMB
+
+
+@kernel
+def _find_highest(scores: Array, weight: Array) -> float:
+    highest = -np.inf
+    for i in range(len(scores)):
+        highest = max(highest, scores[i] if weight[i] > 0.0 else -np.inf)
+    return highest
+
+
+@kernel
+def _fill_risks(scores: Array, peak: float, weight: Array, relative: Array, risk: Array) -> None:
+    for i in range(len(scores)):
+        relative[i] = own = min(max(scores[i] - peak, _LOWEST_SCORE), 0.0)
+        risk[i] = exp(own) * weight[i]
+
+
 def _sum_by_group(values: Array, groups: Array, count: int, comm: Communicator) -> Array:
     """Sums of values from 0 up, each on its own group's scale and the same in any order."""
     peaks, limbs = np.zeros(count), np.zeros((2, count), np.int64)
     _find_peaks(values, groups, peaks)
     peaks = comm.allreduce(peaks, MAX)
     _add_shares(values, groups, peaks, limbs)
-    high, low = comm.allreduce(limbs, SUM)
-    sums: Array = (high + low / _LIMB) / _LIMB * peaks
-    return sums
+    _join_limbs(comm.allreduce(limbs, SUM), peaks)
+    return peaks
 
 
 @kernel
@@ -112,8 +132,7 @@ class RiskSets:
         require_events(durations, targets, "objective cox", comm)
         self._comm, self._efron = comm, config.cox_ties == "efron"
         self._weight = np.ones(targets.num_rows) if targets.weight is None else targets.weight
-        self._counted = self._weight > 0
-        is_event = durations.observed & self._counted
+        is_event = durations.observed & (self._weight > 0)
         self._event_weight = self._weight * is_event
         own_times = np.unique(durations.lower[is_event] + 0.0)
         self.times = np.unique(np.concatenate(comm.allgather(own_times)))
@@ -128,9 +147,9 @@ class RiskSets:
         return _sum_by_group(values, self._groups, count, self._comm).reshape(-1, 2)
 
     def _hazards(self, scores: Array, with_loss: bool = False) -> _Hazards:
-        peak = float(self._comm.allreduce(scores.max(initial=-np.inf, where=self._counted), MAX))
-        relative = np.clip(scores - peak, _LOWEST_SCORE, 0.0)
-        risk = exp_of(relative) * self._weight
+        peak = float(self._comm.allreduce(np.float64(_find_highest(scores, self._weight)), MAX))
+        relative, risk = np.empty((2, len(scores)))
+        _fill_risks(scores, peak, self._weight, relative, risk)
         moments = np.zeros((2, len(self.times) + 1, 2))
         events = self._events, self._event_weights
         loss = _integrate(self._sums(risk), *events, self._efron, with_loss, moments)

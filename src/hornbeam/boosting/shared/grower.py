@@ -1,7 +1,6 @@
 """A round of shared trees, from the gradients to the scores."""
 
 import math
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -102,8 +101,8 @@ class SharedGrower:
             found = quantiles_by_leaf(
                 parts, fitted, leaves, structure.num_leaves, self._comm, threads
             )
-            pairs = zip(trees, np.nan_to_num(found), strict=True)
-            trees = [replace(tree, leaf_value=values) for tree, values in pairs]
+            for tree, values in zip(trees, np.where(np.isnan(found), 0.0, found), strict=True):
+                tree.leaf_value = values
         return [enforce_monotone(tree, config.monotone_constraints) for tree in trees]
 
     def _step_limit(self) -> float:

@@ -41,23 +41,23 @@ def _add_by_leaf(
     tile: Array,
     sums: Array,
 ) -> None:
-    """`sums` is (outputs, 1 + leaves, 2): the rows of leaf -1 go to a spare place in front."""
+    """`sums` has a pair for each output and leaf, after a spare pair for the rows of leaf -1."""
+    fixed_grad, fixed_hess = tile[0], tile[1]
     for first in range(start, stop, _TILE):
-        last = min(first + _TILE, stop)
-        own_leaves = leaves[first:last]
+        rows = slice(first, min(first + _TILE, stop))
+        own_leaves = leaves[rows]
         for output in range(len(grad)):
-            own_grad, own_hess = grad[output, first:last], hess[output, first:last]
+            own_grad, own_hess, own_sums = grad[output, rows], hess[output, rows], sums[output]
             grad_factor, hess_factor = factors[0, output], factors[1, output]
-            for i in range(last - first):
+            for i in range(len(own_leaves)):
+                scaled_grad, scaled_hess = own_grad[i] * grad_factor, own_hess[i] * hess_factor
                 counts = own_leaves[i] >= 0
-                tile[2 * i] = np.floor((own_grad[i] if counts else 0.0) * grad_factor + 0.5)
-                tile[2 * i + 1] = np.floor((own_hess[i] if counts else 0.0) * hess_factor + 0.5)
-            own_sums = sums[output]
-            for i in range(last - first):
-                place = np.uint32(own_leaves[i] + 1)
-                grad_sum = own_sums[place, 0] + tile[2 * i]
-                hess_sum = own_sums[place, 1] + tile[2 * i + 1]
-                own_sums[place, 0], own_sums[place, 1] = grad_sum, hess_sum
+                fixed_grad[i] = np.int32(np.floor((scaled_grad if counts else 0.0) + 0.5))
+                fixed_hess[i] = np.int32(np.floor((scaled_hess if counts else 0.0) + 0.5))
+            for i in range(len(own_leaves)):
+                pair = np.uint64(2) * np.uint64(np.uint32(own_leaves[i] + 1))
+                own_sums[pair] += fixed_grad[i]
+                own_sums[pair + np.uint64(1)] += fixed_hess[i]
 
 
 def sums_by_leaf(
@@ -80,15 +80,16 @@ def sums_by_leaf(
 
     local = np.max(run_ranges(find_peaks, rows, threads, row_grain(outputs)), axis=0)
     peaks = comm.allreduce(local, MAX).view(np.float64)
-    check_peaks(*peaks.max(axis=1).tolist(), round)
+    grad_peak, hess_peak = peaks.max(axis=1).tolist()
+    check_peaks(grad_peak, hess_peak, round)
     factors = fixed_point_factors(peaks)
 
     def add(start: int, stop: int) -> Array:
-        sums = np.zeros((outputs, 1 + num_leaves, 2), np.int64)
-        _add_by_leaf(grad, hess, factors, leaves, start, stop, np.empty(2 * _TILE, np.int64), sums)
+        sums = np.zeros((outputs, 2 + 2 * num_leaves), np.int64)
+        _add_by_leaf(grad, hess, factors, leaves, start, stop, np.empty((2, _TILE), np.int32), sums)
         return sums
 
     first, *others = run_ranges(add, rows, threads, row_grain(outputs))
-    totals = comm.allreduce(sum(others, first), SUM)
+    totals = comm.allreduce(sum(others, first), SUM).reshape(outputs, -1, 2)
     sums: Array = totals[:, 1:] / factors.T[:, None]
     return np.ascontiguousarray(sums)

@@ -1,7 +1,5 @@
 """From a shared structure and its leaves' sums to a `Tree` for each output."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from hornbeam.backends.gain import free_gain, shrink
@@ -59,14 +57,8 @@ def trees_from_sums(structure: Tree, leaf_sums: Array, limit: float, config: Con
     children = structure.left_child, structure.right_child
     _describe_nodes(*children, counts, sums, settings, values, gains)
     weights = np.ascontiguousarray(sums[:, :, 1])
-    return [
-        replace(
-            structure,
-            split_gain=gain,
-            leaf_value=value[splits:],
-            leaf_weight=weight[splits:],
-            internal_value=value[:splits],
-            internal_weight=weight[:splits],
-        )
-        for gain, value, weight in zip(gains, values, weights, strict=True)
-    ]
+    trees = [Tree(**vars(structure)) for _ in range(outputs)]  # `replace` takes twice as long
+    for tree, gain, value, weight in zip(trees, gains, values, weights, strict=True):
+        tree.split_gain, tree.internal_value, tree.leaf_value = gain, value[:splits], value[splits:]
+        tree.internal_weight, tree.leaf_weight = weight[:splits], weight[splits:]
+    return trees

@@ -21,12 +21,22 @@ import numpy as np
 import scipy.sparse
 
 import hornbeam as hb
-from tests.boosting.modes import MODES, OBJECTIVES, RANKING, label_for, objective_params
+from tests.boosting.modes import (
+    MODES,
+    OBJECTIVES,
+    OUTPUTS,
+    RANKING,
+    SHAREABLE,
+    SHARED,
+    label_for,
+    objective_params,
+)
 
 FILE = Path(__file__).with_name("digests.json")
 ROWS, ROUNDS, QUERY_SIZE = 1500, 6, 15
 SMALL = {"num_leaves": 12, "min_data_in_leaf": 5, "min_data_per_group": 10, "verbosity": -1}
 ONE_OF_EACH_KIND = ["regression", "quantile", "binary", "multiclass", "lambdarank"]
+SHARED_MODES = ["bagging", "goss", "dart", "forest", "monotone", "linear", "smoothing"]
 CASES = sorted(
     {f"{objective}/plain{variant}" for objective in OBJECTIVES for variant in ("", "/weighted")}
     | {f"{objective}/{mode}" for objective in ONE_OF_EACH_KIND for mode in MODES}
@@ -34,6 +44,9 @@ CASES = sorted(
     | {f"regression_l1/{mode}/weighted" for mode in ("bagging", "goss", "forest")}
     | {f"regression/{mode}/wide" for mode in ("plain", "bagging", "by_node", "extra_trees")}
     | {"regression/linear+dart", "regression/linear+goss", "regression/linear+forest"}
+    | {f"{job}/plain{variant}" for job in OUTPUTS for variant in ("", "/weighted")}
+    | {f"{job}/plain/shared{variant}" for job in SHAREABLE for variant in ("", "/weighted")}
+    | {f"{job}/{mode}/shared" for job in ("multiclass", "quantiles") for mode in SHARED_MODES}
 )
 
 
@@ -87,6 +100,8 @@ def digest_of(case, **params):
     params = SMALL | objective_params(objective) | params
     for mode in modes.split("+"):
         params |= MODES[mode]
+    if "shared" in variants:
+        params |= SHARED
     x, signal = table()
     data = hb.Dataset(
         with_rare_columns(x) if "wide" in variants else x,

@@ -15,7 +15,7 @@ from tests.boosting.modes import OUTPUTS, SHAREABLE, SHARED, label_for
 from tests.distributed.ranks import assert_one_model
 from tests.outputs import references
 from tests.outputs.jobs import LEVELS, SIGNAL, SMALL, WEIGHT, X, job, trained
-from tests.tables import CATEGORICAL, fit, trees_text
+from tests.tables import CATEGORICAL, fit, mixed_table, trees_text
 
 JOBS = [(name, {}) for name in OUTPUTS] + [(name, SHARED) for name in SHAREABLE]
 every_job = pytest.mark.parametrize(
@@ -32,6 +32,15 @@ def test_one_model_on_any_ranks(name, trees):
     assert_one_model(params, X, label, rounds=2, categorical_feature=CATEGORICAL)
     params |= {"bagging_fraction": 0.7, "bagging_freq": 1}
     assert_one_model(params, X, label, [[slice(0, 0), slice(None)]], 2, weight=WEIGHT)
+
+
+@pytest.mark.parametrize("name", ["targets", "quantiles", "normal", "cox", "aft_bounds"])
+def test_one_model_on_any_threads_and_in_any_order(name):
+    x, signal = mixed_table(70_000)  # enough for every pass to be cut into pieces
+    params, label = job(name, **SHARED)[0], label_for(name, signal)
+    order = np.random.default_rng(0).permutation(len(x))
+    other = fit(params | {"num_threads": 3}, x[order], label[order], 2)
+    assert other.model_to_string() == fit(params, x, label, 2).model_to_string()
 
 
 @every_job

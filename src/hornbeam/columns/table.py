@@ -67,13 +67,14 @@ def label_matrix(label: Any) -> tuple[Array, tuple[str, ...]] | None:
         if len(frame.names) < 2:
             return None
         names = tuple(frame.names) if frame.named else ()
-        if (twice := first_repeated(names)) is not None:
+        if (twice := first_repeated(list(names))) is not None:
             raise DataError(f"The label has two columns named {twice!r}.")
         columns = [(repr(name), frame.native(at)) for at, name in enumerate(frame.names)]
     else:
         if isinstance(label, list | tuple) and not all(map(np.isscalar, label[:1])):
             label = as_host_array(label, "label")
-        if len(shape := getattr(label, "shape", ())) != 2 or shape[1] < 2:
+        shape: tuple[int, ...] = getattr(label, "shape", ())
+        if len(shape) != 2 or shape[1] < 2:
             return None
         if hasattr(label, "toarray") or library_of(label) == "cupy":
             label = label.toarray() if hasattr(label, "toarray") else label.get()

@@ -12,6 +12,8 @@ from numba.extending import intrinsic
 
 # Rows that one sweep of a tree handles: 4 registers with AVX-512, 8 with AVX2, 16 with NEON.
 LANES = 256
+# The code for so many rows is kept together, or AVX2's registers would overflow into memory.
+_PIECE = 64
 
 
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
@@ -47,18 +49,18 @@ def choose(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def sweep_steps(
-    typing_context: Any, steps: Any, first: Any, count: Any, planes: Any, labels: Any
+    typing_context: Any, steps: Any, first: Any, count: Any, planes: Any, labels: Any, at: Any
 ) -> Any:
-    """Label `LANES` rows at once, keeping the labels in registers. For each row it means:
+    """Label `LANES` rows at once, keeping the labels in registers. With signed bytes, it means:
 
     label = 0
     for number, (slot, mask, limit, parent) in enumerate(steps[first : first + count], 1):
         if label == parent and (planes[slot, row] & mask) > limit:
             label = number
-    labels[row] = label
+    labels[at + row] = label
     """
     byte = ir.IntType(8)
-    vector = ir.VectorType(byte, LANES)
+    vector = ir.VectorType(byte, _PIECE)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def address(argument: int, offset: Any, kind: Any) -> Any:
@@ -74,22 +76,26 @@ def sweep_steps(
 
         def repeated(value: Any) -> Any:
             one = builder.insert_element(vector(None), value, ir.IntType(32)(0))
-            return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), LANES)(None))
+            return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), _PIECE)(None))
 
         size = context.get_value_type(types.intp)
-        state = cgutils.alloca_once(builder, vector)
-        builder.store(vector(None), state)
+        states = {start: cgutils.alloca_once(builder, vector) for start in range(0, LANES, _PIECE)}
+        for state in states.values():
+            builder.store(vector(None), state)
         with cgutils.for_range(builder, arguments[2]) as loop:
             step = builder.add(arguments[1], loop.index)
             slot = builder.mul(builder.zext(field(step, "slot"), size), size(LANES))
-            plane = builder.load(address(3, slot, vector), align=1)
-            masked = builder.and_(plane, repeated(field(step, "mask")))
-            right = builder.icmp_unsigned(">", masked, repeated(field(step, "limit")))
-            label = builder.load(state)
-            here = builder.icmp_unsigned("==", label, repeated(field(step, "parent")))
+            mask, limit, parent = (repeated(field(step, n)) for n in ("mask", "limit", "parent"))
             number = repeated(builder.trunc(builder.add(loop.index, size(1)), byte))
-            builder.store(builder.select(builder.and_(here, right), number, label), state)
-        builder.store(builder.load(state), address(4, size(0), vector), align=1)
+            for start, state in states.items():
+                plane = builder.load(address(3, builder.add(slot, size(start)), vector), align=1)
+                right = builder.icmp_signed(">", builder.and_(plane, mask), limit)
+                label = builder.load(state)
+                here = builder.icmp_unsigned("==", label, parent)
+                builder.store(builder.select(builder.and_(here, right), number, label), state)
+        for start, state in states.items():
+            place = builder.add(arguments[5], size(start))
+            builder.store(builder.load(state), address(4, place, vector), align=1)
         return context.get_dummy_value()
 
-    return types.none(steps, types.intp, types.intp, planes, labels), generate
+    return types.none(steps, types.intp, types.intp, planes, labels, types.intp), generate

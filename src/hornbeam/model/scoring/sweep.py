@@ -32,7 +32,7 @@ def sweep_trees(
     _sweep(
         plan.coders, plan.thresholds, plan.fills, plan.tables, plan.steps, plan.step_starts,
         plan.is_deep, plan.exits, plan.exit_values, packed.splits, packed.words, packed.leaf_values,
-        rows, scores, offset, leaves, np.zeros(LANES), codes, planes[band:], planes[:band],
+        rows, scores, offset, leaves, np.zeros(LANES), codes, planes[band:], planes[:band].ravel(),
     )  # fmt: skip
 
 
@@ -87,16 +87,17 @@ def _add_rounds(
     exit_values: Array, step_starts: Array, first_tree: int, labels: Array, scores: Array,
     first_score: Scalar, count: Scalar,
 ) -> None:  # fmt: skip
-    """Add in order the values of the trees from `first_tree` on, each a row of `labels`."""
+    """Add in order the values of the trees of `_ROUNDS_AT_ONCE` rounds, from `first_tree` on."""
     first_labels = stack_array(_ROUNDS_AT_ONCE, np.uint64)
     for target in range(len(scores)):
         for later in range(_ROUNDS_AT_ONCE):
             tree = first_tree + later * len(scores) + target
             first_labels[later] = step_starts[tree] + tree
+        own = np.uint64(target * _ROUNDS_AT_ONCE * LANES)
         for row in range(count):
             total = scores[target, first_score + row]
             for later in range(_ROUNDS_AT_ONCE):
-                label = labels[np.uint64(later * len(scores) + target), row]
+                label = labels[own + row + np.uint64(later * LANES)]
                 total += exit_values[first_labels[later] + label]
             scores[target, first_score + row] = total
 
@@ -108,7 +109,9 @@ def _sweep(
     leaf_values: Array, rows: Array, scores: Array, offset: int, leaves: Array | None,
     values: Array, codes: Array, planes: Array, labels: Array,
 ) -> None:  # fmt: skip
+    """`labels` has `LANES` bytes for each output and, within that, each of a few rounds."""
     nodes = stack_array(LANES, np.int32)
+    band = _ROUNDS_AT_ONCE * len(scores)
     for start in range(0, len(rows), LANES):
         count = np.uint64(min(LANES, len(rows) - start))
         first_row, first_score = np.uint64(start), np.uint64(offset + start)
@@ -118,12 +121,14 @@ def _sweep(
                 values[row] = rows[first_row + row, column]
             _encode(coders[which], thresholds, values, codes, which, count)
 
-        filled, place, at_once = 0, 0, False
+        filled = target = later = 0
+        at_once = False
         for tree in range(len(is_deep)):
-            if place == 0:
-                at_once = leaves is None and tree + len(labels) <= len(is_deep)
-                for other in range(tree, tree + len(labels) * at_once):
-                    at_once &= not is_deep[other]
+            if target == later == 0:
+                shallow = 0
+                while shallow < min(band, len(is_deep) - tree) and not is_deep[tree + shallow]:
+                    shallow += 1
+                at_once = leaves is None and shallow == band
             while filled < len(fills) and fills[filled].tree == tree:
                 slot, coder, table = fills[filled].slot, fills[filled].coder, fills[filled].table
                 for row in range(count):
@@ -134,25 +139,27 @@ def _sweep(
             if CHECKED:
                 for step in range(first, stop):
                     assert steps[step].slot < len(planes)
-            own = labels[place]
-            sweep_steps(steps, first, stop - first, planes, own)
-            place = place + 1 if place + 1 < len(labels) else 0
+            own = (target * _ROUNDS_AT_ONCE + later) * LANES
+            sweep_steps(steps, first, stop - first, planes, labels, own)
+            target += 1
+            if target == len(scores):
+                target, later = 0, (later + 1) % _ROUNDS_AT_ONCE
             if at_once:
-                if place == 0:
-                    first_tree = tree + 1 - len(labels)
+                if target == later == 0:
+                    first_tree = tree + 1 - band
                     _add_rounds(
                         exit_values, step_starts, first_tree, labels, scores, first_score, count
                     )
                 continue
 
-            first_label, target = np.uint64(first + tree), np.uint64(tree % len(scores))
+            first_label, output = np.uint64(first + tree), np.uint64(tree % len(scores))
             for row in range(count):
-                nodes[row] = exits[first_label + own[row]]
+                nodes[row] = exits[first_label + labels[np.uint64(own) + row]]
             if is_deep[tree]:
                 descend(splits, words, rows, nodes, count, start, 1)
             for row in range(count):
                 leaf = np.uint32(~nodes[row])
                 if leaves is None:
-                    scores[target, first_score + row] += leaf_values[leaf]
+                    scores[output, first_score + row] += leaf_values[leaf]
                 else:
                     leaves[first_row + row, tree] = leaf

@@ -4,7 +4,8 @@ A *coder* turns a column's values into small integers: a number becomes its rank
 thresholds that the trees use on that column, and a category stays its code. A *plane* is a byte for
 each row, looked up from the codes in a table. One numeric plane serves 255 thresholds that treat
 missing values alike, and one categorical plane holds the answers of 8 splits, a bit each. Either
-way a row goes right if `(byte & mask) > limit`.
+way a row goes right if `(byte & mask) > limit`. In the end the top bits of bytes and limits are
+flipped, so that a comparison of signed bytes, which is all that AVX2 has, gives the same answer.
 
 Every row of a tree starts with label 0. Split `i` concerns the rows that have its `parent` label,
 and gives label `i + 1` to those that go right. A label must fit a byte, so only a tree's first 255
@@ -69,7 +70,8 @@ class SweepPlan:
             self._add_categorical(column, members, packed.splits.take(split_of_step[members]))
         self.coders, fills = np.concatenate(self._coders), np.concatenate(self._fills)
         self.fills = fills.take(np.argsort(fills["tree"], kind="stable"))
-        self.tables = np.concatenate(self._tables)
+        self.tables = np.concatenate(self._tables) ^ 0x80
+        self.steps["limit"] ^= self.steps["mask"] & 0x80
         del self._coders, self._fills, self._tables
 
     def _add_planes(

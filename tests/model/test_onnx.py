@@ -181,3 +181,15 @@ def test_several_outputs_and_survival(name):
     booster = hb.train(PARAMS | params, hb.Dataset(rows, label_of(signal)), 8)
     assert_close(run(booster.to_onnx(), rows)["prediction"], booster.predict(rows))
     assert_exported_rightly(booster.model, rows)
+
+
+@pytest.mark.parametrize("classes", [0, 3])
+def test_a_model_from_fit(classes):
+    frame, signal = mixed_frame(400)
+    frame["other"] = np.cos(np.arange(len(frame)))
+    label = np.array(list("abc"))[pd.qcut(signal, 3).codes] if classes else signal * frame.other
+    model = hb.fit(frame, label, num_iterations=20, num_threads=1, verbosity=-1)
+    assert model.pipeline.stages
+    assert_exported_rightly(model, frame)
+    records = frame[:50].to_dict("records")
+    assert_array_equal([model.predict(each)[0] for each in records], model.predict(frame[:50]))

@@ -8,6 +8,7 @@ from hornbeam.columns.table import Table
 from hornbeam.comm import Communicator, single
 from hornbeam.errors import ParameterError
 from hornbeam.model.model import Model
+from hornbeam.model.scoring.predict import prepare_for_batches
 from hornbeam.params import Config
 from hornbeam.training.agreement import failing_together
 from hornbeam.training.fitting.ensemble import fit_request
@@ -53,7 +54,9 @@ def fit(
             table, row_id=row_id, text_feature=text_feature, categorical_feature=categorical_feature
         )
         held = None if valid is None else _validation_table(valid, table, label, weight, readers)
-        return fit_request(Request(table, held, groups, time, is_boolean), effort, values, team)
+        model = fit_request(Request(table, held, groups, time, is_boolean), effort, values, team)
+    prepare_for_batches(model.forest)
+    return model
 
 
 def _validation_table(

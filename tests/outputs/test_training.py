@@ -400,6 +400,21 @@ def test_a_validation_label_with_other_columns_is_refused(params, label, other, 
         hb.train(SMALL | params, hb.Dataset(X, label), 1, [hb.Dataset(X, other)])
 
 
+def test_further_training_needs_the_same_outputs():
+    label = pd.DataFrame(TARGETS[:, :2], columns=["a", "b"])
+    model = fit(SMALL, X, label, 1)
+    assert fit(SMALL, X, label.to_numpy(), 1, init_model=model).model.output_names == ["a", "b"]
+    with pytest.raises(DataError, match="'b' as column 0, but init_model's has 'a'"):
+        fit(SMALL, X, label[["b", "a"]], 1, init_model=model)
+    with pytest.raises(ParameterError, match="whose outputs are not those of normal"):
+        fit(SMALL | {"objective": "normal"}, X, SIGNAL, 1, init_model=model)
+
+
+def test_a_binary_target_of_one_class_is_named():
+    with pytest.warns(hb.errors.HornbeamWarning, match="Every label in column 1 is of one class"):
+        fit({"objective": "binary"}, X, np.column_stack([SIGNAL > 0, SIGNAL > 99]), 1)
+
+
 def test_predict_survival_checks_its_model_and_times():
     with pytest.raises(ParameterError, match="needs the objective cox or aft"):
         trained("normal").predict_survival(X, [1])

@@ -7,6 +7,7 @@ from hornbeam.data.binned import BinnedData
 from hornbeam.errors import ParameterError
 from hornbeam.model.forest import Forest
 from hornbeam.params import Config
+from hornbeam.tasks.links import spec_of
 
 # In a wider table, the ranges of features too rare to split would be most of the model file.
 _MOST_DESCRIBED = 1 << 14
@@ -21,6 +22,15 @@ def start_forest(
         forest = Forest(trees_per_round=outputs, num_class=outputs, average_output=averages)
     else:
         _check_fit(init, data, outputs, averages)
+        theirs = spec_of(init.objective)
+        if theirs.parameters != config.spec.parameters and "custom" not in (
+            theirs.name,
+            config.objective,
+        ):
+            raise ParameterError(
+                f"init_model has the objective {theirs.name}, whose outputs are not those of "
+                f"{config.objective}. Train a new model."
+            )
         forest = init.copy()
         forest.baseline = None
     forest.schema = data.schema

@@ -26,6 +26,7 @@ class Targets:
     position: Array | None = None
     init_score: Array | None = None  # (trees per round, rows)
     row_id: Array | None = None
+    column_index: int | None = None  # where the label is one of several targets
 
     @property
     def num_rows(self) -> int:
@@ -42,7 +43,7 @@ class Targets:
             label[missing] = 1.0
             weight = np.where(missing, 0.0, 1.0 if weight is None else weight)
         start = None if self.init_score is None else self.init_score[index : index + 1]
-        return replace(self, label=label, weight=weight, init_score=start)
+        return replace(self, label=label, weight=weight, init_score=start, column_index=index)
 
     def take(self, row_indices: Array) -> "Targets":
         """The given rows. A query keeps those of its rows that are taken."""

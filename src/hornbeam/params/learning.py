@@ -66,7 +66,7 @@ class Trees:
         "min_data_per_leaf min_data min_child_samples min_samples_leaf", within="[0, inf)")
     count_rows_by_hessian: bool = param(
         False, "As in LightGBM, `min_data_in_leaf` counts a row as its hessian over its node's "
-        "mean hessian, and not as 1.")
+        "mean hessian, and not as 1.", role=Role.OWN)
     min_sum_hessian_in_leaf: float = param(
         1e-3, "Smallest sum of hessians in a leaf.",
         "min_sum_hessian_per_leaf min_sum_hessian min_hessian min_child_weight", within="[0, inf)")

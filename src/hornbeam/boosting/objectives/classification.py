@@ -42,7 +42,10 @@ class Logistic(Pointwise):
         local = [len(label), *(np.count_nonzero(label == k) for k in self._positives)]
         total, *counts = comm.allreduce(np.array(local, np.int64), SUM).tolist()
         if (total in counts or not any(counts)) and comm.rank == 0:
-            log.warning("Every label is of one class, so the model will predict only that class.")
+            where = "" if targets.column_index is None else f" in column {targets.column_index}"
+            log.warning(
+                f"Every label{where} is of one class, so the model will predict only that class."
+            )
         for k, count in zip(self._positives, counts, strict=True):
             negative, positive = 1.0, float(config.scale_pos_weight)
             if config.is_unbalance and 0 < count < total:

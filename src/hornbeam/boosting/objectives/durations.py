@@ -43,7 +43,10 @@ def read_durations(label: Array, takes_bounds: bool, comm: Communicator) -> Dura
         require(second, second > 0, "upper bound", "it must be above 0. Use inf if there is none.")
         require(first, in_order, what, "its upper bound is less. Give the label as (lower, upper).")
         return Durations(first, second, True)
-    meaning = "it must be 1 if the event was seen at that time, and 0 if it had not yet come."
+    meaning = (
+        "it must be 1 if the event was seen at that time, and 0 if it had not yet come. "
+        "The label's columns are (time, event), in that order."
+    )
     require(second, is_flag, "event", meaning)
     if takes_bounds:
         reason = "objective aft takes the logarithm of an event's time. Give it a time above 0."

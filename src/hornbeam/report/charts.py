@@ -21,15 +21,15 @@ class Axis:
 
     @staticmethod
     def over(values: Iterable[float], percent: bool = False) -> "Axis":
-        """From one round number to another, in at most five steps."""
+        """From one round number to another, in at most six steps."""
         finite = [value for value in values if abs(value) < 1e300] or [0.0]
         low, high = min(finite), max(finite)
         if high - low <= max(1e-9 * abs(high), 1e-300):
             high = low + (abs(low) or 1.0) / 10
-        unit = 10.0 ** math.floor(math.log10((high - low) / 5))
+        unit = 10.0 ** math.floor(math.log10((high - low) / 6))
         for step in (unit * factor for factor in (1, 2, 5, 10, 20)):
             first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
-            if last - first <= 5:
+            if last - first <= 6:
                 break
         ticks = {at * step: _tick(at * step, step, percent) for at in range(first, last + 1)}
         return Axis(first * step, last * step, ticks)

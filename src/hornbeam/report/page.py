@@ -25,22 +25,22 @@ _TILE_METRICS = (
 # fmt: off
 _STYLES = {
     "roc": CurveStyle(
-        "Hits and false alarms (ROC)", "The further above the dashed line of chance, the better.",
+        "Hits and false alarms (ROC)", "Higher is better. The dashed line is chance.",
         "false alarms", "cases found", shares="xy", diagonal=True),
     "calibration": CurveStyle(
-        "Calibration", "On the dashed line, a probability can be taken at its word.",
+        "Calibration", "On the dashed line, a probability can be trusted.",
         "predicted probability", "how often it happened", "dots", "xy", diagonal=True),
     "gains": CurveStyle(
-        "Working down the list", "What you find if you start with the rows rated highest.",
+        "Working down the list", "Starting with the rows that are rated highest.",
         "rows looked at", "cases found", shares="xy", diagonal=True),
     "fit": CurveStyle(
-        "Predicted and actual", "The dashed line is perfect. The band holds 80% of the rows.",
+        "Predicted and actual", "Dashed is perfect. The band holds 80% of rows.",
         "predicted", "actual", "dots", diagonal=True),
     "residuals": CurveStyle(
-        "Errors (residuals)", "The outermost bars also hold all errors beyond them.",
+        "Errors (residuals)", "The outer bars hold all larger errors too.",
         "actual less predicted", "rows", "bars", "y"),
     "coverage": CurveStyle(
-        "Calibration", "On the dashed line, a quantile has the right share of labels below it.",
+        "Calibration", "On the dashed line, a quantile can be trusted.",
         "quantile", "labels at or below it", "dots", "xy", diagonal=True),
     "ndcg": CurveStyle(
         "Quality of the first results", "1 is the best possible order.",
@@ -111,7 +111,8 @@ def _overview(model: Model, summary: Summary) -> Iterator[Content]:
     if summary.metrics and (stored := model.summary) and stored is not summary:
         main = summary.metrics[0]
         for earlier in (each for each in stored.metrics[:1] if each.name == main.name):
-            source += f" In training, {term_of(main.name).title} was {figures(earlier, True)[0]}."
+            source += f" On the rows held out in training, {term_of(main.name).title} was "
+            source += f"{figures(earlier, True)[0]}."
     yield tag("p.note", source)
     overall = [each for each in summary.metrics if not each.target]
     chosen = [each for each in overall if each.name.partition("@")[0] in _TILE_METRICS]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.model.summary import Estimate, Summary
+from hornbeam.model.summary import Estimate, Series, Summary
 from hornbeam.runtime.display import counted
 
 
@@ -17,17 +17,15 @@ class Term(NamedTuple):
 
 _OWN_LOSS = "The loss that training made small. Lower is better."
 _TERMS = {
-    "auc": Term("AUC", "How often a row that has the outcome is rated above one that has not."),
-    "average_precision": Term(
-        "Average precision", "The share of true cases among those flagged, over all thresholds."
-    ),
-    "logloss": Term("Log loss", "Punishes confident mistakes most. Lower is better."),
-    "brier": Term("Brier score", "The squared error of the probabilities. Lower is better."),
-    "accuracy": Term("Accuracy", "How often the likeliest class is the right one.", True),
-    "precision": Term("Precision", "Of the rows rated above 50%, those with the outcome.", True),
-    "recall": Term("Recall", "Of the rows with the outcome, those rated above 50%.", True),
-    "f1": Term("F1", "Few misses and few false alarms, in one number from 0 to 1."),
-    "mcc": Term("MCC", "Correlation of the chosen class with the true one. 0 is chance."),
+    "auc": Term("AUC", "How often a case is rated above a non-case."),
+    "average_precision": Term("Average precision", "Precision, averaged over all thresholds."),
+    "logloss": Term("Log loss", "Punishes confident errors. Lower is better."),
+    "brier": Term("Brier score", "Squared error of probability. Lower is better."),
+    "accuracy": Term("Accuracy", "How often the likeliest class is right.", True),
+    "precision": Term("Precision", "Of the rows rated over 50%, the true cases.", True),
+    "recall": Term("Recall", "Of the true cases, those rated over 50%.", True),
+    "f1": Term("F1", "Precision and recall in one, from 0 to 1."),
+    "mcc": Term("MCC", "Correlation with the true class. 0 is chance."),
     "r2": Term("R²", "The share of the label's variance that the model explains."),
     "rmse": Term("Typical error (RMSE)", "In the label's unit. Large errors count most."),
     "mae": Term("Average error (MAE)", "In the label's unit. All errors count alike."),
@@ -102,11 +100,11 @@ def verdict(summary: Summary) -> str:
             f"Predictions are off by {value} on average. With no model, they would be off by "
             f"{constant}."
         )
-    if inside := defined.get("coverage"):
-        sentences.append(
-            f"The predicted range holds {inside.value:.0%} of the labels, and should hold about "
-            f"{inside.constant:.0%}."
-        )
+    if (inside := defined.get("coverage")) and (levels := _series(summary, "coverage")):
+        due, held = levels.x[-1] - levels.x[0], "The predicted range holds"
+        if len(levels.x) == 1:
+            due, held = levels.x[0], "The prediction is at or above"
+        sentences.append(f"{held} {inside.value:.0%} of the labels, where {due:.0%} is the aim.")
     return " ".join(sentences)
 
 
@@ -122,12 +120,16 @@ def _of_several(found: dict[str, Estimate]) -> str:
     return ""
 
 
+def _series(summary: Summary, kind: str) -> Series | None:
+    found = (each for curve in summary.curves if curve.kind == kind for each in curve.series)
+    return next((each for each in found if each.x), None)
+
+
 def _of_first_tenth(summary: Summary) -> str:
-    gains = [each for curve in summary.curves if curve.kind == "gains" for each in curve.series]
-    if not gains or not gains[0].x:
+    if (gains := _series(summary, "gains")) is None:
         return ""
-    share = float(np.interp(0.1, gains[0].x, gains[0].y))
-    return f" The 10% of rows that it rates highest hold {share:.0%} of all “{gains[0].name}”."
+    share = float(np.interp(0.1, gains.x, gains.y))
+    return f" The 10% of rows that it rates highest hold {share:.0%} of all “{gains.name}”."
 
 
 def measured_on(title: str, num_rows: int) -> str:

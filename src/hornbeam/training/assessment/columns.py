@@ -149,7 +149,7 @@ def tracks_of(outcome: Outcome) -> list[Track]:
         ]
     elif outcome.form is Form.BINARY:
         tracks = [(own.names[1], own, own.predicted[0], own.label) for own in parts[:MOST_SERIES]]
-    elif outcome.form is Form.QUANTILES:
+    elif outcome.config.levels:
         count = len(outcome.names)
         shown = sorted({0, count // 2, count - 1})
         tracks = [(outcome.names[at], outcome, outcome.predicted[at], None) for at in shown]

@@ -1,12 +1,14 @@
 """The curves and the confusion matrix that show how a model is right and wrong."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
 
 from hornbeam.boosting.objectives.durations import read_durations
 from hornbeam.comm import single
+from hornbeam.data.targets import Targets
 from hornbeam.model.summary import Confusion, Curve, Series
 from hornbeam.runtime.kernel import Array
 from hornbeam.training.assessment.metrics import ndcg_by_query, says_yes
@@ -17,7 +19,7 @@ MOST_SERIES = 4
 _POINTS, _BINS, _ROWS_A_BIN = 50, 10, 20
 _HISTOGRAM_BARS = 31
 _CLASSES_SHOWN = 12
-_NORMAL_LEVELS = (0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.975)
+_NORMAL_LEVELS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 
 
 def curves(outcome: Outcome) -> tuple[Curve, ...]:
@@ -64,7 +66,9 @@ def _equal_bins(outcome: Outcome, values: Array, most: int) -> tuple[Array, Arra
 
 
 def _calibration(name: str, outcome: Outcome, predicted: Array, actual: Array) -> Series:
-    bins, used = _equal_bins(outcome, predicted, _BINS)
+    # Half of the bins' room goes by expected cases, or a rare class would have all in the last.
+    room = outcome.weight * (1 + predicted / (outcome.mean(predicted) or 1))
+    bins, used = _equal_bins(replace(outcome, targets=Targets(actual, room)), predicted, _BINS)
     return _series(name, *(outcome.means_by(bins, each, 0)[used] for each in (predicted, actual)))
 
 
@@ -127,7 +131,8 @@ def _with_coverage(
 
 
 def _quantiles(outcome: Outcome) -> list[Curve]:
-    return _with_coverage(outcome, outcome.config.levels, outcome.predicted)
+    first = outcome.parts[0]
+    return _with_coverage(first, first.levels, first.predicted)
 
 
 def _normal(outcome: Outcome) -> list[Curve]:

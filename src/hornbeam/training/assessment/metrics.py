@@ -149,8 +149,6 @@ def _errors(outcome: Outcome, boot: Bootstrap) -> Measures:
 
 def _regression(outcome: Outcome) -> Measures:
     boot, config = Bootstrap(outcome.weight), outcome.config
-    if config.objective == "quantile":
-        return _quantiles(outcome)
     found = _errors(outcome, boot)
     if (name := config.spec.metric) in LOSSES and name not in ("l1", "l2"):
         loss, parameter = LOSSES[name]
@@ -169,7 +167,7 @@ def _regression(outcome: Outcome) -> Measures:
 
 def _quantiles(outcome: Outcome) -> Measures:
     label, boot = outcome.label, Bootstrap(outcome.weight)
-    levels = outcome.config.levels or (outcome.config.single_alpha,)
+    levels = outcome.levels
     constants = outcome.quantiles(label, levels)
 
     def pinball(quantiles: Array) -> Array:

@@ -69,9 +69,10 @@ class Outcome:
         form, link = _FORMS.get(task.spec.kind), task.link
         if form is None:
             form, link = _form_of_scores(task.spec.name, task.outputs, targets)
-        elif task.levels:
+        elif task.spec.name == "quantile":
             form = Form.QUANTILES
-        if form in (Form.BINARY, Form.REGRESSION) and targets.num_columns != task.outputs:
+        by_column = form in (Form.BINARY, Form.REGRESSION) or task.has_several_targets
+        if by_column and targets.num_columns != task.outputs:
             raise DataError(
                 f"The model predicts {task.outputs} targets, but the label has "
                 f"{targets.num_columns} columns. Give a column for each."
@@ -98,6 +99,11 @@ class Outcome:
     def has_probabilities(self) -> bool:
         """Of a custom objective's scores, only the order is known to mean something."""
         return self.config.objective != "custom"
+
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """Of a quantile model."""
+        return self.config.levels or (self.config.single_alpha,)
 
     @property
     def central(self) -> Array:

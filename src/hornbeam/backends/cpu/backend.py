@@ -20,14 +20,13 @@ from hornbeam.backends.cpu.vectors import WORD
 from hornbeam.backends.protocol import Rounding, Setup, Stage
 from hornbeam.backends.records import EXPANSION, BinnedTree, TreeTables, feature_table
 from hornbeam.data.binned import BinnedData
-from hornbeam.data.bins import Bins
-from hornbeam.data.rows import BinnedRows
 from hornbeam.runtime.kernel import CHECKED, Array
 from hornbeam.runtime.kernel_call import KernelCall, bind, with_leading
 from hornbeam.runtime.pool import run_ranges
 
-# Past this, the least promising leaves give up their histograms and are summed again if needed.
-_HISTOGRAM_BYTES = 2 << 30
+# Beyond the pool, the least promising leaves give up their histograms and are summed again if
+# needed. Where histograms are large beside the table, that costs less than a pass over their bins.
+_POOL_BYTES_PER_VALUE, _LEAST_POOL_BYTES, _MOST_POOL_BYTES = 8, 64 << 20, 2 << 30
 _MAX_BATCH = 64
 _NO_COSTS = np.empty((0, 2, 0))
 # With less work than this many stored values for each, threads lose more in waiting than they gain.
@@ -35,12 +34,6 @@ VALUES_PER_THREAD = 1 << 16
 _VALUES_PER_BIN = 8
 # With fewer rows a partition is so short that threads with blocks of their own can wait for it.
 _GUESSING_ROWS = 1 << 14
-
-
-def _tree_threads(rows: BinnedRows, bins: Bins, threads: int) -> int:
-    """How many of the `threads` it pays to grow a tree with."""
-    values = rows.narrow.size + rows.wide.size + len(rows.entries) + _VALUES_PER_BIN * bins.total
-    return max(1, min(threads, values // VALUES_PER_THREAD))
 
 
 class CpuBackend(RowGradients):
@@ -57,15 +50,16 @@ class CpuBackend(RowGradients):
         self.add_rows(data)
         super().__init__(setup, self._scores[0])
 
-        threads = _tree_threads(rows, bins, threads)
+        values = rows.narrow.size + rows.wide.size + len(rows.entries)
+        load = values + _VALUES_PER_BIN * bins.total
+        threads = max(1, min(threads, load // VALUES_PER_THREAD))
         self._packed = pack_rows(rows, bins, self._threads, threads)
         # Guesses give threads something to do that would otherwise wait.
         waiting = threads > len(self._packed.blocks) or (threads > 1 and count > _GUESSING_ROWS)
         self.compiled_speculation = self.speculation if waiting else 0.0
         cells = int(self._packed.blocks["cells"].max())
-        self.histogram_slots = max(
-            4, min(setup.max_histograms, _HISTOGRAM_BYTES // (24 * bins.total))
-        )
+        pool = min(max(_POOL_BYTES_PER_VALUE * values, _LEAST_POOL_BYTES), _MOST_POOL_BYTES)
+        self.histogram_slots = max(4, min(setup.max_histograms, pool // (24 * bins.total)))
         self.max_batch = min(_MAX_BATCH, self.histogram_slots // 2)
         self._rows = NodeRows.allocate(count, setup.max_nodes, threads)
         self._sums = Sums(

@@ -7,7 +7,7 @@ away. Dividing a mask takes a step for 64 rows of a dense column, or for each sp
 import numpy as np
 
 from hornbeam.backends.cpu.columns import Columns
-from hornbeam.backends.cpu.partition import Rule, first_not_below, goes_left
+from hornbeam.backends.cpu.partition import Rule, first_not_below, goes_left, in_set
 from hornbeam.backends.cpu.vectors import (
     HAS_AVX2,
     HAS_AVX512,
@@ -26,9 +26,11 @@ from hornbeam.runtime.kernel import Array, Scalar, inline, subkernel
 _TILE_WORDS = 1024
 # A set of categories that is longer than this is quicker to look up row by row.
 _MOST_SET_WORDS = 8 * SET_WORDS
-# In uint32: a tile of words, and then a copy of the set.
-DIVIDE_SCRATCH = 2 * _TILE_WORDS + _MOST_SET_WORDS
+# In uint32: a tile of words, and then a copy of the set, as bits or as a byte for any bin.
+DIVIDE_SCRATCH = 2 * _TILE_WORDS + 2**16 // 4
 _FEW_BITS = 4
+# With this many of a word's rows, looking up all 64 is quicker than finding those.
+_MANY_BITS = 14
 _ZERO, _ONE, _WORD = np.uint64(0), np.uint64(1), np.uint64(WORD)
 
 
@@ -52,6 +54,25 @@ def _padded_set(rule: Rule, categories: Array, narrow: bool, padded: Array) -> i
     return parts
 
 
+@inline
+def _look_up_bytes(
+    mask: Array, first: int, column: Array, categories: Array, table: Array, flags: Array
+) -> None:
+    """For whole words, where vectors cannot look up the set."""
+    for number in range(np.uint64(32 * len(categories))):
+        table[number] = in_set(number, categories)
+    for i in range(len(mask)):
+        row, bits, found = np.uint64(first + i) * _WORD, mask[i], _ZERO
+        if count_bits(bits) >= _MANY_BITS:
+            for bit in range(WORD - 1, -1, -1):
+                found = found + found + table[column[row + np.uint64(bit)]]
+            bits = _ZERO
+        while bits:
+            found |= np.uint64(table[column[row + lowest_bit(bits)]]) << lowest_bit(bits)
+            bits &= bits - _ONE
+        flags[i] = found
+
+
 @subkernel
 def _flag_dense(
     mask: Array, first: int, column: Array, rule: Rule, categories: Array, scratch: Array
@@ -59,10 +80,14 @@ def _flag_dense(
     flags, padded = scratch[: 2 * _TILE_WORDS].view(np.uint64), scratch[2 * _TILE_WORDS :]
     narrow = column.itemsize == 1
     parts = _padded_set(rule, categories, narrow, padded[:_MOST_SET_WORDS])
-    whole_words = len(column) // WORD - first if parts >= 0 else 0
-    for i in range(len(mask)):
+    whole_words, done = len(column) // WORD - first, 0
+    # A table of bytes has to be worth its making.
+    if parts < 0 and len(mask) > 2 * len(categories):
+        done = min(whole_words, len(mask))
+        _look_up_bytes(mask[:done], first, column, categories, padded.view(np.uint8), flags)
+    for i in range(done, len(mask)):
         row, found = np.uint64(first + i) * _WORD, _ZERO
-        if i >= whole_words:
+        if i >= whole_words or parts < 0:
             bits = mask[i]
             while bits:
                 bit = lowest_bit(bits)

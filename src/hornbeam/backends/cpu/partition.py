@@ -61,14 +61,14 @@ def rule_of(split: Record, features: Array) -> Rule:
 
 
 @inline
-def _in_set(number: Scalar, categories: Array) -> Scalar:
+def in_set(number: Scalar, categories: Array) -> Scalar:
     return (categories[number >> np.uint32(5)] >> (number & np.uint32(31))) & np.uint32(1)
 
 
 @inline
 def goes_left(number: Scalar, rule: Rule, categories: Array) -> Scalar:
     if rule.categorical:
-        return _in_set(np.uint32(number), categories) != 0
+        return in_set(np.uint32(number), categories) != 0
     return np.uint32(number - rule.first_right) >= rule.num_right
 
 

@@ -114,10 +114,13 @@ def search_block(
                 continue
         elif node.count - bin_sums(histogram, feature, zero_bin)[2] < rules.min_count:
             continue
+        least = _least_useful(best.gain, cost, feature, node)
         if feature.categorical:
-            children = search_categorical(histogram, feature, node, rules, floats, lists, found)
+            in_units = least * scale.per_gain
+            children = search_categorical(
+                histogram, feature, node, rules, in_units, floats, lists, found
+            )
         else:
-            least = _least_useful(best.gain, cost, feature, node)
             children = search_numeric(histogram, feature, node, rules, scale, least, found)
         found.gain, found.feature = _net_gain(children, feature, node) - cost, index
         if children > node.gain_floor and found.gain > 0 and _beats(found, best):

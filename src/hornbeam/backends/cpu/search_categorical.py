@@ -50,17 +50,28 @@ def _keep_first(ratios: Array, used: int, direction: int, kept: Array) -> None:
 
 
 @inline
+def _most_gain(grad: int, hess: int) -> float:
+    if hess > 0:
+        return float(grad) * float(grad) / hess
+    return 0.0 if grad == 0 and hess == 0 else np.inf
+
+
+@inline
 def _list_usable(
-    histogram: Array, feature: Record, rules: Record, usable: Array, ratios: Array
-) -> int:
-    """List the bins that have enough rows, with their ratios, and return how many there are."""
+    histogram: Array, feature: Record, node: Record, rules: Record, usable: Array, ratios: Array
+) -> tuple[int, float]:
+    """List the bins that have enough rows, with their ratios, and return how many there are.
+
+    Also return what a child for each, and one for the rest, would gain in the histogram's units.
+    No set of them gains more.
+    """
     fewest, first = max(1.0, rules.cat_smooth), np.uint64(feature.offset)
     populous, before = np.uint64(0), 0
     for number in range(np.uint64(feature.num_bins - 1)):
         usable[populous], count = number, histogram[2, first + number]
         populous += np.uint64(count - before >= fewest)
         before = count
-    used = 0
+    used, rest_grad, rest_hess, bound = 0, node.grad, node.hess, 0.0
     for i in range(populous):
         grad, hess, _ = bin_sums(histogram, feature, np.int64(usable[i]))
         weight = hess * rules.hess_unit + rules.cat_smooth
@@ -69,7 +80,12 @@ def _list_usable(
             usable[i],
         )
         used += weight > 0
-    return used
+        rest_grad, rest_hess, bound = (
+            rest_grad - grad,
+            rest_hess - hess,
+            bound + _most_gain(grad, hess),
+        )
+    return used, bound + _most_gain(rest_grad, rest_hess)
 
 
 @inline
@@ -103,22 +119,26 @@ def search_categorical(
     feature: Record,
     node: Record,
     rules: Record,
+    wanted: float,
     ratios: Array,
     lists: Array,
     found: Record,
 ) -> float:
     """Return the best gain of the children, and describe that split in `found`.
 
-    The left bins are the first `found.threshold` of `lists[0]`; the other two lists are scratch.
+    The left bins are the first `found.threshold` of `lists[0]`; the next two lists are scratch.
+    Where no set can gain `wanted`, which is in the histogram's units, none may be returned.
     """
     chosen, usable = lists[0], lists[1]
     found.missing_left = 0
     if splits_singly(feature, node, rules):
         return _search_single(histogram, feature, node, rules, found, chosen)
 
-    used = _list_usable(histogram, feature, rules, usable, ratios)
+    if node.count < 2 * rules.min_data_per_group:
+        return NOT_ALLOWED
+    used, bound = _list_usable(histogram, feature, node, rules, usable, ratios)
     kept = lists[2][: min(rules.max_cat_threshold, (used + 1) // 2)]
-    if len(kept) == 0:
+    if len(kept) == 0 or bound < wanted:
         return NOT_ALLOWED
     drawn = draw_below(node.key, feature.number, len(kept))
 

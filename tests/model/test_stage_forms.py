@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 from hornbeam.columns.schema import Schema
 from hornbeam.features.calendar import PERIODS, CalendarColumn, CalendarStage
 from hornbeam.features.crosses import OPERATIONS, Cross, CrossStage
-from hornbeam.features.one_row import row_steps
+from hornbeam.features.one_row import RowProgram
 from hornbeam.features.pipeline import Pipeline
 from hornbeam.features.statistics import Lookup, StatisticsStage, keys_of
 from hornbeam.features.zones import zone_table
@@ -52,11 +52,8 @@ def case(request):
 
 def test_one_row(case):
     rows, pipeline, expected = case
-    found, steps = rows.tolist(), row_steps(pipeline.stages)
-    for row in found:
-        for step in steps:
-            row += step(row)
-    assert_array_equal(found, expected)
+    program = RowProgram(pipeline.stages)
+    assert_array_equal([program.outputs(row)[0] for row in rows.tolist()], expected)
 
 
 def test_onnx(case):

@@ -1,6 +1,5 @@
 """A time zone as a table of its offsets from UTC, for what cannot call Arrow on each instant."""
 
-import bisect
 import functools
 from typing import NamedTuple
 
@@ -18,11 +17,6 @@ class ZoneTable(NamedTuple):
 
     changes: list[int]
     offsets: list[int]
-
-    def offset_at(self, second: int) -> int:
-        if second > CYCLE_START:
-            second = CYCLE_START + (second - CYCLE_START) % CYCLE_SECONDS
-        return self.offsets[bisect.bisect_right(self.changes, second)]
 
 
 @functools.lru_cache(maxsize=32)

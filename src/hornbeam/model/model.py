@@ -14,7 +14,6 @@ from hornbeam.columns.records import RecordReader
 from hornbeam.columns.schema import Schema
 from hornbeam.columns.source import Batch, FeatureSource
 from hornbeam.errors import ModelFileError, ParameterError, writing
-from hornbeam.features.one_row import RowStep, row_steps
 from hornbeam.features.pipeline import Pipeline
 from hornbeam.features.stage import dense
 from hornbeam.features.storage import pipeline_from_json, pipeline_to_json
@@ -267,21 +266,26 @@ class Model:
         return self._with(replace(self.forest.copy(), trees=self.forest.trees_of(0, num_rounds)))
 
     @functools.cached_property
-    def _record_reader(self) -> tuple[RecordReader, list[RowStep]] | None:
-        steps = row_steps(self.pipeline.stages)
-        return None if steps is None else (RecordReader(self.inputs), steps)
+    def _record_path(self) -> tuple[RecordReader, Callable[[list[float]], Array]] | None:
+        """From a record to its inputs, and from those to the features; None if there is text."""
+        if not self.pipeline.stages:
+            return RecordReader(self.inputs), lambda inputs: np.array([inputs])
+        from hornbeam.features.one_row import RowProgram  # loads PyArrow
+
+        try:
+            return RecordReader(self.inputs), RowProgram(self.pipeline.stages).outputs
+        except NotImplementedError:
+            return None
 
     def _scores_of_few_rows(self, data: Any, raw: bool, *rounds: int) -> Array | None:
         """The short way, for a record or a small array; None for data that must take the long one.
 
         `rounds` are the first and how many, as in `scoring.predict`.
         """
-        if type(data) is dict and self._record_reader:
-            reader, steps = self._record_reader
-            if (row := reader.read(data)) is not None:
-                for step in steps:
-                    row += step(row)
-                return predict_rows(self.forest, np.array([row]), raw, *rounds)
+        if type(data) is dict and self._record_path:
+            reader, features_of = self._record_path
+            if (inputs := reader.read(data)) is not None:
+                return predict_rows(self.forest, features_of(inputs), raw, *rounds)
         if type(data) is np.ndarray and not self.pipeline.stages:
             return predict_array(self.forest, data, raw, *rounds)
         return None

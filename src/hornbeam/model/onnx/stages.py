@@ -89,7 +89,7 @@ def _parts_of_year(days: Value) -> dict[str, Value]:
 
 
 def _utc_offsets(seconds: Value, zone: str) -> Value:
-    """`ZoneTable.offset_at`, with its binary search written out."""
+    """A binary search of the zone's table, written out."""
     table = zone_table(zone)
     seconds = (seconds > CYCLE_START).where(
         (seconds - CYCLE_START) % CYCLE_SECONDS + CYCLE_START, seconds

@@ -39,6 +39,15 @@ def the_command_line(folder):
     assert agreement(predictions, FLIGHTS, "delayed") > 0.77
 
 
+def fitting(folder):
+    table = pyarrow.csv.read_csv(FLIGHTS).take(np.arange(0, 15_000, 7))
+    hb.fit(table[::2], "delayed", time=False).save(folder / "fitted.txt")
+    model, unseen = hb.load(folder / "fitted.txt"), table[1::2]
+    chance, is_late = model.predict_proba(unseen)[:, 1], np.array(unseen["delayed"]) == "yes"
+    assert chance[is_late].mean() > chance[~is_late].mean() + 0.03
+    command("evaluate", FLIGHTS, "--model", folder / "fitted.txt")
+
+
 def free_text(folder):
     data, model, predictions = folder / "café.csv", folder / "text.txt", folder / "liked.csv"
     random, moods = np.random.default_rng(1), {"no": ["dull", "slow"], "yes": ["fine", "très bon"]}
@@ -94,7 +103,7 @@ def workers_on_windows(folder):
         assert cli.main([*map(str, arguments), "--worker-num", "2"]) == 1
 
 
-STOPS = [the_command_line, free_text, python, saving_over_an_open_file, workers_on_windows]
+STOPS = [the_command_line, fitting, free_text, python, saving_over_an_open_file, workers_on_windows]
 
 
 def main():

@@ -25,7 +25,7 @@ from hornbeam.errors import HornbeamError
 from hornbeam.tasks.catalogue import SPECS, Kind, LabelRule
 
 # Enough rows for the paths that small tables skip.
-_ROWS, _FILE_ROWS, _QUERY_ROWS = 40_000, 600, 20
+_ROWS, _FILE_ROWS, _QUERY_ROWS = 40_000, 400, 20
 _VARIATIONS: tuple[dict[str, Any], ...] = (
     {"objective": "binary", "metric": ["auc", "binary_error", "average_precision"]},
     {"objective": "multiclass", "metric": ["multi_logloss", "multi_error", "auc_mu"]},
@@ -40,9 +40,12 @@ _VARIATIONS: tuple[dict[str, Any], ...] = (
     {"use_quantized_grad": True},
     {"linear_tree": True},
     {"objective": "multiclass", "tree_output": "shared"},
+    {"objective": "quantile", "alpha": [0.1, 0.9]},
+    {"objective": "quantile", "alpha": [0.1, 0.9], "tree_output": "shared"},
+    {"objective": "cox", "metric": ["nll", "concordance"]},
     {"num_leaves": 255, "min_data_in_leaf": 2},
 )
-_WEIGHTED = ("regression", "regression_l1", "binary", "multiclass")
+_WEIGHTED = ("regression", "regression_l1", "binary", "multiclass", "lambdarank")
 
 
 def sample_jobs() -> list[Callable[[], object]]:
@@ -50,18 +53,14 @@ def sample_jobs() -> list[Callable[[], object]]:
     sparse = scipy.sparse.csr_array(np.where(numbers > 0.8, numbers, 0))
     layouts = numbers, np.asfortranarray(numbers), sparse
     tables = [*layouts, *(table.astype(np.float32) for table in layouts), _columns(_ROWS)]
-    objectives = [
-        {"objective": name}
-        for name in SPECS
-        if name != "custom" and SPECS[name].kind != Kind.SURVIVAL
-    ]
+    objectives = [{"objective": name} for name in SPECS if name != "custom"]
     return [
         *(partial(_train_and_predict, {}, table) for table in tables),
         *(partial(_train_and_predict, params, numbers) for params in (*objectives, *_VARIATIONS)),
         *(partial(_train_and_predict, {"objective": o}, numbers, numbers[:, 2]) for o in _WEIGHTED),
         *(partial(_score_a_large_model, output) for output in ("separate", "shared")),
         partial(launch.run_threads, _train_on_rank, 2),
-        _use_files,
+        *(partial(_use_files, classes) for classes in (0, 2, 3)),
         _embed,
     ]
 
@@ -120,7 +119,7 @@ def _score_a_large_model(tree_output: str) -> None:
 
 def _train_on_rank(comm: Communicator) -> None:
     rows = _numbers()[comm.rank :: comm.size]
-    train({"verbosity": -1}, Dataset(rows, rows[:, 0]), 2, comm=comm)
+    train({"objective": "regression_l1", "verbosity": -1}, Dataset(rows, rows[:, 0]), 2, comm=comm)
 
 
 def _sentences() -> list[list[str]]:
@@ -128,18 +127,21 @@ def _sentences() -> list[list[str]]:
     return [[f"w{word}" for word in sentence] for sentence in words]
 
 
-def _use_files() -> None:
-    """The command line, on a CSV file that also has free text and times."""
+def _use_files(classes: int) -> None:
+    """The command line, on a CSV file that also has text and times. No classes means an amount."""
     columns: dict[str, Any] = _columns(_FILE_ROWS)
     columns |= {"time": columns["day"].astype("M8[s]") + 3600 * columns["whole"]}
     columns |= {"review": [*map(" ".join, _sentences())]}
-    columns |= {"answer": np.where(columns["float"] + (columns["whole"] % 3 == 0) > 1, "yes", "no")}
+    amount = columns["float"] + (columns["whole"] % 3 == 0) + _numbers()[-_FILE_ROWS:, 0]
+    columns["y"] = np.char.mod("class %d", amount * classes / 3) if classes else amount
     with tempfile.TemporaryDirectory() as folder:
         data, model, output = (str(Path(folder, n)) for n in ("data.csv", "model.txt", "out.csv"))
         pyarrow.csv.write_csv(pa.table(columns), data)
-        for label in ("answer", "float"):
-            _command("train", data, "--label", label, "--text", "review", "--model", model)
+        for command in ("train", "fit"):
+            _command(command, data, "--label", "y", "--text", "review", "--model", model)
             _command("predict", data, "--model", model, "--output", output)
+        _command("evaluate", data, "--model", model)
+        _command("explain", data, "--model", model, "--output", output)
 
 
 def _command(*arguments: str) -> None:

@@ -10,7 +10,8 @@ KERNEL_TESTS = tests/backends/cpu tests/data tests/boosting tests/model tests/co
 .PHONY: wheel compile-plan test-without-avx512 test-windows test-arm
 
 demo: $(VENV)/.has-base
-	$(BIN)/hornbeam train examples/flights.csv --label delayed --model model.txt
+	$(BIN)/hornbeam fit examples/flights.csv --label delayed --model model.txt
+	$(BIN)/hornbeam report --model model.txt --output report.html
 
 # Tests that need Spark, Dask or MPI are skipped, with the reason, where that engine is absent.
 test: $(VENV)/.has-test

@@ -35,10 +35,14 @@ class Lookup:
     values: Array  # float32
     subtracted_from: int | None = None  # if a position, the result is that feature less the value
 
-    def columns(self, read: ColumnReader) -> list[Array]:
-        wanted = keys_of([read(position) for position in self.positions])
-        rows = self.keys.searchsorted(wanted)
+    def rows_of(self, wanted: Array) -> Array:
+        """The rows of `values` for these keys."""
+        rows: Array = self.keys.searchsorted(wanted)
         rows[self.keys.take(rows, mode="clip") != wanted] = len(self.keys)
+        return rows
+
+    def columns(self, read: ColumnReader) -> list[Array]:
+        rows = self.rows_of(keys_of([read(position) for position in self.positions]))
         found = list(self.values[rows].T.astype(np.float64))
         if self.subtracted_from is None:
             return found

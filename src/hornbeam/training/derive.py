@@ -1,7 +1,7 @@
 """Adding features that are made with the help of labels to rows that are already binned."""
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -11,7 +11,7 @@ from hornbeam.boosting.training_set import bin_features
 from hornbeam.columns.features import MemorySource
 from hornbeam.columns.source import Batch, FeatureSource
 from hornbeam.columns.views import Beside, FirstColumns
-from hornbeam.comm import MAX, Communicator
+from hornbeam.comm import MAX, SUM, Communicator
 from hornbeam.data.binned import BinnedData
 from hornbeam.data.targets import Targets, row_keys
 from hornbeam.features.crosses import CrossStage
@@ -24,14 +24,31 @@ from hornbeam.runtime.kernel import Array
 from hornbeam.tasks.catalogue import Kind
 from hornbeam.tasks.task import Labels
 from hornbeam.training.prepared import Prepared
-from hornbeam.training.recipes.crosses import CrossRecipe, choose_crosses, trial_gains
+from hornbeam.training.recipes.crosses import choose_crosses, trial_gains
 from hornbeam.training.recipes.statistics import Group, Outcomes, StatisticsRecipe, outcomes_of
-
-Recipe: TypeAlias = StatisticsRecipe | CrossRecipe
 
 # Statistics serve categories from this many values. With more than the second, they serve alone:
 # a split among many categories overfits.
-_FEWEST_LEVELS, MOST_LEVELS_SPLIT = 5, 8
+_FEWEST_LEVELS, _MOST_LEVELS_SPLIT = 5, 8
+# Two categories are not combined if their combinations average fewer rows than this.
+_ROWS_A_PAIR = 2
+# Derived features are many and smooth, and the search for a split takes time for every bin.
+_DERIVED_BINS = 63
+
+
+@dataclass(frozen=True)
+class Ready:
+    """The recipe for a stage that holds nothing of the labels, and so serves any rows as it is."""
+
+    stage: StatisticsStage | CrossStage
+
+    def fit(
+        self, read: ColumnReader, outcomes: Outcomes, comm: Communicator
+    ) -> tuple[Stage, list[Array]]:
+        return self.stage, self.stage.columns(read)
+
+
+Recipe: TypeAlias = StatisticsRecipe | Ready
 
 
 def reader_of(source: FeatureSource) -> ColumnReader:
@@ -50,27 +67,40 @@ def category_sizes(view: FeatureSource, comm: Communicator) -> dict[int, int]:
         if feature.is_categorical and feature.categories is not None:
             sizes[position] = len(feature.categories)
         elif feature.is_categorical:
-            own = np.unique(keys_of([read_column(view, position)]))
-            sizes[position] = len(np.unique(np.concatenate(comm.allgather(own))))
+            sizes[position] = _count_keys([read_column(view, position)], comm)
     return sizes
 
 
 def choose_statistics(sizes: dict[int, int]) -> tuple[list[Recipe], set[int]]:
     """The recipe for categories of these sizes, and those of them that trees are not to split."""
     groups = tuple(Group((at,)) for at, size in sizes.items() if size >= _FEWEST_LEVELS)
-    replaced = {position for position, size in sizes.items() if size > MOST_LEVELS_SPLIT}
+    replaced = {position for position, size in sizes.items() if size > _MOST_LEVELS_SPLIT}
     return [StatisticsRecipe(groups)] if groups else [], replaced
 
 
 def choose_combinations(
-    rows: Prepared, outcomes: Outcomes, count: int, config: Config, comm: Communicator
+    rows: Prepared,
+    read: ColumnReader,
+    outcomes: Outcomes,
+    count: int,
+    config: Config,
+    comm: Communicator,
 ) -> list[Recipe]:
     """The recipes that combine the most useful `count` columns of `rows`."""
     gains = trial_gains(rows.data, outcomes, config, comm)
     left_alone = constrained_inputs(config)
-    groups, crosses = choose_crosses(rows.pipeline, gains, rows.data, count, left_alone)
-    recipes: list[Recipe] = [StatisticsRecipe(groups)] if groups else []
-    return [*recipes, CrossRecipe(crosses)] if crosses else recipes
+    pairs, by_category, crosses = choose_crosses(rows.pipeline, gains, rows.data, count, left_alone)
+    most = comm.allreduce(np.int64(rows.data.num_rows), SUM) / _ROWS_A_PAIR
+    pairs = [pair for pair in pairs if _count_keys(map(read, pair.positions), comm) <= most]
+    recipes: list[Recipe] = [StatisticsRecipe(tuple(pairs))] if pairs else []
+    if by_category:
+        recipes.append(Ready(StatisticsRecipe(tuple(by_category)).fit(read, outcomes, comm)[0]))
+    return [*recipes, Ready(CrossStage(crosses))] if crosses else recipes
+
+
+def _count_keys(columns: Iterable[Array], comm: Communicator) -> int:
+    own = np.unique(keys_of(list(columns)))
+    return len(np.unique(np.concatenate(comm.allgather(own))))
 
 
 def outcomes_for(
@@ -146,8 +176,8 @@ def _extended(
     matrix, outputs = np.array(columns).T, pipeline.outputs
     schema = replace(outputs, features=outputs.features[width:])
     source = MemorySource(schema, len(matrix), (Batch(len(matrix), (matrix,)),))
-    by_feature = pipeline.widen(config).max_bin_by_feature[width:]
-    plain = replace(config, max_bin_by_feature=by_feature, forcedbins_filename="")
+    max_bin = min(config.max_bin, _DERIVED_BINS)
+    plain = replace(config, max_bin=max_bin, max_bin_by_feature=(), forcedbins_filename="")
     added = bin_features(source, rows.targets, plain, comm, reference)
     data = rows.data.beside(added).with_schema(outputs)
     view = rows.view and Beside(rows.view, matrix, outputs)
@@ -179,7 +209,7 @@ def _recipe_of(stage: Stage) -> Recipe:
     if isinstance(stage, StatisticsStage):
         return StatisticsRecipe.of(stage)
     assert isinstance(stage, CrossStage)
-    return CrossRecipe(stage.crosses)
+    return Ready(stage)
 
 
 def replaced_categories(

@@ -159,7 +159,7 @@ def _bin_and_derive(
     if recipes:
         rows, _ = extend(rows, recipes, read, outcomes, config, comm)
     count = config.feature_crosses
-    if count and (recipes := choose_combinations(rows, outcomes, count, config, comm)):
+    if count and (recipes := choose_combinations(rows, read, outcomes, count, config, comm)):
         rows, _ = extend(rows, recipes, read, outcomes, config, comm)
     return rows
 

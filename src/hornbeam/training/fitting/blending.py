@@ -1,10 +1,8 @@
-"""Weighting members by their out-of-fold loss, and joining their forests into one."""
+"""Weighting members by their out-of-fold loss."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
-from hornbeam.model.forest import Forest
 from hornbeam.runtime.kernel import Array
 
 _STEPS = 12
@@ -24,24 +22,3 @@ def blend_weights(scores: Sequence[Array], loss: Callable[[Array], float]) -> li
         if losses[chosen] < least or step == 1:
             best, least = shares, losses[chosen]
     return [share / sum(best) for share in best]
-
-
-def joined(forests: Sequence[Forest], weights: Sequence[float]) -> Forest:
-    """One forest whose raw score is the weighted sum of theirs.
-
-    Their rounds are interleaved, so that its first rounds are a rough model too. Their features
-    are all the first ones of the widest, whose header it takes.
-    """
-    rounds = sorted(
-        (number / forest.num_rounds, index, number)
-        for index, forest in enumerate(forests)
-        for number in range(forest.num_rounds)
-    )
-    trees = [
-        tree.scaled(weights[index])
-        for _, index, number in rounds
-        for tree in forests[index].trees_of(number, 1)
-    ]
-    widest = max(forests, key=lambda forest: forest.num_features)
-    parameters = widest.parameters | {"num_iterations": str(len(rounds)), "boosting": "gbdt"}
-    return replace(widest.copy(), trees=trees, parameters=parameters, state={})

@@ -31,10 +31,11 @@ from hornbeam.training.derive import (
     choose_statistics,
     outcomes_for,
 )
-from hornbeam.training.fitting.blending import blend_weights, joined
+from hornbeam.training.fitting.blending import blend_weights
 from hornbeam.training.fitting.held_out_summary import held_out_summary
 from hornbeam.training.fitting.holdouts import choose_holdouts, own_holdout
 from hornbeam.training.fitting.intervals import fit_error_model
+from hornbeam.training.fitting.joining import Weighted, joined_forest, joined_pipeline
 from hornbeam.training.fitting.plan import EFFORTS, Member, Plan, plan_for
 from hornbeam.training.fitting.request import Request, settle_columns
 from hornbeam.training.fitting.rows import Fold, Part
@@ -160,23 +161,36 @@ class Fitting:
             "Blended " + ", ".join(f"{each.member.name} ({w:.0%})" for each, w in chosen) + "."
         )
         scores = np.sum([each.scores * weight for each, weight in chosen], axis=0)
-        uses_crosses = any(each.member.with_crosses for each, _ in chosen)
-        recipes = [*self._statistics, *(crosses if uses_crosses else ())]
+        if crossed and any(each.member.with_crosses for each, _ in chosen):
+            folds = crossed
+        else:
+            crosses = []
         if holdouts.retrains:
-            chosen = [(self._retrained(each, crosses), weight) for each, weight in chosen]
-        forest = joined(
-            [forest for each, _ in chosen for forest in each.forests],
-            [weight / len(each.forests) for each, weight in chosen for _ in each.forests],
-        )
-        pipeline = self._whole.pipeline_with(recipes, comm)
-        forest.schema = pipeline.outputs
+            plain = self._whole.extended(self._statistics, config, comm)
+            folds = [plain.extended(crosses, config, comm)]
+            chosen = [
+                (self._retrained(each, folds[0] if each.member.with_crosses else plain), weight)
+                for each, weight in chosen
+            ]
+        pipeline, places = joined_pipeline([fold.train.rows.pipeline for fold in folds])
+        parts = [
+            Weighted(forest, weight / len(folds), fold)
+            for each, weight in chosen
+            for fold, forest in enumerate(each.forests)
+        ]
+        forest = joined_forest(parts, pipeline, places)
+        stated = {**self._params(chosen[0][0].member), "num_iterations": forest.num_rounds}
+        stated = {**stated, "boosting": "gbdt"} if config.boosting == "rf" else stated
+        forest.parameters = pipeline.widen(parse_params(stated)).model_parameters()
         return self._finished(Model(forest, pipeline, self._labels), scores)
 
     def _crosses(self, fold: Fold) -> list[Recipe]:
         count = self._values.get("feature_crosses", self._plan.crossed_columns)
         if not count or not any(member.with_crosses for member in self._plan.members):
             return []
-        return choose_combinations(fold.train.rows, fold.outcomes, count, self._config, self._comm)
+        return choose_combinations(
+            fold.train.rows, fold.train.read, fold.outcomes, count, self._config, self._comm
+        )
 
     def _params(self, member: Member) -> dict[str, Any]:
         params = {**self._plan.params, **member.params, **self._values, "verbosity": -1}
@@ -202,11 +216,9 @@ class Fitting:
         self._say(f"Tried {member.name}: {counted(rounds, 'round')}, {result}.")
         return Trained(member, forests, rounds, scores)
 
-    def _retrained(self, trained: Trained, crosses: list[Recipe]) -> Trained:
-        member, config = trained.member, self._config
-        recipes = [*self._statistics, *(crosses if member.with_crosses else ())]
-        split = self._whole.extended(recipes, config, self._comm).split
-        trial = Trial(self._params(member), split, f"{member.name} all", self._team)
+    def _retrained(self, trained: Trained, whole: Fold) -> Trained:
+        member = trained.member
+        trial = Trial(self._params(member), whole.split, f"{member.name} all", self._team)
         return replace(trained, forests=[trial.forest(trained.rounds)])
 
     def _measure(self, scores: Array) -> tuple[float, bool]:

@@ -17,8 +17,8 @@ from hornbeam.params import parse_params
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.portable_math import exp_of
 from hornbeam.tasks.task import Labels
-from hornbeam.training.fitting.blending import joined
 from hornbeam.training.fitting.folds import stratified_folds
+from hornbeam.training.fitting.joining import Weighted, joined_forest
 from hornbeam.training.fitting.trials import Split, Trial, best_rounds
 from hornbeam.training.prepared import Prepared
 
@@ -70,7 +70,9 @@ def fit_error_model(
         errors[side] /= exp_of(trial.held_scores(forest.trees)[0])
     every = np.sort(np.concatenate(comm.allgather(errors)))
     kept = np.linspace(0, len(every) - 1, min(len(every), _ERRORS_KEPT)).round().astype(np.int64)
-    scale = replace(joined(forests, [0.5, 0.5]), parameters={}, feature_infos=[])
+    places = [np.arange(rows.data.num_features, dtype=np.int32)]
+    scale = joined_forest([Weighted(forest, 0.5) for forest in forests], rows.pipeline, places)
+    scale = replace(scale, parameters={}, feature_infos=[])
     return ErrorModel(scale, every[kept], len(every), num_trees)
 
 

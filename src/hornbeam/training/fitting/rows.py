@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hornbeam.comm import Communicator
-from hornbeam.features.pipeline import Pipeline
 from hornbeam.features.stage import ColumnReader
 from hornbeam.params import Config
 from hornbeam.runtime.kernel import Array
-from hornbeam.training.derive import Recipe, extend, fit_stages, reader_of
+from hornbeam.training.derive import Recipe, extend, reader_of
 from hornbeam.training.fitting.trials import Split
 from hornbeam.training.prepared import Prepared
 from hornbeam.training.recipes.statistics import Outcomes
@@ -57,7 +56,3 @@ class Fold:
         kept = np.flatnonzero(~is_held)
         held = self.train.take(np.flatnonzero(is_held))
         return Fold(self.train.take(kept), self.outcomes.take(kept), held)
-
-    def pipeline_with(self, recipes: Sequence[Recipe], comm: Communicator) -> Pipeline:
-        stages, _ = fit_stages(recipes, self.train.read, self.outcomes, comm)
-        return self.train.rows.pipeline.then(*stages)

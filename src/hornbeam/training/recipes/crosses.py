@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Collection
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,9 +10,8 @@ from hornbeam.boosting.training_set import TrainingSet
 from hornbeam.comm import Communicator
 from hornbeam.data.binned import BinnedData
 from hornbeam.data.targets import Targets
-from hornbeam.features.crosses import Cross, CrossStage
+from hornbeam.features.crosses import Cross
 from hornbeam.features.pipeline import Pipeline
-from hornbeam.features.stage import ColumnReader
 from hornbeam.model.reports.inspection import feature_importance
 from hornbeam.params import Config, parse_params
 from hornbeam.runtime.kernel import Array
@@ -24,17 +22,6 @@ _TRIAL = {"learning_rate": 0.2, "num_leaves": 16, "feature_fraction_bynode": 0.7
 _INSTANTS = ("date", "timestamp")
 # By how many of the two are instants: of those, only the time between them means anything.
 _OPERATIONS = ("-+/", "", "-")
-
-
-@dataclass(frozen=True)
-class CrossRecipe:
-    crosses: tuple[Cross, ...]
-
-    def fit(
-        self, read: ColumnReader, outcomes: Outcomes, comm: Communicator
-    ) -> tuple[CrossStage, list[Array]]:
-        stage = CrossStage(self.crosses)
-        return stage, stage.columns(read)
 
 
 def trial_gains(data: BinnedData, outcomes: Outcomes, config: Config, comm: Communicator) -> Array:
@@ -50,8 +37,8 @@ def trial_gains(data: BinnedData, outcomes: Outcomes, config: Config, comm: Comm
 
 def choose_crosses(
     pipeline: Pipeline, gains: Array, data: BinnedData, count: int, left_alone: Collection[int]
-) -> tuple[tuple[Group, ...], tuple[Cross, ...]]:
-    """Combinations of the `count` best numbers, and of the best few categories.
+) -> tuple[list[Group], list[Group], tuple[Cross, ...]]:
+    """Pairs of the best few categories, numbers by category, and pairs of the `count` best numbers.
 
     `gains` are by output of `pipeline`, whose inputs in `left_alone` take no part.
     """
@@ -61,12 +48,13 @@ def choose_crosses(
     categories = [at for at in ranked if features[at].is_categorical][: max(2, count * 2 // 3)]
     numbers = [at for at in ranked if not features[at].is_categorical and data.num_bins(at) > 2]
     numbers = numbers[:count]
-    groups = [Group(pair) for pair in itertools.combinations(sorted(categories), 2)]
-    for category, number in itertools.product(categories[:2], numbers[: count // 2]):
-        groups.append(Group((category,), number))
+    pairs = [Group(pair) for pair in itertools.combinations(sorted(categories), 2)]
+    by_category = [
+        Group((at,), number) for at in categories[:2] for number in numbers[: count // 2]
+    ]
     crosses = (
         Cross(left, operation, right)
         for left, right in itertools.combinations(numbers, 2)
         for operation in _OPERATIONS[sum(features[at].kind in _INSTANTS for at in (left, right))]
     )
-    return tuple(groups), tuple(crosses)
+    return pairs, by_category, tuple(crosses)

@@ -14,7 +14,7 @@ from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
-from hornbeam.backends.records import BinnedTree, TreeTables
+from hornbeam.backends.records import BinnedTree, LeafRows, TreeTables
 from hornbeam.data.binned import BinnedData
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.kernel_call import KernelCall
@@ -200,6 +200,17 @@ class Backend(Protocol):
 
     def finish_tree(self, output: int, tree: BinnedTree, leaf_nodes: Array) -> None:
         """`add_tree` on the training set, where leaf i is the node `leaf_nodes[i]` just grown."""
+
+
+@runtime_checkable
+class HostBackend(Protocol):
+    """A backend whose rows and scores are in the host's memory, where others can use them."""
+
+    def list_leaves(self, leaf_nodes: Array) -> LeafRows:
+        """The selected rows of the tree just grown, whose leaf i is the node `leaf_nodes[i]`."""
+
+    def own_scores(self, row_set: int) -> Array:
+        """Not a copy: the caller may change them."""
 
 
 @runtime_checkable

@@ -129,3 +129,10 @@ class BinnedTree(NamedTuple):
     branches: Array  # BRANCH; empty for a single leaf
     categories: Array  # uint32 (branches, words)
     leaf_values: Array  # float64
+
+
+class LeafRows(NamedTuple):
+    """Leaf i has the rows `rows[starts[i]:starts[i + 1]]`."""
+
+    rows: Array  # uint32
+    starts: Array  # int64

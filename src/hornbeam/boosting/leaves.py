@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hornbeam.boosting.linear.design import Design, make_design
+from hornbeam.boosting.growth.assemble import GrownTree
 from hornbeam.boosting.linear.fit import fit_linear_leaves
 from hornbeam.boosting.linear.terms import Terms, path_terms
 from hornbeam.boosting.monotone import enforce_monotone
@@ -51,7 +51,7 @@ def revises_leaves(config: Config, objective: Objective | None) -> bool:
 
 
 def revise_leaves(
-    tree: Tree,
+    grown: GrownTree,
     output: int,
     round: int,
     fitted: Array,
@@ -62,19 +62,21 @@ def revise_leaves(
 ) -> Tree:
     """`fitted` holds the training scores that the tree corrects."""
     backend, threads = scores.backend, thread_count(config.num_threads)
-    reached, in_bag = scores.find_leaves(tree), backend.read_selection()
-    leaves = reached if in_bag.all() else (reached + 1) * in_bag - 1
-    values = tree.leaf_value
+    tree, rows = grown.tree, scores.selected_rows(grown.tree, grown.leaf_nodes)
     if objective is not None and objective.renews_leaves:
-        values = objective.of_output(output).renew_leaves(leaves, tree.num_leaves, fitted, threads)
+        values = objective.of_output(output).renew_leaves(rows, tree.num_leaves, fitted, threads)
+        tree = _with_values(tree, values)
     elif config.use_quantized_grad and config.quant_train_renew_leaf:
         gradients = np.stack([each[output] for each in backend.read_gradients()])
-        grad, hess = leaf_sums(gradients, leaves, tree.num_leaves, comm, threads)
-        values = newton_steps(grad, hess, config, config.lambda_l2)
-    tree = replace(tree, leaf_value=np.where(np.isnan(values), tree.leaf_value, values))
+        grad, hess = leaf_sums(gradients, rows, tree.num_leaves, comm, threads)
+        tree = _with_values(tree, newton_steps(grad, hess, config, config.lambda_l2))
     if not config.linear_tree:
         return enforce_monotone(tree, config.monotone_constraints)
-    design = design_of(tree, round, reached, in_bag, scores, comm, threads)
+    in_bag, terms = backend.read_selection(), linear_terms(tree, round)
+    if np.count_nonzero(in_bag) == len(in_bag):
+        design = scores.design_for(tree, terms, rows, None, comm)
+    else:
+        design = scores.design_for(tree, terms, scores.find_leaves(tree), in_bag, comm)
     grad, hess = backend.read_gradients()
     limit, tree = step_limit(config, objective), bound_steps(tree, config, objective)
     return fit_linear_leaves(
@@ -82,19 +84,12 @@ def revise_leaves(
     )
 
 
-def design_of(
-    tree: Tree,
-    round: int,
-    reached: Array,
-    in_bag: Array,
-    scores: Scores,
-    comm: Communicator,
-    threads: int,
-) -> Design:
-    """What to fit a new tree's linear leaves to. `reached` is the leaf of each training row."""
-    # As in LightGBM, the first round's leaves are constant.
-    terms = path_terms(tree) if round else Terms.none(tree.num_leaves)
-    weight = scores.parts[0].targets.weight
-    design = make_design(scores.raw_features, terms, reached, in_bag, weight, comm, threads)
-    scores.remember_design(tree, design)
-    return design
+def _with_values(tree: Tree, values: Array) -> Tree:
+    """A leaf whose new value is NaN keeps the one it has."""
+    np.copyto(values, tree.leaf_value, where=np.isnan(values))
+    return Tree(**vars(tree) | {"leaf_value": values})
+
+
+def linear_terms(tree: Tree, round: int) -> Terms:
+    """As in LightGBM, the first round's leaves are constant."""
+    return path_terms(tree) if round else Terms.none(tree.num_leaves)

@@ -8,7 +8,7 @@ from hornbeam.data.targets import Targets, row_keys
 from hornbeam.errors import ParameterError
 from hornbeam.params import Config
 from hornbeam.runtime.hashing import stream, uniforms
-from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.kernel import Array, kernel
 
 
 def share_of(count: int, fraction: float) -> int:
@@ -55,6 +55,15 @@ def sampling_keys(config: Config, targets: Targets, comm: Communicator) -> Array
     return np.repeat(np.minimum.reduceat(keys, bounds[:-1]), np.diff(bounds))
 
 
+@kernel
+def _digit_of_rank(counts: Array, rank: int) -> tuple[int, int]:
+    """The digit of the row that is `rank`-th from the top, and how many have a higher one."""
+    digit, above = len(counts) - 1, 0
+    while digit > 0 and above + counts[digit] < rank:
+        digit, above = digit - 1, above + counts[digit]
+    return digit, above
+
+
 class RowSampler:
     def __init__(self, config: Config, backend: Backend, comm: Communicator) -> None:
         self._config, self._backend, self._comm = config, backend, comm
@@ -86,12 +95,11 @@ class RowSampler:
         # Until the model has taken one whole step, all gradients are large.
         if round + 1 <= 1 / config.learning_rate:
             return None
-        high = self._at_least(-1)
-        total = int(high[0])
+        high = self._counts(-1)
+        total = int(high.sum())
         top = max(1, int(total * config.top_rate))
-        high_digit = int(np.count_nonzero(high >= top)) - 1
-        low = self._at_least(high_digit) + high[high_digit + 1]
-        low_digit = int(np.count_nonzero(low >= top)) - 1
+        high_digit, above = _digit_of_rank(high, top)
+        low_digit, _ = _digit_of_rank(self._counts(high_digit), top - above)
         fraction = min(1.0, total * config.other_rate / max(total - top, 1))
         return RowDraw(
             stream(config.bagging_seed, "goss", round),
@@ -101,7 +109,6 @@ class RowSampler:
             1 / fraction if fraction else 1.0,
         )
 
-    def _at_least(self, high_digit: int) -> Array:
-        """For each digit and one past the last, how many rows have that one or a higher."""
-        counts = self._comm.allreduce(self._backend.count_importance(high_digit), SUM)
-        return np.append(np.cumsum(counts[::-1])[::-1], 0)
+    def _counts(self, high_digit: int) -> Array:
+        counts = self._backend.count_importance(high_digit)
+        return self._comm.allreduce(counts, SUM) if self._comm.size > 1 else counts

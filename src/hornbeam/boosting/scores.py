@@ -5,12 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from hornbeam.backends.protocol import Backend, Setup
+from hornbeam.backends.protocol import Backend, HostBackend, Setup
 from hornbeam.backends.records import BRANCH, BinnedTree, category_words
-from hornbeam.boosting.linear.design import Design, add_outputs
+from hornbeam.boosting.linear.design import Design, add_outputs, make_design
 from hornbeam.boosting.linear.raw_features import RawFeatures, raw_features
+from hornbeam.boosting.linear.terms import Terms
+from hornbeam.boosting.statistics.leaf_rows import RowsOfLeaves
 from hornbeam.boosting.training_set import TrainingSet
 from hornbeam.columns.source import FeatureSource
+from hornbeam.comm import Communicator
 from hornbeam.data.binned import BinnedData
 from hornbeam.errors import DataError
 from hornbeam.model.forest import Forest
@@ -78,6 +81,7 @@ class Scores:
     ) -> None:
         """The backend holds the training set already, with the features that are `kept`."""
         self.backend, self.parts, self.data, self.kept = backend, parts, setup.data, kept
+        self._host = backend if isinstance(backend, HostBackend) else None
         self._outputs, self._threads = setup.outputs, setup.threads
         for part in parts[1:]:
             backend.add_rows(part.data.only_features(kept))
@@ -99,12 +103,19 @@ class Scores:
     def remember(self, tree: Tree, binned: BinnedTree | None) -> None:
         self._binned[id(tree.threshold)] = tree.threshold, binned
 
-    def remember_design(self, tree: Tree, design: Design) -> None:
-        """The latest linear tree is added to the training scores from its own design."""
+    def design_for(
+        self, tree: Tree, terms: Terms, rows: RowsOfLeaves, in_bag: Array | None, comm: Communicator
+    ) -> Design:
+        """What to fit linear leaves to. Until the next, it also serves to add the tree."""
+        weight, earlier = self.parts[0].targets.weight, self._design and self._design[1]
+        self._design = None
+        given = self._raw_features, terms, rows, in_bag, weight
+        design = make_design(*given, comm, self._threads, earlier)
         self._design = tree.threshold, design
+        return design
 
     @cached_property
-    def raw_features(self) -> RawFeatures:
+    def _raw_features(self) -> RawFeatures:
         """Of the training set."""
         return raw_features(self.source(0))
 
@@ -119,13 +130,15 @@ class Scores:
         if binned is not None:
             self.backend.add_tree(row_set, output, binned)
             return
-        scores = self.backend.read_scores(row_set).copy()
+        host = self._host
+        scores = host.own_scores(row_set) if host else self.backend.read_scores(row_set).copy()
         if row_set == 0 and tree.linear and self._design and self._design[0] is tree.threshold:
             add_outputs(self._design[1], tree, scores[output], self._threads)
         else:
             own = scores[output : output + 1]
             add_raw_scores([tree], 1, self.source(row_set), own, self._threads)
-        self.backend.write_scores(row_set, scores)
+        if not host:
+            self.backend.write_scores(row_set, scores)
 
     def add_everywhere(self, output: int, tree: Tree) -> None:
         for row_set in range(len(self.parts)):
@@ -147,6 +160,12 @@ class Scores:
         if (binned := self._in_bins(tree)) is not None:
             return self.backend.find_leaves(0, binned)
         return leaves_of(tree, self.source(0), self._threads)
+
+    def selected_rows(self, tree: Tree, leaf_nodes: Array) -> RowsOfLeaves:
+        """Those that a tree has just been grown on, leaf by leaf."""
+        if self._host:
+            return self._host.list_leaves(leaf_nodes)
+        return np.where(self.backend.read_selection(), self.find_leaves(tree), np.int32(-1))
 
     def source(self, row_set: int) -> FeatureSource:
         source = self.parts[row_set].source

@@ -293,7 +293,7 @@ class Trainer:
         if revises_leaves(config, self._objective):
             fitted = mode.fitted_scores(output)
             tree = revise_leaves(
-                tree, output, round, fitted, config, self._objective, scores, self._comm
+                grown, output, round, fitted, config, self._objective, scores, self._comm
             )
         tree = mode.settle(bound_steps(tree, config, self._objective), output)
         if tree.linear is not None:

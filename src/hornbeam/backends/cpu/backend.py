@@ -10,7 +10,7 @@ from hornbeam.backends.cpu.batch import Sums, start_root, work
 from hornbeam.backends.cpu.blocks import pack_rows
 from hornbeam.backends.cpu.columns import Columns, by_column
 from hornbeam.backends.cpu.histogram import NARROW_LIMIT, SPARE_CELLS
-from hornbeam.backends.cpu.node_rows import NodeRows
+from hornbeam.backends.cpu.node_rows import NodeRows, list_leaves
 from hornbeam.backends.cpu.routing import EVERY_WORD, Router
 from hornbeam.backends.cpu.row_gradients import GRAIN, RowGradients
 from hornbeam.backends.cpu.search import SearchScratch
@@ -18,7 +18,7 @@ from hornbeam.backends.cpu.task_queue import TaskQueue
 from hornbeam.backends.cpu.tasks import HAS_COSTS, allocate_plan
 from hornbeam.backends.cpu.vectors import WORD
 from hornbeam.backends.protocol import Rounding, Setup, Stage
-from hornbeam.backends.records import EXPANSION, BinnedTree, TreeTables, feature_table
+from hornbeam.backends.records import EXPANSION, BinnedTree, LeafRows, TreeTables, feature_table
 from hornbeam.data.binned import BinnedData
 from hornbeam.runtime.kernel import CHECKED, Array
 from hornbeam.runtime.kernel_call import KernelCall, bind, with_leading
@@ -84,6 +84,8 @@ class CpuBackend(RowGradients):
     def read_scores(self, row_set: int) -> Array:
         return self._scores[row_set]
 
+    own_scores = read_scores
+
     def write_scores(self, row_set: int, scores: Array) -> None:
         self._scores[row_set][...] = scores
 
@@ -123,6 +125,7 @@ class CpuBackend(RowGradients):
         self._compiled_run = bind(work, (*fixed, 0, 0), no_batch)
         leading = self._rows, self._packed, tables.features
         self._start_root = with_leading(start_root, leading, (EVERY_WORD, 0))
+        self._list_leaves = partial(list_leaves, tables.nodes, self._rows)
         floats, parts = np.empty(0), np.empty(0, scores.LEAF_PART)
         self._add_to_leaves = with_leading(
             scores.add_to_leaves,
@@ -157,6 +160,14 @@ class CpuBackend(RowGradients):
 
     def write_histograms(self, slots: Array, first_bin: int, histograms: Array) -> None:
         self._sums.histograms[slots, :, first_bin : first_bin + histograms.shape[2]] = histograms
+
+    def list_leaves(self, leaf_nodes: Array) -> LeafRows:
+        self._queue.release_workers()
+        rows = np.empty(self._num_selected + WORD, np.uint32)
+        starts = np.empty(len(leaf_nodes) + 1, np.int64)
+        pending = np.empty(len(self._tables.nodes), np.int64)
+        self._list_leaves(np.ascontiguousarray(leaf_nodes, np.int32), rows, starts, pending)
+        return LeafRows(rows, starts)
 
     def finish_tree(self, output: int, tree: BinnedTree, leaf_nodes: Array) -> None:
         # Waiting workers would keep the pool from the gradients, and from other boosters.

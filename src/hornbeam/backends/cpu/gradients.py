@@ -20,6 +20,7 @@ from hornbeam.runtime.intrinsics import float_bits
 from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 
 GRADIENT = record(grad="i4", hess="i4")
+SPARE_COUNTS = 8
 
 # Below, an empty `selected`, `eligible` or `positive` stands for "every row".
 
@@ -111,25 +112,32 @@ def rounding_kernel(loop: GradientLoop) -> Callable[..., tuple[int, int, int, in
     return round_gradients
 
 
-@inline
-def _importance(grad: Array, hess: Array, row: int) -> int:
-    total = 0.0
-    for output in range(len(grad)):
-        total += abs(grad[output, np.uint64(row)] * hess[output, np.uint64(row)])
-    return float_bits(abs(total)) >> IMPORTANCE_SHIFT  # type: ignore[no-any-return]
+@kernel
+def find_importance(
+    grad: Array, hess: Array, eligible: Array, start: int, stop: int, tile: Array, out: Array
+) -> None:
+    """A row that is not eligible gets -1."""
+    for first in range(start, stop, len(tile)):
+        rows = slice(first, min(first + len(tile), stop))
+        own, own_eligible = out[rows], eligible[rows]
+        for output in range(len(grad)):
+            own_grad, own_hess = grad[output, rows], hess[output, rows]
+            for i in range(len(own)):
+                tile[i] = (tile[i] if output else 0.0) + abs(own_grad[i] * own_hess[i])
+        for i in range(len(own)):
+            own[i] = float_bits(abs(tile[i])) >> IMPORTANCE_SHIFT
+        for i in range(len(own_eligible)):
+            own[i] = own[i] if own_eligible[i] else -1
 
 
 @kernel
-def count_importance(
-    grad: Array, hess: Array, eligible: Array, high_digit: int, start: int, stop: int, counts: Array
-) -> None:
-    for row in range(start, stop):
-        if len(eligible) == 0 or eligible[row]:
-            importance = _importance(grad, hess, row)
-            if high_digit < 0:
-                counts[importance >> IMPORTANCE_DIGIT_BITS] += 1
-            elif importance >> IMPORTANCE_DIGIT_BITS == high_digit:
-                counts[importance & (len(counts) - 1)] += 1
+def count_importance(importance: Array, high_digit: int, counts: Array) -> None:
+    """`counts` ends with spare places for the rows that do not count, which spares a branch."""
+    digits = 1 << IMPORTANCE_DIGIT_BITS
+    for i in range(len(importance)):
+        high, low = importance[i] >> IMPORTANCE_DIGIT_BITS, importance[i] & (digits - 1)
+        digit, counted = (high, high >= 0) if high_digit < 0 else (low, high == high_digit)
+        counts[np.uint64(digit if counted else digits + (i & (SPARE_COUNTS - 1)))] += 1
 
 
 @kernel
@@ -148,13 +156,21 @@ def draw_rows(
 
 @kernel
 def keep_important(
-    grad: Array, hess: Array, eligible: Array, draw: RowDraw, start: int, stop: int, selected: Array
+    grad: Array,
+    hess: Array,
+    importance: Array,
+    draw: RowDraw,
+    start: int,
+    stop: int,
+    selected: Array,
 ) -> None:
     """Add the important rows to those drawn, and amplify the drawn rows that are not important."""
-    for row in range(start, stop):
-        important = _importance(grad, hess, row) >= draw.importance
-        factor = draw.amplification if selected[row] & (not important) else 1.0
-        for output in range(len(grad)):
-            grad[output, row] *= factor
-            hess[output, row] *= factor
-        selected[row] |= important & (len(eligible) == 0 or eligible[row])
+    own, chosen = importance[start:stop], selected[start:stop]
+    least, amplification = np.int32(draw.importance), draw.amplification
+    for output in range(len(grad)):
+        own_grad, own_hess = grad[output, start:stop], hess[output, start:stop]
+        for i in range(len(own)):
+            factor = amplification if chosen[i] & (own[i] < least) else 1.0
+            own_grad[i], own_hess[i] = own_grad[i] * factor, own_hess[i] * factor
+    for i in range(len(own)):
+        chosen[i] |= own[i] >= least

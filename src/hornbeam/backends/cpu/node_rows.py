@@ -16,7 +16,7 @@ from hornbeam.backends.cpu.partition import SCRATCH_BYTES, Rule, divide, put_bac
 from hornbeam.backends.cpu.vectors import WORD
 from hornbeam.backends.records import record
 from hornbeam.runtime.intrinsics import lowest_bit
-from hornbeam.runtime.kernel import Array, Record, inline, subkernel
+from hornbeam.runtime.kernel import Array, Record, inline, kernel, subkernel
 
 SEGMENT = record(
     start="i8",
@@ -169,3 +169,31 @@ def move_piece(
             child = rows.segments[expansion.right if side else expansion.left]
             mask = masks[side] if stays_mask else LISTED
             _describe(child, starts[side], counts[side], mask, parent, rows.words)
+
+
+@kernel
+def list_leaves(
+    nodes: Array, rows: NodeRows, leaf_nodes: Array, out: Array, starts: Array, pending: Array
+) -> None:
+    """Fill a `LeafRows`, whose `out` has a word's rows to spare. `pending` is scratch.
+
+    A leaf that was expanded on a wrong guess has its rows in the unexpanded nodes below it.
+    """
+    size = starts[0] = 0
+    for leaf in range(len(leaf_nodes)):
+        pending[0], waiting = leaf_nodes[leaf], 1
+        while waiting:
+            waiting -= 1
+            left, segment = nodes[pending[waiting]].left, rows.segments[pending[waiting]]
+            if left >= 0:
+                pending[waiting], pending[waiting + 1], waiting = left, left + 1, waiting + 2
+                continue
+            own = out[size:]
+            size += segment.stop - segment.start
+            if segment.mask != LISTED:
+                list_mask(rows.words[segment.mask :], segment.first_word, segment.stop_word, own)
+                continue
+            numbers = rows.numbers[segment.start : segment.stop]
+            for i in range(len(numbers)):
+                own[i] = numbers[i]
+        starts[leaf + 1] = size

@@ -50,11 +50,12 @@ class RowGradients:
         self._last_roundings = [_NO_ROUNDING] * len(scores)
         # For which output and rounding `_fixed` was filled, and its sums.
         self._rounded: tuple[int, Rounding, list[int]] | None = None
+        self._importance: Array | None = None  # of the present gradients, for GOSS
         self._every_mask = mask_of(np.ones(self._num_rows, bool))
         self.select_rows(None)
 
     def compute_gradients(self, loss: Loss, round: int) -> None:
-        self._deferred = self._rounded = None
+        self._deferred = self._rounded = self._importance = None
         if loss.pointwise:
             loss = cast(PointwiseLoss, loss)
             self._deferred = loss, loss.inputs(self._training_scores, self._grad, self._threads)
@@ -69,28 +70,40 @@ class RowGradients:
 
     def write_gradients(self, grad: Array, hess: Array) -> None:
         self._grad[: len(grad)], self._hess[: len(hess)] = grad, hess
-        self._deferred = self._rounded = None
+        self._deferred = self._rounded = self._importance = None
+
+    def _importance_of_rows(self) -> Array:
+        if self._importance is None:
+            find = partial(gradients.find_importance, *self.read_gradients(), self._eligible)
+            out = np.empty(self._num_rows, np.int32)
+            run_ranges(
+                lambda start, stop: find(start, stop, np.empty(_TILE_ROWS), out),
+                self._num_rows,
+                self._threads,
+                GRAIN,
+            )
+            self._importance = out
+        return self._importance
 
     def count_importance(self, high_digit: int) -> Array:
-        count = partial(
-            gradients.count_importance, *self.read_gradients(), self._eligible, high_digit
-        )
+        importance, digits = self._importance_of_rows(), 1 << IMPORTANCE_DIGIT_BITS
 
         def count_range(start: int, stop: int) -> Array:
-            counts = np.zeros(1 << IMPORTANCE_DIGIT_BITS, np.int64)
-            count(start, stop, counts)
-            return counts
+            counts = np.zeros(digits + gradients.SPARE_COUNTS, np.int64)
+            gradients.count_importance(importance[start:stop], high_digit, counts)
+            return counts[:digits]
 
-        total: Array = np.sum(run_ranges(count_range, self._num_rows, self._threads, GRAIN), axis=0)
-        return total
+        first, *others = run_ranges(count_range, self._num_rows, self._threads, GRAIN)
+        return sum(others, first)
 
     def select_rows(self, draw: RowDraw | None) -> None:
         self._selected = self._eligible
         if draw is not None:
             self._selected = np.empty(self._num_rows, bool)
             if draw.importance >= 0:
-                self.read_gradients()
+                self._importance_of_rows()
             run_ranges(partial(self._draw_range, draw), self._num_rows, self._threads, GRAIN)
+            self._importance = None
         self.write_selection(self._selected)
 
     def write_selection(self, selected: Array) -> None:
@@ -108,7 +121,8 @@ class RowGradients:
             self._keys[own], eligible[own], self._positive[own], draw, selected[own]
         )
         if draw.importance >= 0:
-            gradients.keep_important(self._grad, self._hess, eligible, draw, start, stop, selected)
+            given = self._grad, self._hess, self._importance_of_rows()
+            gradients.keep_important(*given, draw, start, stop, selected)
 
     def read_selection(self) -> Array:
         return self._selected if len(self._selected) else np.ones(self._num_rows, bool)

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hornbeam.backends.records import LeafRows
 from hornbeam.boosting.linear.raw_features import RawFeatures, read_feature
 from hornbeam.boosting.linear.terms import Terms
-from hornbeam.boosting.statistics.leaf_rows import LeafRows, list_by_leaf, run_leaves
+from hornbeam.boosting.statistics.leaf_rows import RowsOfLeaves, list_by_leaf, run_leaves
 from hornbeam.boosting.statistics.sums import largest_size
 from hornbeam.comm import LOR, Communicator
 from hornbeam.model.tree import Tree
@@ -17,6 +18,7 @@ BLOCK = 256
 _ROWS_FOR_A_THREAD = 1 << 13
 # A feature that is infinite in a leaf, or too large to square, gets no slope there.
 _TOO_LARGE = 1e100
+_NO_BAG, _NO_WEIGHT = np.empty(0, bool), np.empty(0)
 
 
 class Design(NamedTuple):
@@ -27,6 +29,7 @@ class Design(NamedTuple):
     fitted_counts: Array  # int64 per leaf
     value_starts: Array  # int64 per leaf: where its matrix, (terms, rows), begins in `values`
     values: Array
+    widest: int  # the most terms in any leaf
 
 
 @inline
@@ -96,36 +99,44 @@ def _fill(
 
 
 @kernel
-def _place_matrices(terms: Terms, listed: LeafRows, value_starts: Array) -> int:
-    size = 0
+def _place_matrices(offsets: Array, starts: Array, value_starts: Array) -> tuple[int, int]:
+    size = widest = 0
     for leaf in range(len(value_starts)):
-        value_starts[leaf] = size
-        width = terms.offsets[leaf + 1] - terms.offsets[leaf]
-        size += width * (listed.starts[leaf + 1] - listed.starts[leaf])
-    return size
+        value_starts[leaf], width = size, offsets[leaf + 1] - offsets[leaf]
+        size, widest = size + width * (starts[leaf + 1] - starts[leaf]), max(widest, width)
+    return size, widest
 
 
 def make_design(
     raw: RawFeatures,
     terms: Terms,
-    leaf_of_row: Array,
+    leaf_of_row: RowsOfLeaves,
     in_bag: Array | None,
     weight: Array | None,
     comm: Communicator,
     threads: int,
+    earlier: Design | None = None,
 ) -> Design:
-    """Rows of weight zero must be out of the bag. Terms that are too large are dropped."""
+    """Rows of weight zero must be out of the bag. Terms that are too large are dropped.
+
+    It may take the memory of an `earlier` design, as new pages cost more than filling them does.
+    """
     num_leaves = len(terms.offsets) - 1
     listed = list_by_leaf(leaf_of_row, num_leaves, threads)
-    counts, value_starts = np.empty((2, num_leaves), np.int64)
-    values = np.empty(_place_matrices(terms, listed, value_starts))
-    design = Design(terms, listed, counts, value_starts, values)
+    counts, value_starts = np.empty(num_leaves, np.int64), np.empty(num_leaves, np.int64)
+    size, widest = _place_matrices(terms.offsets, listed.starts, value_starts)
+    values = (
+        earlier.values if earlier and len(earlier.values) >= size else np.empty(size + size // 4)
+    )
+    design = Design(terms, listed, counts, value_starts, values, widest)
     too_large = np.zeros(len(terms.features), bool)
-    bag = np.empty(0, bool) if in_bag is None or in_bag.all() else in_bag
-    given = raw, bag, np.empty(0) if weight is None else weight, design, too_large
+    bag = _NO_BAG if in_bag is None else in_bag
+    given = raw, bag, _NO_WEIGHT if weight is None else weight, design, too_large
     leaves = range(num_leaves)
     run_leaves(lambda a, b: _fill(*given, a, b), listed.starts, leaves, threads, _ROWS_FOR_A_THREAD)
-    if (too_large := comm.allreduce(too_large, LOR)).any():
+    if comm.size > 1:
+        too_large = comm.allreduce(too_large, LOR)
+    if np.count_nonzero(too_large):
         return make_design(raw, terms.only(~too_large), leaf_of_row, in_bag, weight, comm, threads)
     return design
 

@@ -4,83 +4,97 @@ A leaf of k terms has k + 1 unknowns, of which the first is the constant. Its su
 triangle of the normal equations, row by row, each row followed by its right-hand side.
 """
 
-import math
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from hornbeam.boosting.linear.design import BLOCK, Design, column_span, row_span
-from hornbeam.boosting.linear.terms import Terms
-from hornbeam.boosting.statistics.leaf_sums import accumulate
-from hornbeam.boosting.statistics.sums import add_products, largest_size
+from hornbeam.boosting.statistics.leaf_rows import run_leaves
+from hornbeam.boosting.statistics.leaf_sums import accumulate, take_sum
+from hornbeam.boosting.statistics.sums import ACCUMULATOR_SIZE, add_products, largest_size
 from hornbeam.comm import MAX, SUM, Communicator
 from hornbeam.model.tree import LinearLeaves, Tree
-from hornbeam.runtime.kernel import Array, inline, kernel
+from hornbeam.runtime.kernel import Array, inline, kernel, subkernel
 
 # A feature of which the earlier ones leave less than this share unexplained adds only noise.
 _COLLINEAR = 1e-10
-_ONES = np.ones(BLOCK)
+_ROWS_FOR_A_THREAD = 1 << 12
 
 
-@kernel
-def _add_columns(
-    design: Design, ones: Array, first: int, stop: int, accumulators: Array, spare: Array
-) -> None:
-    offsets = design.terms.offsets
-    for leaf in range(first, stop):
-        for term in range(offsets[leaf + 1] - offsets[leaf]):
-            column = design.values[column_span(design, leaf, term)][: design.fitted_counts[leaf]]
-            accumulator = accumulators[offsets[leaf] - offsets[first] + term]
-            for start in range(0, len(column), BLOCK):
-                block = column[start : start + BLOCK]
-                add_products(block, ones, largest_size(block), accumulator, spare)
+class _Fit(NamedTuple):
+    """The settings, and what is found for each leaf or term."""
+
+    grad: Array
+    hess: Array
+    ridge: float
+    limit: float
+    means: Array
+    spreads: Array  # the greatest distance from the mean
+    slopes: Array
+    constants: Array  # a leaf that has no fit keeps the one it has
 
 
-@kernel
-def _add_equations(
-    design: Design,
-    means: Array,
-    gradients: tuple[Array, Array],
-    spreads: Array,
-    first: int,
-    stop: int,
-    accumulators: Array,
-    room: Array,
-) -> None:
-    """Also raise `spreads` to each term's greatest distance from its mean."""
-    grad, hess = gradients
-    descent, curvature, weighted, spare, peaks = room[0], room[1], room[2], room[3], room[4]
-    centred, done = room[5:], 0
-    for leaf in range(first, stop):
-        first_term = design.terms.offsets[leaf]
-        unknowns = design.terms.offsets[leaf + 1] - first_term + 1
-        count = design.fitted_counts[leaf] if unknowns > 1 else 0
-        rows = design.listed.rows[row_span(design, leaf)][:count]
-        for start in range(0, len(rows), BLOCK):
-            block = rows[start : start + BLOCK]
-            size, ones, peaks[0] = len(block), centred[0], 1.0
+# The rows of a thread's scratch array, which ends with a row for each unknown.
+_ONES, _DESCENT, _CURVATURE, _WEIGHTED, _SPARE, _PEAKS, _CENTRED = range(7)
+
+
+def _scratch(widest: int) -> Array:
+    room = np.empty((_CENTRED + widest + 1, max(BLOCK, widest + 1)))
+    room[_ONES] = room[_CENTRED] = 1
+    return room
+
+
+@inline
+def _width(design: Design, leaf: int) -> int:
+    width: int = design.terms.offsets[leaf + 1] - design.terms.offsets[leaf]
+    return width
+
+
+@inline
+def _num_sums(width: int) -> int:
+    return (width + 1) * (width + 4) // 2
+
+
+@subkernel
+def _add_columns(design: Design, leaf: int, accumulators: Array, room: Array) -> None:
+    for term in range(_width(design, leaf)):
+        column = design.values[column_span(design, leaf, term)][: design.fitted_counts[leaf]]
+        for start in range(0, len(column), BLOCK):
+            block = column[start : start + BLOCK]
+            add_products(block, room[_ONES], largest_size(block), accumulators[term], room[_SPARE])
+
+
+@subkernel
+def _add_equations(design: Design, fit: _Fit, leaf: int, accumulators: Array, room: Array) -> None:
+    """Centring keeps features such as timestamps from vanishing in their own squares."""
+    descent, curvature, weighted = room[_DESCENT], room[_CURVATURE], room[_WEIGHTED]
+    spare, peaks, centred = room[_SPARE], room[_PEAKS], room[_CENTRED:]
+    first_term, width = design.terms.offsets[leaf], _width(design, leaf)
+    rows = design.listed.rows[row_span(design, leaf)][: design.fitted_counts[leaf]]
+    for start in range(0, len(rows) if width else 0, BLOCK):
+        block = rows[start : start + BLOCK]
+        size, peaks[0] = len(block), 1.0
+        for i in range(size):
+            descent[i], curvature[i] = -fit.grad[block[i]], fit.hess[block[i]]
+        for term in range(width):
+            column = design.values[column_span(design, leaf, term)][start:]
+            mean, out = fit.means[first_term + term], centred[term + 1]
             for i in range(size):
-                descent[i], curvature[i], ones[i] = -grad[block[i]], hess[block[i]], 1.0
-            for term in range(unknowns - 1):
-                column = design.values[column_span(design, leaf, term)][start:]
-                mean, out = means[first_term + term], centred[term + 1]
-                for i in range(size):
-                    out[i] = column[i] - mean
-                peaks[term + 1] = largest_size(out[:size])
-                spreads[first_term + term] = max(spreads[first_term + term], peaks[term + 1])
-            descent_peak = largest_size(descent[:size])
-            curvature_peak, place = largest_size(curvature[:size]), done
-            for row in range(unknowns):
-                own = centred[row, :size]
-                for i in range(size):
-                    weighted[i] = own[i] * curvature[i]
-                for other in range(row, unknowns):
-                    bound = peaks[other] * (peaks[row] * curvature_peak)
-                    add_products(centred[other, :size], weighted, bound, accumulators[place], spare)
-                    place += 1
-                add_products(own, descent, peaks[row] * descent_peak, accumulators[place], spare)
+                out[i] = column[i] - mean
+            peaks[term + 1] = largest_size(out[:size])
+            fit.spreads[first_term + term] = max(fit.spreads[first_term + term], peaks[term + 1])
+        descent_peak, curvature_peak = largest_size(descent[:size]), largest_size(curvature[:size])
+        place = 0
+        for row in range(width + 1):
+            own = centred[row, :size]
+            for i in range(size):
+                weighted[i] = own[i] * curvature[i]
+            for other in range(row, width + 1):
+                bound = peaks[other] * (peaks[row] * curvature_peak)
+                add_products(centred[other, :size], weighted, bound, accumulators[place], spare)
                 place += 1
-        done += unknowns * (unknowns + 3) // 2
+            add_products(own, descent, peaks[row] * descent_peak, accumulators[place], spare)
+            place += 1
 
 
 @inline
@@ -106,41 +120,103 @@ def _solve(system: Array, solution: Array) -> None:
         solution[i] = rest / system[i, i]
 
 
-@kernel
-def _solve_leaves(
-    terms: Terms,
-    statistics: tuple[Array, Array, Array, Array],
-    ridge: float,
-    limit: float,
-    model: tuple[Array, Terms, Array],
-    system: Array,
+@subkernel
+def _solve_leaf(
+    design: Design, fit: _Fit, leaf: int, count: int, sums: Array, system: Array
 ) -> None:
-    """Write the `model`, without its slopes of zero. A leaf that has no fit keeps its constant."""
-    counts, means, spreads, sums = statistics
-    constants, used, coefficients = model
-    place = size = used.offsets[0] = 0
-    for leaf in range(len(constants)):
-        first_term = terms.offsets[leaf]
-        width = terms.offsets[leaf + 1] - first_term
-        for row in range(width + 1):
-            for column in range(row, width + 2):
-                system[row, column], place = sums[place], place + 1
-            system[row, row] += ridge if row else 0.0
-        solution = system[-1, : width + 1]
-        _solve(system, solution)
-        if counts[leaf] > width > 0 and largest_size(solution) < np.inf:
-            largest_output = abs(solution[0])
-            for term in range(width):
-                largest_output += abs(solution[term + 1]) * spreads[first_term + term]
-            damping = limit / largest_output if largest_output > limit else 1.0
-            constants[leaf] = solution[0] * damping
-            for term in range(width):
-                slope = solution[term + 1] * damping
-                if slope != 0:
-                    constants[leaf] -= slope * means[first_term + term]
-                    used.features[size] = terms.features[first_term + term]
-                    coefficients[size], size = slope, size + 1
-        used.offsets[leaf + 1] = size
+    """`system` is scratch: a row for each unknown and one for the solution."""
+    first_term, width, place = design.terms.offsets[leaf], _width(design, leaf), 0
+    for row in range(width + 1):
+        for column in range(row, width + 2):
+            system[row, column], place = sums[place], place + 1
+        system[row, row] += fit.ridge if row else 0.0
+    solution = system[-1, : width + 1]
+    _solve(system, solution)
+    if not (count > width > 0 and largest_size(solution) < np.inf):
+        return
+    largest_output = abs(solution[0])
+    for term in range(width):
+        largest_output += abs(solution[term + 1]) * fit.spreads[first_term + term]
+    damping = fit.limit / largest_output if largest_output > fit.limit else 1.0
+    fit.constants[leaf] = solution[0] * damping
+    for term in range(first_term, first_term + width):
+        fit.slopes[term] = solution[term - first_term + 1] * damping
+        fit.constants[leaf] -= fit.slopes[term] * fit.means[term]
+
+
+@kernel
+def _fit_leaves(
+    design: Design,
+    fit: _Fit,
+    first: int,
+    stop: int,
+    accumulators: Array,
+    sums: Array,
+    system: Array,
+    room: Array,
+) -> None:
+    for leaf in range(first, stop):
+        width, count = _width(design, leaf), design.fitted_counts[leaf]
+        _add_columns(design, leaf, accumulators, room)
+        for term in range(width):
+            mean = take_sum(accumulators[term]) / max(count, 1)
+            fit.means[design.terms.offsets[leaf] + term] = mean
+        _add_equations(design, fit, leaf, accumulators, room)
+        for place in range(_num_sums(width)):
+            sums[place] = take_sum(accumulators[place])
+        _solve_leaf(design, fit, leaf, count, sums, system)
+
+
+def _fit_alone(design: Design, fit: _Fit, threads: int) -> None:
+    """With all rows at hand, a leaf is finished while its values are in the cache."""
+    widest = design.widest
+
+    def fit_leaves(first: int, stop: int) -> None:
+        sums, system = np.empty((widest + 1) * (widest + 4) // 2), np.empty((widest + 2,) * 2)
+        accumulators = np.zeros((len(sums), ACCUMULATOR_SIZE), np.int64)
+        _fit_leaves(design, fit, first, stop, accumulators, sums, system, _scratch(widest))
+
+    leaves = range(len(fit.constants))
+    run_leaves(fit_leaves, design.listed.starts, leaves, threads, _ROWS_FOR_A_THREAD)
+
+
+@kernel
+def _add_leaves(
+    design: Design, fit: _Fit | None, first: int, stop: int, accumulators: Array, room: Array
+) -> None:
+    """The leaves' equations or, without `fit`, their columns."""
+    place = 0
+    for leaf in range(first, stop):
+        if fit is None:
+            _add_columns(design, leaf, accumulators[place:], room)
+            place += _width(design, leaf)
+        else:
+            _add_equations(design, fit, leaf, accumulators[place:], room)
+            place += _num_sums(_width(design, leaf))
+
+
+@kernel
+def _solve_leaves(design: Design, fit: _Fit, counts: Array, sums: Array, system: Array) -> None:
+    place = 0
+    for leaf in range(len(counts)):
+        _solve_leaf(design, fit, leaf, counts[leaf], sums[place:], system)
+        place += _num_sums(_width(design, leaf))
+
+
+def _fit_over_ranks(design: Design, fit: _Fit, comm: Communicator, threads: int) -> None:
+    """All leaves take each step together, so that the ranks exchange sums only a few times."""
+
+    def total(fit: _Fit | None, offsets: Array) -> Array:
+        def add(first: int, stop: int, accumulators: Array) -> None:
+            _add_leaves(design, fit, first, stop, accumulators, _scratch(design.widest))
+
+        return accumulate(add, offsets, design.listed.starts, comm, threads)
+
+    widths, counts = np.diff(design.terms.offsets), comm.allreduce(design.fitted_counts, SUM)
+    fit.means[:] = total(None, design.terms.offsets) / np.maximum(counts, 1).repeat(widths)
+    sums = total(fit, np.cumsum([0, *((widths + 1) * (widths + 4) // 2)]))
+    fit.spreads[:] = comm.allreduce(fit.spreads, MAX)
+    _solve_leaves(design, fit, counts, sums, np.empty((design.widest + 2,) * 2))
 
 
 def fit_linear_leaves(
@@ -153,32 +229,13 @@ def fit_linear_leaves(
     threads: int,
 ) -> Tree:
     """No fitted row's output exceeds `limit` in size."""
-    terms, starts = design.terms, design.listed.starts
-    widths = terms.offsets[1:] - terms.offsets[:-1]
-    widest, counts = int(widths.max()), comm.allreduce(design.fitted_counts, SUM)
-
-    def add_columns(first: int, stop: int, accumulators: Array) -> None:
-        _add_columns(design, _ONES, first, stop, accumulators, np.empty(BLOCK))
-
-    # Centring keeps features such as timestamps from vanishing in their own squares.
-    means = accumulate(add_columns, terms.offsets, starts, comm, threads)
-    means /= np.maximum(counts, 1).repeat(widths)
-    spreads = np.zeros(len(means))
-
-    def add_equations(first: int, stop: int, accumulators: Array) -> None:
-        room = np.empty((widest + 6, max(BLOCK, widest + 1)))
-        _add_equations(design, means, gradients, spreads, first, stop, accumulators, room)
-
-    offsets = np.zeros(len(widths) + 1, np.int64)
-    ((widths + 1) * (widths + 4) // 2).cumsum(out=offsets[1:])
-    sums = accumulate(add_equations, offsets, starts, comm, threads)
-    if limit < math.inf:
-        spreads = comm.allreduce(spreads, MAX)
-
-    constants, coefficients = tree.leaf_value.copy(), np.empty(len(means))
-    used = Terms(np.empty_like(terms.offsets), np.empty_like(terms.features))
-    statistics, model = (counts, means, spreads, sums), (constants, used, coefficients)
-    _solve_leaves(terms, statistics, ridge, limit, model, np.empty((widest + 2, widest + 2)))
-    size = used.offsets[-1]
-    linear = LinearLeaves(constants, used.offsets, used.features[:size], coefficients[:size])
-    return replace(tree, linear=linear)
+    means, spreads, slopes = np.zeros((3, len(design.terms.features)))
+    fit = _Fit(*gradients, float(ridge), limit, means, spreads, slopes, tree.leaf_value.copy())
+    if comm.size == 1:
+        _fit_alone(design, fit, threads)
+    else:
+        _fit_over_ranks(design, fit, comm, threads)
+    terms, used = design.terms, slopes != 0
+    if np.count_nonzero(used) < len(used):
+        terms, slopes = terms.only(used), slopes[used]
+    return Tree(**vars(tree) | {"linear": LinearLeaves(fit.constants, *terms, slopes)})

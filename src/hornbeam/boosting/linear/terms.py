@@ -55,7 +55,8 @@ def _list_paths(parents: Array, split_feature: Array, decision_type: Array, term
 
 def path_terms(tree: Tree) -> Terms:
     """For each leaf of a tree just grown, the numeric features split on above it, ascending."""
-    parents, depths = np.empty((2, 2 * tree.num_leaves - 1), np.int64)
+    nodes = 2 * tree.num_leaves - 1
+    parents, depths = np.empty(nodes, np.int64), np.empty(nodes, np.int64)
     most = _find_parents(tree.left_child, tree.right_child, parents, depths)
     terms = Terms(np.empty(tree.num_leaves + 1, np.int32), np.empty(most, np.int32))
     _list_paths(parents, tree.split_feature, tree.decision_type, terms)

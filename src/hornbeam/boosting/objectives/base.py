@@ -7,6 +7,7 @@ import numpy as np
 
 from hornbeam.backends.protocol import Constants, GradientLoop
 from hornbeam.boosting.objectives.losses import Formula, gradient_kernel, gradient_loop
+from hornbeam.boosting.statistics.leaf_rows import RowsOfLeaves
 from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.params import Config
@@ -52,7 +53,7 @@ class Objective(ABC):
         """Fill `grad` and `hess`, weights applied. All three are (trees per round, rows)."""
 
     def renew_leaves(
-        self, leaf_of_row: Array, num_leaves: int, scores: Array, threads: int = 1
+        self, leaf_of_row: RowsOfLeaves, num_leaves: int, scores: Array, threads: int = 1
     ) -> Array:
         """The best value of each leaf, NaN if it has no rows. Leaf -1 means out of the bag."""
         raise NotImplementedError(f"Objective {self.name} does not renew leaves.")

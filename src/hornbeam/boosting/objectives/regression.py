@@ -5,6 +5,7 @@ import numpy as np
 from hornbeam.backends.protocol import Constants
 from hornbeam.boosting.objectives import losses
 from hornbeam.boosting.objectives.base import Pointwise
+from hornbeam.boosting.statistics.leaf_rows import RowsOfLeaves
 from hornbeam.boosting.statistics.quantiles import leaf_quantiles
 from hornbeam.boosting.statistics.sums import exact_mean
 from hornbeam.comm import SUM, Communicator
@@ -138,11 +139,13 @@ class Percentile(Regression):
         return self._quantiles(self.label, np.zeros(len(self.label), np.int32), 1, 1)
 
     def renew_leaves(
-        self, leaf_of_row: Array, num_leaves: int, scores: Array, threads: int = 1
+        self, leaf_of_row: RowsOfLeaves, num_leaves: int, scores: Array, threads: int = 1
     ) -> Array:
         return self._quantiles(self.label - scores, leaf_of_row, num_leaves, threads)
 
-    def _quantiles(self, values: Array, leaf_of_row: Array, num_leaves: int, threads: int) -> Array:
+    def _quantiles(
+        self, values: Array, leaf_of_row: RowsOfLeaves, num_leaves: int, threads: int
+    ) -> Array:
         weight = self.quantile_weight
         return leaf_quantiles(
             values, weight, leaf_of_row, num_leaves, self.level, self.comm, threads

@@ -7,7 +7,7 @@ import numpy as np
 
 from hornbeam.boosting.growth.assemble import GrownTree
 from hornbeam.boosting.growth.grower import Grower
-from hornbeam.boosting.leaves import design_of, step_limit
+from hornbeam.boosting.leaves import linear_terms, step_limit
 from hornbeam.boosting.linear.fit import fit_linear_leaves
 from hornbeam.boosting.modes import Boosting
 from hornbeam.boosting.monotone import enforce_monotone
@@ -60,7 +60,8 @@ class SharedGrower:
         trees = self._fill(grown.tree, np.where(in_bag, reached, np.int32(-1)), grad, hess, round)
         if config.linear_tree:
             comm, threads = self._comm, thread_count(config.num_threads)
-            design = design_of(grown.tree, round, reached, in_bag, scores, comm, threads)
+            terms = linear_terms(grown.tree, round)
+            design = scores.design_for(grown.tree, terms, reached, in_bag, comm)
             settings = config.linear_lambda, step_limit(config, self._objective), comm, threads
             return self._add_singly(
                 [

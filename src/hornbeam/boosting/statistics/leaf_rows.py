@@ -2,22 +2,19 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
 
+from hornbeam.backends.records import LeafRows
 from hornbeam.runtime.kernel import Array, kernel
 from hornbeam.runtime.pool import run_tasks
 
 # Listing fewer rows than this is over before another thread has woken.
 _LISTED_BY_A_THREAD = 1 << 16
 
-
-class LeafRows(NamedTuple):
-    """Leaf i has the rows `rows[starts[i]:starts[i + 1]]`."""
-
-    rows: Array  # uint32
-    starts: Array  # int64
+# Each row's leaf, with -1 for none; or the same, listed.
+RowsOfLeaves: TypeAlias = Array | LeafRows
 
 
 @kernel
@@ -44,8 +41,10 @@ def _list_rows(leaf_of_row: Array, first_row: int, places: Array, rows: Array) -
         places[slot] += 1
 
 
-def list_by_leaf(leaf_of_row: Array, num_leaves: int, threads: int) -> LeafRows:
-    """A counting sort. Rows of leaf -1 belong to no leaf."""
+def list_by_leaf(leaf_of_row: RowsOfLeaves, num_leaves: int, threads: int) -> LeafRows:
+    """A counting sort, unless the rows are listed already."""
+    if isinstance(leaf_of_row, LeafRows):
+        return leaf_of_row
     leaf_of_row, size = np.ascontiguousarray(leaf_of_row, np.int32), len(leaf_of_row)
     pieces = max(1, min(threads, size // _LISTED_BY_A_THREAD))
     cuts = [size * piece // pieces for piece in range(pieces + 1)]
@@ -59,11 +58,19 @@ def list_by_leaf(leaf_of_row: Array, num_leaves: int, threads: int) -> LeafRows:
     return listed
 
 
+def leaf_of_each(rows: RowsOfLeaves, num_rows: int) -> Array:
+    if not isinstance(rows, LeafRows):
+        return np.ascontiguousarray(rows, np.int32)
+    leaf_of_row, counts = np.full(num_rows, -1, np.int32), np.diff(rows.starts)
+    leaf_of_row[rows.rows[rows.starts[0] : rows.starts[-1]]] = np.arange(len(counts)).repeat(counts)
+    return leaf_of_row
+
+
 def run_leaves(
     task: Callable[[int, int], object], starts: Array, leaves: range, threads: int, grain: int
 ) -> None:
     """Call `task(first, stop)` over `leaves`, in pieces of about equal rows, `grain` or more."""
-    first, last = int(starts[leaves.start]), int(starts[leaves.stop])
+    first, last = starts.item(leaves.start), starts.item(leaves.stop)
     pieces = min((last - first) // grain, 3 * threads)
     if threads == 1 or pieces < 2:
         task(leaves.start, leaves.stop)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hornbeam.boosting.statistics.leaf_rows import LeafRows, list_by_leaf, run_leaves
+from hornbeam.backends.records import LeafRows
+from hornbeam.boosting.statistics.leaf_rows import RowsOfLeaves, list_by_leaf, run_leaves
 from hornbeam.boosting.statistics.sums import (
     ACCUMULATOR_SIZE,
     LIMB_BITS,
@@ -18,7 +19,7 @@ from hornbeam.boosting.statistics.sums import (
 )
 from hornbeam.comm import LOR, SUM, Communicator
 from hornbeam.runtime.intrinsics import float_bits
-from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
+from hornbeam.runtime.kernel import Array, Scalar, inline, kernel, subkernel
 
 # About 2.5 MiB of them.
 _ACCUMULATORS_AT_ONCE = 1 << 12
@@ -41,10 +42,11 @@ def _carry(limbs: Array, sign: Scalar) -> Scalar:
 
 @inline
 def _round_limbs(accumulator: Array) -> float:
-    low, high = LIMBS, 0
-    for i in range(LIMBS):
-        low = min(low, i if accumulator[i] else LIMBS)
-        high = max(high, i if accumulator[i] else 0)
+    low, high = 0, LIMBS - 1
+    while low < high and not (accumulator[np.uint64(low)] | accumulator[np.uint64(low + 1)]):
+        low += 2
+    while high > low and not (accumulator[np.uint64(high)] | accumulator[np.uint64(high - 1)]):
+        high -= 2
     high = min(high + 1 + _CARRY_LIMBS, LIMBS)
     limbs = accumulator[low:high]
     negative = _carry(limbs, np.int64(1)) < 0
@@ -57,19 +59,26 @@ def _round_limbs(accumulator: Array) -> float:
         kept = limbs[i] >> (LIMB_BITS - room)
         length = length + room if length else max((float_bits(float(kept)) >> 52) - 1022, 0)
         integer = (integer << room) | kept | (kept << (LIMB_BITS - room) != limbs[i])
-        exponent -= room
+        exponent, limbs[i] = exponent - room, 0
     return math.ldexp(float(-integer if negative else integer), exponent)
+
+
+@subkernel
+def take_sum(accumulator: Array) -> float:
+    """The correctly rounded sum. The accumulator is left at zero."""
+    total = _round_limbs(accumulator)
+    if accumulator[POSITIVE_INFINITIES] | accumulator[NEGATIVE_INFINITIES] | accumulator[NANS]:
+        total = math.inf if accumulator[POSITIVE_INFINITIES] else 0.0
+        total -= math.inf if accumulator[NEGATIVE_INFINITIES] else 0.0
+        total = math.nan if accumulator[NANS] else total
+        accumulator[POSITIVE_INFINITIES] = accumulator[NEGATIVE_INFINITIES] = accumulator[NANS] = 0
+    return total
 
 
 @kernel
 def _round(accumulators: Array, out: Array) -> None:
     for index in range(len(out)):
-        accumulator = accumulators[index]
-        total = _round_limbs(accumulator)
-        if accumulator[POSITIVE_INFINITIES] or accumulator[NEGATIVE_INFINITIES]:
-            total = math.inf if accumulator[POSITIVE_INFINITIES] else 0.0
-            total -= math.inf if accumulator[NEGATIVE_INFINITIES] else 0.0
-        out[index] = math.nan if accumulator[NANS] else total
+        out[index] = take_sum(accumulators[index])
 
 
 def accumulate(
@@ -135,7 +144,7 @@ def listed_sums(values: Array, listed: LeafRows, comm: Communicator, threads: in
 
 
 def leaf_sums(
-    values: Array, leaf_of_row: Array, num_leaves: int, comm: Communicator, threads: int = 1
+    values: Array, leaf_of_row: RowsOfLeaves, num_leaves: int, comm: Communicator, threads: int = 1
 ) -> Array:
     """The correctly rounded sums, over all ranks, of each series in each leaf.
 

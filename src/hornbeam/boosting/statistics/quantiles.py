@@ -3,7 +3,7 @@
 import numpy as np
 
 from hornbeam.boosting.statistics import quickselect, radix_select
-from hornbeam.boosting.statistics.leaf_rows import list_by_leaf
+from hornbeam.boosting.statistics.leaf_rows import RowsOfLeaves, leaf_of_each, list_by_leaf
 from hornbeam.boosting.statistics.leaf_sums import listed_sums
 from hornbeam.boosting.statistics.radix_select import order_key
 from hornbeam.boosting.statistics.weight_units import TIE, Found, unit_scales
@@ -28,7 +28,7 @@ def _settle_ties(found: Found, level: float) -> None:
 def leaf_quantiles(
     values: Array,
     weight: Array | None,
-    leaf_of_row: Array,
+    leaf_of_row: RowsOfLeaves,
     num_leaves: int,
     level: float,
     comm: Communicator,
@@ -41,7 +41,8 @@ def leaf_quantiles(
     """
     values, level = np.ascontiguousarray(values, np.float64), float(level)
     if comm.size > 1:
-        found = radix_select.select(values, weight, leaf_of_row, num_leaves, level, comm, threads)
+        leaves = leaf_of_each(leaf_of_row, len(values))
+        found = radix_select.select(values, weight, leaves, num_leaves, level, comm, threads)
     else:
         listed, weighing = list_by_leaf(leaf_of_row, num_leaves, threads), (_NONE, _NONE)
         if weight is not None:

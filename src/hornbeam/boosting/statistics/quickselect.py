@@ -6,7 +6,8 @@ next keeps one side of it.
 
 import numpy as np
 
-from hornbeam.boosting.statistics.leaf_rows import LeafRows, run_leaves
+from hornbeam.backends.records import LeafRows
+from hornbeam.boosting.statistics.leaf_rows import run_leaves
 from hornbeam.boosting.statistics.weight_units import Found, needed_units, weight_units
 from hornbeam.runtime.hashing import draw_bits
 from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
@@ -119,7 +120,7 @@ def select(
 ) -> Found:
     """Each leaf's value at `level` of its weight. `weight` is empty if there are none."""
     num_leaves, starts = len(listed.starts) - 1, listed.starts
-    found = Found(*np.zeros((2, num_leaves)), *np.zeros((2, num_leaves), np.int64))
+    found = Found(*[np.zeros(num_leaves, kind) for kind in (float, float, np.int64, np.int64)])
 
     def select_leaves(first: int, stop: int) -> None:
         most = starts[stop] - starts[first]

@@ -220,7 +220,6 @@ def select(
     threads: int,
 ) -> Found:
     """Each leaf's value at `level` of its weight. The next one is looked for only after a tie."""
-    leaf_of_row = np.ascontiguousarray(leaf_of_row, np.int32)
     selection = Selection(values, weight, leaf_of_row, num_leaves, comm, threads)
     totals, needed = selection.totals, np.empty(num_leaves, np.int64)
     _find_needed(totals, level, needed)

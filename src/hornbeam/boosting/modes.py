@@ -14,7 +14,7 @@ from hornbeam.model.forest import Forest
 from hornbeam.model.tree import Tree
 from hornbeam.params import Config
 from hornbeam.runtime.hashing import stream, uniforms
-from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.kernel import Array, kernel
 from hornbeam.runtime.pool import thread_count
 from hornbeam.tasks.catalogue import Kind, LinkFunction
 
@@ -28,14 +28,17 @@ def _size_of_scores(config: Config, label: Array, comm: Communicator) -> float:
     return peak if spec.link is LinkFunction.IDENTITY and spec.kind is not Kind.RANKING else 1.0
 
 
-def _on_grid(values: Array, grid: int) -> Array:
-    return np.ldexp(np.rint(np.ldexp(values, -grid)), grid)  # type: ignore[no-any-return]
+@kernel
+def _round_to_grid(values: Array, grid: int) -> None:
+    for i in range(len(values)):
+        values[i] = math.ldexp(np.rint(math.ldexp(values[i], -grid)), grid)
 
 
 def scaled_on_grid(tree: Tree, factor: float, grid: int) -> Tree:
     """The tree times `factor`, with leaf values rounded to multiples of 2 to the power `grid`."""
     tree = tree.scaled(factor)
-    return replace(tree, leaf_value=_on_grid(tree.leaf_value, grid))
+    _round_to_grid(tree.leaf_value, grid)
+    return tree
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,7 @@ class RandomForest(Boosting):
             raise ParameterError('boosting="rf" takes neither a custom objective nor init_score.')
         self._start = objective.start_scores() * config.boost_from_average
         self._constant = np.repeat(self._start[:, None], scores.parts[0].data.num_rows, axis=1)
+        self._gradients: tuple[Array, Array] | None = None
 
     def raw_scores(self, row_set: int) -> Array:
         return super().raw_scores(row_set) / max(self._forest.num_rounds, 1)
@@ -128,13 +132,18 @@ class RandomForest(Boosting):
         return self._constant[output]  # type: ignore[no-any-return]
 
     def compute_gradients(self, objective: Objective, round: int) -> None:
-        grad, hess = np.empty((2, *self._constant.shape))
-        objective.gradients(
-            self._constant, grad, hess, round, thread_count(self.config.num_threads)
-        )
-        self._scores.backend.write_gradients(grad, hess)
+        # A pointwise loss has the same gradients in every round.
+        if self._gradients is None or not objective.pointwise:
+            grad, hess = np.empty((2, *self._constant.shape))
+            threads = thread_count(self.config.num_threads)
+            objective.gradients(self._constant, grad, hess, round, threads)
+            self._gradients = grad, hess
+        self._scores.backend.write_gradients(*self._gradients)
 
     def settle(self, tree: Tree, output: int) -> Tree:
+        if self._objective is not None and self.config.max_delta_step <= 0:
+            values = self._objective.of_output(output).whole_steps(tree.leaf_value)
+            tree = tree if values is tree.leaf_value else replace(tree, leaf_value=values)
         return tree.shifted(self._start[output])
 
 
@@ -182,7 +191,9 @@ class Dart(Boosting):
         self._sums_afresh = config.linear_tree or any(tree.linear for tree in forest.trees)
 
     def snap(self, values: Array) -> Array:
-        return _on_grid(values, self._state["grid"])
+        snapped = np.array(values, np.float64, order="C")
+        _round_to_grid(snapped.reshape(-1), self._state["grid"])
+        return snapped
 
     def load_scores(self, row_set: int, without: Sequence[int] = ()) -> None:
         scores, first = self._scores, self._state["first"] * self._forest.trees_per_round
@@ -200,15 +211,14 @@ class Dart(Boosting):
         return [(output, first + output) for output in range(outputs)]
 
     def _choose_drops(self, round: int) -> list[int]:
-        config, weights = self.config, np.array(self._state["weights"])
-        draws = uniforms(stream(config.drop_seed, "drop", round), np.arange(-1, len(weights)))
-        if len(weights) == 0 or draws[0] < config.skip_drop:
+        config, listed = self.config, self._state["weights"]
+        draws = uniforms(stream(config.drop_seed, "drop", round), np.arange(-1, len(listed)))
+        if len(listed) == 0 or draws[0] < config.skip_drop:
             return []
+        weights = np.array(listed)
         limit = config.max_drop if config.max_drop > 0 else len(weights)
         rate = min(config.drop_rate, limit / len(weights))
-        chances = (
-            rate if config.uniform_drop else rate * weights * len(weights) / math.fsum(weights)
-        )
+        chances = rate if config.uniform_drop else rate * weights * len(weights) / math.fsum(listed)
         return np.flatnonzero(draws[1:] < chances)[:limit].tolist()  # type: ignore[no-any-return]
 
     def snapshot(self) -> Callable[[], None]:

@@ -64,6 +64,8 @@ def refit(
                 steps = _steps_as_grown(old, sums, forest.feature_infos, config)
             new = replace(old, leaf_value=np.nan_to_num(steps), linear=None)
             new = bound_steps(new, config, objective)
+            if forest.average_output and config.max_delta_step <= 0:
+                new.leaf_value = objective.of_output(output).whole_steps(new.leaf_value)
             if raw is not None and old.linear is not None:
                 terms = Terms(old.linear.offsets, old.linear.features)
                 design = make_design(raw, terms, leaves, None, None, comm, threads)

@@ -123,7 +123,7 @@ class Scores:
         if id(tree.threshold) not in self._binned:
             self.remember(tree, in_bins(tree, self.data))
         binned = self._binned[id(tree.threshold)][1]
-        return binned and binned._replace(leaf_values=tree.leaf_value)
+        return binned and BinnedTree(binned.branches, binned.categories, tree.leaf_value)
 
     def add_tree(self, row_set: int, output: int, tree: Tree) -> None:
         binned = None if tree.linear else self._in_bins(tree)

@@ -109,13 +109,10 @@ class Tree:
         linear = self.linear
         if linear is not None:
             linear = replace(linear, constant=linear.constant + bias)
-        return replace(
-            self,
-            leaf_value=self.leaf_value + bias,
-            internal_value=self.internal_value + bias,
-            shrinkage=1.0,
-            linear=linear,
-        )
+        tree = Tree(**vars(self))
+        tree.leaf_value, tree.internal_value = self.leaf_value + bias, self.internal_value + bias
+        tree.shrinkage, tree.linear = 1.0, linear
+        return tree
 
     def with_leaf_value(self, leaf: int, value: float) -> "Tree":
         leaf_value = self.leaf_value.copy()

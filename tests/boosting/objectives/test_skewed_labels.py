@@ -56,3 +56,19 @@ def test_a_loss_far_narrower_than_the_labels_warns_and_the_advice_works(
         log_errors({"objective": objective}, 0.5, 1e4, rounds=1)
     assert np.median(log_errors({"objective": objective, parameter: 3000}, 0.5, 1e4)) < 0.1
     assert not recwarn
+
+
+@pytest.mark.parametrize("objective", ["poisson", "gamma", "tweedie"])
+def test_a_random_forest_reaches_the_largest_labels_and_overshoots_none(objective):
+    params = {"boosting": "rf", "bagging_fraction": 0.7, "bagging_freq": 1, "objective": objective}
+    mean = np.exp(1.5 * X[:, 0])
+    predicted = hb.train(params, hb.Dataset(X, mean * NOISE), 10).predict(X)
+    assert np.median(np.abs(np.log(predicted / mean))[mean > 20]) < 0.4
+    assert mean.min() < predicted.min() < predicted.max() < mean.max()
+
+
+@pytest.mark.parametrize("objective", ["poisson", "gamma"])
+def test_linear_leaves_converge(objective):
+    errors = log_errors({"objective": objective, "linear_tree": True, "num_leaves": 8}, 2)
+    assert np.median(errors) < 0.15
+    assert errors.max() < 10

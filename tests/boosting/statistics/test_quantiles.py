@@ -77,3 +77,14 @@ def test_kth_largest(cuts):
         return [kth_largest(parts[comm.rank], k, comm) for k in places]
 
     assert run_threads(run, len(parts)) == [expected] * len(parts)
+
+
+@pytest.mark.parametrize("order", ["ascending", "descending", "constant", "organ pipe"])
+@pytest.mark.parametrize("level", [0.001, 0.5, 0.999])
+def test_rows_in_any_order(order, level):
+    steps = np.arange(30_000.0)
+    values = {"ascending": steps, "descending": -steps, "constant": 0 * steps}.get(
+        order, np.minimum(steps, steps[::-1])
+    )
+    found = leaf_quantiles(values, None, np.zeros(len(values)), 1, level, single())
+    assert found.tolist() == [reference(values, 1, level)]

@@ -58,6 +58,10 @@ class Objective(ABC):
         """The best value of each leaf, NaN if it has no rows. Leaf -1 means out of the bag."""
         raise NotImplementedError(f"Objective {self.name} does not renew leaves.")
 
+    def whole_steps(self, steps: Array) -> Array:
+        """Leaf values for a random forest, in which no later tree corrects a Newton step."""
+        return steps
+
     def state(self, round: int) -> list[float]:
         """What earlier rounds have left, besides the scores, for this round's gradients."""
         return []

@@ -4,7 +4,7 @@ import numpy as np
 
 from hornbeam.backends.protocol import Constants
 from hornbeam.boosting.objectives import losses
-from hornbeam.boosting.objectives.base import Pointwise
+from hornbeam.boosting.objectives.base import EPSILON, Pointwise
 from hornbeam.boosting.statistics.leaf_rows import RowsOfLeaves
 from hornbeam.boosting.statistics.quantiles import leaf_quantiles
 from hornbeam.boosting.statistics.sums import exact_mean
@@ -120,6 +120,18 @@ class LogRegression(Regression):
 
     def start_scores(self) -> Array:
         return log_of(self._mean)
+
+    def whole_steps(self, steps: Array) -> Array:
+        """A step tells the ratio of a leaf's labels to the prediction, whose logarithm is exact.
+
+        That is taken where the step overshoots, or where the ratio is large. A small ratio may be
+        that of a few zeros, whose logarithm would outweigh all other trees.
+        """
+        power = {"poisson": 1.0, "gamma": 2.0}.get(self.name) or self.constants[0]
+        newton = steps * self.constants[0] if self.name == "poisson" else steps
+        above, below = 1 + (2 - power) * newton, 1 - (power - 1) * newton
+        exact = log_of(np.maximum(above, EPSILON) / np.maximum(below, EPSILON))
+        return np.where((exact > 1) | (np.abs(exact) < np.abs(steps)), exact, steps)
 
 
 class Percentile(Regression):

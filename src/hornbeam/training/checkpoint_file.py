@@ -28,6 +28,7 @@ _FIRST_LINE = _MAGIC + b"2\n"
 _LENGTH_LINE = b"%020d\n"
 # Waiting for the disk takes longer than a few small rounds, so it is not done at every save.
 _SYNC_SECONDS = 5.0
+_as_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class _Written:
         if job != self.job:
             fields["job"] = vars(job)
         self.job, self.rounds = job, len(history)
-        body = b"%s\n%s" % (json.dumps(fields, separators=(",", ":")).encode(), data)
+        body = b"%s\n%s" % (_as_json(fields).encode(), data)
         return b"%s %d\n%s" % (_digest(body), len(body), body)
 
 
@@ -88,7 +89,8 @@ class CheckpointWriter:
         with atomic_write(self._path) as file:
             file.write(_FIRST_LINE + _LENGTH_LINE % length)
             file.write(entry)
-        self._stamp, self._synced_at, self._is_synced = self._stamp_now(), time.monotonic(), True
+        self._stamp = self._path.stat().st_ino, length
+        self._synced_at, self._is_synced = time.monotonic(), True
 
     def close(self) -> None:
         """Every save is in the file already. This waits until the disk has them."""
@@ -99,30 +101,27 @@ class CheckpointWriter:
         """False if the file was removed or replaced, or is on a store that cannot append."""
         stamp, self._stamp = self._stamp, None
         try:
-            if stamp != self._stamp_now():
-                return False
-            with self._path.open("r+b") as file:
-                file.seek(0, os.SEEK_END)
-                file.write(entry)
+            with self._path.open("r+b", buffering=0) as file:
+                status = os.fstat(file.fileno())
+                if stamp != (status.st_ino, status.st_size):
+                    return False
+                file.seek(status.st_size)
+                if file.write(entry) < len(entry):
+                    return False
                 if sync:
                     self._sync(file)
-            self._stamp, self._is_synced = self._stamp_now(), sync
         except OSError:
             return False
+        self._stamp, self._is_synced = (status.st_ino, status.st_size + len(entry)), sync
         return True
 
     def _sync(self, file: BinaryIO) -> None:
         # The length is stated only once the disk has that much, so less than it is always damage.
-        file.flush()
         os.fsync(file.fileno())
         length = file.tell()
         file.seek(len(_FIRST_LINE))
         file.write(_LENGTH_LINE % length)
         self._synced_at = time.monotonic()
-
-    def _stamp_now(self) -> tuple[int, int]:
-        status = self._path.stat()
-        return status.st_ino, status.st_size
 
 
 def read_checkpoint(content: bytes, path: Path) -> Checkpoint:

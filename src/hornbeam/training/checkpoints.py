@@ -152,7 +152,7 @@ class Checkpoints:
         """A round and its callbacks are done. Save it, if it is time to."""
         plain = [[str(a), str(b), float(c), bool(d)] for a, b, c, d, *_ in results]
         self.history.append({"results": plain, "scheduled": _as_texts(scheduled)})
-        self._order_matters |= draws_rows(self._run.config)
+        self._order_matters = self._order_matters or draws_rows(self._run.config)
         if rescaling := self._run.trainer.last_rescaling:
             self._writer.note(rescaling)
         done = len(self.history)

@@ -16,7 +16,7 @@ from hornbeam.columns.table import Table, as_classes, label_column
 from hornbeam.comm import Communicator
 from hornbeam.errors import DataError, DataTypeError, ParameterError
 from hornbeam.features.stage import read_column
-from hornbeam.params import PARAMETERS, main_name, parse_values
+from hornbeam.params import PARAMETERS, hints, main_name, parse_values
 from hornbeam.runtime.kernel import Array
 from hornbeam.tasks.task import Labels
 from hornbeam.training.labels import shared_classes
@@ -225,7 +225,8 @@ def checked_keywords(params: Mapping[str, Any]) -> dict[str, Any]:
     for name in params:
         if main_name(name) is None:
             known = [*PARAMETERS, "weight", "groups", "time", "valid", "effort", "text_feature"]
-            raise ParameterError(f"fit has no argument {name!r}.{suggestion(name, known)}")
+            hint = hints.suggestion(name, dict(zip(known, known, strict=True)))
+            raise ParameterError(f"fit has no argument {name!r}.{hint}")
     if callable(params.get("objective")):
         raise ParameterError(
             "fit takes an objective's name. For a function of your own, use train."

@@ -59,6 +59,7 @@ def sample_jobs() -> list[Callable[[], object]]:
         *(partial(_train_and_predict, params, numbers) for params in (*objectives, *_VARIATIONS)),
         *(partial(_train_and_predict, {"objective": o}, numbers, numbers[:, 2]) for o in _WEIGHTED),
         *(partial(_score_a_large_model, output) for output in ("separate", "shared")),
+        _score_a_record,
         partial(launch.run_threads, _train_on_rank, 2),
         *(partial(_use_files, classes) for classes in (0, 2, 3)),
         _embed,
@@ -115,6 +116,13 @@ def _score_a_large_model(tree_output: str) -> None:
     features = {name: table[name] for name in ("float", "name")}
     trained = train(params | {"verbosity": -1}, Dataset(features, label), 50)
     Booster(model_str=trained.model_to_string()).predict(features)
+
+
+def _score_a_record() -> None:
+    table = _columns(2000)
+    params = {"calendar_features": True, "verbosity": -1}
+    trained = train(params, Dataset(table, table["float"]), 2)
+    trained.predict({name: column[0] for name, column in table.items()})
 
 
 def _train_on_rank(comm: Communicator) -> None:

@@ -43,8 +43,14 @@ class _TreeInTable(Tree):
     table: TreeTable | None = None
     index: int
 
+    def _fields(self) -> tuple[Any, ...]:
+        return tuple(getattr(self, field.name) for field in dataclasses.fields(Tree))
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Tree, tuple(getattr(self, field.name) for field in dataclasses.fields(Tree))
+        return Tree, self._fields()
+
+    def scaled(self, rate: float) -> Tree:
+        return Tree(*self._fields()).scaled(rate)  # which copies `vars`, so needs all the arrays
 
 
 class _ArrayInTable:

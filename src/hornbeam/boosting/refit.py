@@ -8,7 +8,7 @@ from hornbeam.boosting.leaves import bound_steps, newton_steps, step_limit
 from hornbeam.boosting.linear.design import make_design
 from hornbeam.boosting.linear.fit import fit_linear_leaves
 from hornbeam.boosting.linear.raw_features import raw_features
-from hornbeam.boosting.linear.terms import Terms
+from hornbeam.boosting.linear.terms import terms_of
 from hornbeam.boosting.monotone import enforce_monotone
 from hornbeam.boosting.objectives import make_objective
 from hornbeam.boosting.objectives.cox import Cox
@@ -67,7 +67,7 @@ def refit(
             if forest.average_output and config.max_delta_step <= 0:
                 new.leaf_value = objective.of_output(output).whole_steps(new.leaf_value)
             if raw is not None and old.linear is not None:
-                terms = Terms(old.linear.offsets, old.linear.features)
+                terms = terms_of(old.linear)
                 design = make_design(raw, terms, leaves, None, None, comm, threads)
                 settings = config.linear_lambda, step_limit(config, objective), comm, threads
                 new = fit_linear_leaves(new, design, gradients, *settings)

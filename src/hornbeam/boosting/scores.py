@@ -1,13 +1,12 @@
 """The raw scores of the training and validation sets, which a backend holds."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
 from hornbeam.backends.protocol import Backend, HostBackend, Setup
 from hornbeam.backends.records import BRANCH, BinnedTree, category_words
-from hornbeam.boosting.linear.design import Design, add_outputs, make_design
+from hornbeam.boosting.linear.design import Design, add_outputs, design_to_score, make_design
 from hornbeam.boosting.linear.raw_features import RawFeatures, raw_features
 from hornbeam.boosting.linear.terms import Terms
 from hornbeam.boosting.statistics.leaf_rows import RowsOfLeaves
@@ -87,6 +86,7 @@ class Scores:
             backend.add_rows(part.data.only_features(kept))
         # Keyed on the thresholds, which a rescaled tree shares; the entry keeps that id taken.
         self._binned: dict[int, tuple[Array, BinnedTree | None]] = {}
+        self._raw: dict[int, RawFeatures] = {}
         self._design: tuple[Array, Design] | None = None
 
     def add_part(self, part: TrainingSet) -> int:
@@ -109,15 +109,15 @@ class Scores:
         """What to fit linear leaves to. Until the next, it also serves to add the tree."""
         weight, earlier = self.parts[0].targets.weight, self._design and self._design[1]
         self._design = None
-        given = self._raw_features, terms, rows, in_bag, weight
+        given = self._raw_features(0), terms, rows, in_bag, weight
         design = make_design(*given, comm, self._threads, earlier)
         self._design = tree.threshold, design
         return design
 
-    @cached_property
-    def _raw_features(self) -> RawFeatures:
-        """Of the training set."""
-        return raw_features(self.source(0))
+    def _raw_features(self, row_set: int) -> RawFeatures:
+        if row_set not in self._raw:
+            self._raw[row_set] = raw_features(self.source(row_set))
+        return self._raw[row_set]
 
     def _in_bins(self, tree: Tree) -> BinnedTree | None:
         if id(tree.threshold) not in self._binned:
@@ -126,14 +126,18 @@ class Scores:
         return binned and BinnedTree(binned.branches, binned.categories, tree.leaf_value)
 
     def add_tree(self, row_set: int, output: int, tree: Tree) -> None:
-        binned = None if tree.linear else self._in_bins(tree)
-        if binned is not None:
+        binned = self._in_bins(tree)
+        if binned is not None and tree.linear is None:
             self.backend.add_tree(row_set, output, binned)
             return
         host = self._host
         scores = host.own_scores(row_set) if host else self.backend.read_scores(row_set).copy()
         if row_set == 0 and tree.linear and self._design and self._design[0] is tree.threshold:
             add_outputs(self._design[1], tree, scores[output], self._threads)
+        elif tree.linear and binned is not None:
+            raw, leaves = self._raw_features(row_set), self.backend.find_leaves(row_set, binned)
+            design = design_to_score(raw, tree.linear, leaves, self._threads)
+            add_outputs(design, tree, scores[output], self._threads)
         else:
             own = scores[output : output + 1]
             add_raw_scores([tree], 1, self.source(row_set), own, self._threads)

@@ -1,16 +1,17 @@
 """Each leaf's design matrix: its own rows' values of its own features."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from hornbeam.backends.records import LeafRows
 from hornbeam.boosting.linear.raw_features import RawFeatures, read_feature
-from hornbeam.boosting.linear.terms import Terms
+from hornbeam.boosting.linear.terms import Terms, terms_of
 from hornbeam.boosting.statistics.leaf_rows import RowsOfLeaves, list_by_leaf, run_leaves
 from hornbeam.boosting.statistics.sums import largest_size
 from hornbeam.comm import LOR, Communicator
-from hornbeam.model.tree import Tree
+from hornbeam.model.tree import LinearLeaves, Tree
 from hornbeam.runtime.kernel import Array, inline, kernel
 
 # Rows are worked on this many at a time, so that all their terms stay in the first-level cache.
@@ -107,38 +108,55 @@ def _place_matrices(offsets: Array, starts: Array, value_starts: Array) -> tuple
     return size, widest
 
 
+def _gather(
+    raw: RawFeatures,
+    terms: Terms,
+    listed: LeafRows,
+    counted: tuple[Array, Array],
+    threads: int,
+    earlier: Design | None,
+) -> tuple[Design, Array]:
+    """The design, and whether each term is too large. `counted` is the bag and the weights."""
+    num_leaves = len(terms.offsets) - 1
+    counts, value_starts = np.empty(num_leaves, np.int64), np.empty(num_leaves, np.int64)
+    size, widest = _place_matrices(terms.offsets, listed.starts, value_starts)
+    values = earlier.values if earlier and len(earlier.values) >= size else np.empty(size * 5 // 4)
+    design = Design(terms, listed, counts, value_starts, values, widest)
+    too_large = np.zeros(len(terms.features), bool)
+    fill = partial(_fill, raw, *counted, design, too_large)
+    run_leaves(fill, listed.starts, range(num_leaves), threads, _ROWS_FOR_A_THREAD)
+    return design, too_large
+
+
 def make_design(
     raw: RawFeatures,
     terms: Terms,
-    leaf_of_row: RowsOfLeaves,
+    rows: RowsOfLeaves,
     in_bag: Array | None,
     weight: Array | None,
     comm: Communicator,
     threads: int,
     earlier: Design | None = None,
 ) -> Design:
-    """Rows of weight zero must be out of the bag. Terms that are too large are dropped.
+    """A design to fit. Rows of weight zero must be out of the bag. Terms too large are dropped.
 
     It may take the memory of an `earlier` design, as new pages cost more than filling them does.
     """
-    num_leaves = len(terms.offsets) - 1
-    listed = list_by_leaf(leaf_of_row, num_leaves, threads)
-    counts, value_starts = np.empty(num_leaves, np.int64), np.empty(num_leaves, np.int64)
-    size, widest = _place_matrices(terms.offsets, listed.starts, value_starts)
-    values = (
-        earlier.values if earlier and len(earlier.values) >= size else np.empty(size + size // 4)
-    )
-    design = Design(terms, listed, counts, value_starts, values, widest)
-    too_large = np.zeros(len(terms.features), bool)
-    bag = _NO_BAG if in_bag is None else in_bag
-    given = raw, bag, _NO_WEIGHT if weight is None else weight, design, too_large
-    leaves = range(num_leaves)
-    run_leaves(lambda a, b: _fill(*given, a, b), listed.starts, leaves, threads, _ROWS_FOR_A_THREAD)
+    listed = list_by_leaf(rows, len(terms.offsets) - 1, threads)
+    counted = _NO_BAG if in_bag is None else in_bag, _NO_WEIGHT if weight is None else weight
+    design, too_large = _gather(raw, terms, listed, counted, threads, earlier)
     if comm.size > 1:
         too_large = comm.allreduce(too_large, LOR)
     if np.count_nonzero(too_large):
-        return make_design(raw, terms.only(~too_large), leaf_of_row, in_bag, weight, comm, threads)
+        design, _ = _gather(raw, terms.only(~too_large), listed, counted, threads, design)
     return design
+
+
+def design_to_score(
+    raw: RawFeatures, linear: LinearLeaves, leaf_of_row: Array, threads: int
+) -> Design:
+    terms, listed = terms_of(linear), list_by_leaf(leaf_of_row, len(linear.constant), threads)
+    return _gather(raw, terms, listed, (_NO_BAG, _NO_WEIGHT), threads, None)[0]
 
 
 @kernel
@@ -172,11 +190,10 @@ def _add_outputs(
 
 
 def add_outputs(design: Design, tree: Tree, scores: Array, threads: int) -> None:
-    """Add what prediction would, to the bit, for a tree that was fitted to this design."""
+    """Add what prediction would, to the bit, for a tree whose terms the design has, in order."""
     linear = tree.linear
     assert linear is not None
-    used = Terms(linear.offsets, linear.features)
-    model = tree.leaf_value, linear.constant, used, linear.coefficients
+    model = tree.leaf_value, linear.constant, terms_of(linear), linear.coefficients
 
     def add(first: int, stop: int) -> None:
         _add_outputs(design, model, scores, first, stop, np.empty((2, BLOCK)))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.model.tree import CATEGORICAL, Tree
+from hornbeam.model.tree import CATEGORICAL, LinearLeaves, Tree
 from hornbeam.runtime.kernel import Array, kernel
 
 
@@ -21,6 +21,10 @@ class Terms(NamedTuple):
     def only(self, kept: Array) -> "Terms":
         before = np.concatenate([[0], np.cumsum(kept)]).astype(np.int32)
         return Terms(before[self.offsets], self.features[kept])
+
+
+def terms_of(linear: LinearLeaves) -> Terms:
+    return Terms(linear.offsets, linear.features)
 
 
 @kernel

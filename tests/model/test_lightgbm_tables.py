@@ -153,3 +153,12 @@ def test_a_model_of_lightgbm_trains_on_and_refits(as_array):
     further = hb.train(PARAMS, rows, 2, init_model=ours)
     assert_array_equal(further.predict(data, num_iteration=8), theirs.predict(data))
     assert_allclose(ours.refit(data, label, decay_rate=1).predict(data), theirs.predict(data))
+
+
+def test_treelite_predicts_from_the_transformed_frame(tmp_path):
+    treelite = pytest.importorskip("treelite")
+    frame = frame_of([50, 40, 30, 20, 10]).assign(big=CATEGORY_COLUMNS["intervals"])
+    ours = hb.train(PARAMS, hb.Dataset(frame, 10 * CODES), 8).save_model(tmp_path / "model.txt")
+    compiled = treelite.frontend.load_lightgbm_model(tmp_path / "model.txt")
+    found = treelite.gtil.predict(compiled, ours.transform(frame), nthread=1).squeeze()
+    assert_allclose(found, ours.predict(frame))

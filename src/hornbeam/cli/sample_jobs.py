@@ -87,7 +87,7 @@ def _label(objective: str) -> Array:
     if spec.kind == Kind.SURVIVAL:
         return np.column_stack([signal + 0.1, signal > 0.3])
     if spec.kind == Kind.MULTICLASS:
-        return np.rint(2 * signal)
+        return np.digitize(signal, [0.25, 0.75])
     return signal + 0.1 if spec.labels == LabelRule.NON_NEGATIVE else np.rint(signal)
 
 

@@ -11,7 +11,7 @@ PACKS = Path(__file__).with_name("packs")
 _V3 = "cx16 sahf popcnt sse3 ssse3 sse4.1 sse4.2 avx avx2 bmi bmi2 f16c fma lzcnt movbe xsave"
 _V4 = f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl"
 # By architecture, the best first: LLVM's name for a family, and the features that all of it has.
-LEVELS = {
+LEVELS: dict[str, dict[str, list[str]]] = {
     "x86_64": {"x86-64-v4": _V4.split(), "x86-64-v3": _V3.split()},
     "aarch64": {"generic": []},
     "arm64": {"generic": []},

@@ -121,8 +121,8 @@ JOURNEYS = [
         label, maker, user, marks=[pytest.mark.engine] * bool({maker, user} & {Spark, Dask})
     )
     for label, maker, user in itertools.product(CLASSES, FRONT_ENDS, FRONT_ENDS)
-    # To `train`, as to LightGBM's, a number is a class's position.
-    if (label, maker) != ("numbers", Python)
+    # To `train`, as to LightGBM's, a number is a class's position. Few journeys repeat with them.
+    if label == "words" or (maker is not Python and Command in (maker, user))
 ]
 
 

@@ -36,7 +36,7 @@ def step_limit(config: Config, objective: Objective | None) -> float:
 
 def bound_steps(tree: Tree, config: Config, objective: Objective | None) -> Tree:
     limit = step_limit(config, objective)
-    if limit == math.inf or np.abs(tree.leaf_value).max() <= limit:
+    if limit == math.inf or max(map(abs, tree.leaf_value.tolist())) <= limit:
         return tree
     return replace(tree, leaf_value=np.clip(tree.leaf_value, -limit, limit))
 

@@ -12,7 +12,7 @@ from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 
 
 def stream(seed: int, purpose: str, *steps: int) -> np.uint64:
-    name = " ".join([str(int(seed)), purpose, *map(str, map(int, steps))])
+    name = f"{int(seed)} {purpose}" + " %d" * len(steps) % steps
     digest = hashlib.blake2b(name.encode(), digest_size=8).digest()
     return np.uint64(int.from_bytes(digest, "little"))
 

@@ -1,7 +1,14 @@
 import numpy as np
 import pytest
 
-from hornbeam.backends.cpu.masks import DIVIDE_SCRATCH, add_to_mask, divide_mask, list_mask, mask_of
+from hornbeam.backends.cpu.masks import (
+    DIVIDE_SCRATCH,
+    add_to_mask,
+    divide_mask,
+    fill_masks,
+    list_mask,
+    mask_of,
+)
 from hornbeam.backends.cpu.partition import Rule
 from hornbeam.data.rows import NARROW, SPARSE, WIDE
 from hornbeam.runtime.kernel import kernel
@@ -76,3 +83,12 @@ def test_only_the_masks_rows_are_scored():
         expected = np.where(held & (np.arange(size) >= 64 * first), scores + 0.25, scores)
         add(mask, first, len(mask), 0.25, scores)
         assert np.array_equal(scores, expected)
+
+
+def test_a_selection_and_the_other_rows_become_masks():
+    random = np.random.default_rng(3)
+    for size in SIZES:
+        selected = random.random(size) < 0.6
+        masks = np.full((2, -(-size // 64)), 7, np.uint64)
+        assert fill_masks(selected.view(np.uint8), *masks) == selected.sum()
+        assert np.array_equal(masks, [mask_of(selected), mask_of(~selected)])

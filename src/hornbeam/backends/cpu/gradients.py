@@ -142,14 +142,25 @@ def count_importance(importance: Array, high_digit: int, counts: Array) -> None:
 
 @kernel
 def draw_rows(
-    keys: Array, eligible: Array, positive: Array, draw: RowDraw, selected: Array
+    keys: Array,
+    eligible: Array,
+    positive: Array,
+    stream: np.uint64,
+    positive_fraction: float,
+    negative_fraction: float,
+    start: int,
+    stop: int,
+    selected: Array,
 ) -> None:
+    """Make the draw of a RowDraw for the rows start:stop."""
+    rows = slice(start, stop)
+    keys, eligible, positive, selected = keys[rows], eligible[rows], positive[rows], selected[rows]
     # `draw_uniform` is below a fraction if its 53 bits are below this, which vectorises.
-    positive_limit = np.int64(np.ceil(draw.positive_fraction * 2.0**53))
-    negative_limit = np.int64(np.ceil(draw.negative_fraction * 2.0**53))
+    positive_limit = np.int64(np.ceil(positive_fraction * 2.0**53))
+    negative_limit = np.int64(np.ceil(negative_fraction * 2.0**53))
     for i in range(len(keys)):
         limit = positive_limit if len(positive) == 0 or positive[i] else negative_limit
-        selected[i] = np.int64(draw_bits(draw.stream, keys[i]) >> np.uint64(11)) < limit
+        selected[i] = np.int64(draw_bits(stream, keys[i]) >> np.uint64(11)) < limit
     for i in range(len(eligible)):
         selected[i] &= eligible[i]
 

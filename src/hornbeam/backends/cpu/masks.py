@@ -21,7 +21,7 @@ from hornbeam.backends.cpu.vectors import (
 )
 from hornbeam.data.rows import SPARSE, WIDE
 from hornbeam.runtime.intrinsics import count_bits, lowest_bit
-from hornbeam.runtime.kernel import Array, Scalar, inline, subkernel
+from hornbeam.runtime.kernel import Array, Scalar, inline, kernel, subkernel
 
 _TILE_WORDS = 1024
 # A set of categories that is longer than this is quicker to look up row by row.
@@ -32,6 +32,22 @@ _FEW_BITS = 4
 # With this many of a word's rows, looking up all 64 is quicker than finding those.
 _MANY_BITS = 14
 _ZERO, _ONE, _WORD = np.uint64(0), np.uint64(1), np.uint64(WORD)
+
+
+@kernel
+def fill_masks(selected: Array, mask: Array, others: Array) -> int:
+    """Make masks of the rows that are `selected`, as uint8, and of the others. Count the first."""
+    count = 0
+    for word in range(len(mask)):
+        row, bits, every = WORD * word, _ZERO, ~_ZERO
+        if row + WORD <= len(selected):
+            bits = bits_outside(selected, row, 0, 1)
+        else:
+            every >>= np.uint64(row + WORD - len(selected))
+            for bit in range(len(selected) - row):
+                bits |= np.uint64(selected[row + bit]) << np.uint64(bit)
+        mask[word], others[word], count = bits, every ^ bits, count + count_bits(bits)
+    return count
 
 
 def mask_of(selected: Array) -> Array:

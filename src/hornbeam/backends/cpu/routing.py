@@ -1,5 +1,8 @@
 """Sending binned rows down a finished tree, and adding their leaves' values to their scores."""
 
+from collections.abc import Callable
+from functools import cached_property
+
 import numpy as np
 
 from hornbeam.backends.cpu.columns import Columns
@@ -89,13 +92,19 @@ class Router:
     """Adds trees to the scores of one set of rows."""
 
     def __init__(self, features: Array, columns: Columns, threads: int) -> None:
-        self._threads = threads
+        self._leading, self._threads = (features, columns), threads
+
+    @cached_property
+    def _route(self) -> Callable[..., None]:
         tree = BinnedTree(np.empty(0, BRANCH), np.empty((0, 0), np.uint32), np.empty(1))
         examples = tree, EVERY_WORD, np.empty(0), 0, 0, *_scratch(tree, 0)
-        self._route = with_leading(_route, (features, columns), examples)
+        return with_leading(_route, self._leading, examples)
 
     def add(self, tree: BinnedTree, mask: Array, scores: Array) -> None:
         """To the rows of `mask`, or to all if that is EVERY_WORD."""
+        if len(tree.branches) == 0 and len(mask) == 0:
+            scores += tree.leaf_values[0]
+            return
         tree = BinnedTree(
             np.ascontiguousarray(tree.branches, BRANCH),
             np.ascontiguousarray(tree.categories, np.uint32),

@@ -1,13 +1,14 @@
 """The half of the CPU backend that holds a round's gradients and its selection of rows."""
 
 import struct
-from functools import partial
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
 
 from hornbeam.backends.cpu import gradients
-from hornbeam.backends.cpu.masks import mask_of
+from hornbeam.backends.cpu.masks import fill_masks, mask_of
 from hornbeam.backends.cpu.routing import EVERY_WORD
 from hornbeam.backends.protocol import (
     FIXED_POINT_BITS,
@@ -20,6 +21,7 @@ from hornbeam.backends.protocol import (
     Setup,
 )
 from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.kernel_call import with_leading
 from hornbeam.runtime.memory import aligned_empty
 from hornbeam.runtime.pool import run_ranges
 
@@ -34,11 +36,8 @@ _NO_ROUNDING = Rounding(0.0, 0.0, False, np.uint64(0), 0)
 
 class RowGradients:
     def __init__(self, setup: Setup, scores: Array) -> None:
-        self._threads, self._num_rows, self._training_scores = (
-            setup.threads,
-            scores.shape[1],
-            scores,
-        )
+        self._threads, self._num_rows = setup.threads, scores.shape[1]
+        self._training_scores = scores
         self._keys = np.empty(0, np.int64) if setup.keys is None else np.array(setup.keys)
         self._eligible = EVERY_ROW if setup.eligible is None else setup.eligible
         self._positive = EVERY_ROW if setup.positive is None else setup.positive
@@ -52,6 +51,7 @@ class RowGradients:
         self._rounded: tuple[int, Rounding, list[int]] | None = None
         self._importance: Array | None = None  # of the present gradients, for GOSS
         self._every_mask = mask_of(np.ones(self._num_rows, bool))
+        self._masks = np.empty_like(self._every_mask), np.empty_like(self._every_mask)
         self.select_rows(None)
 
     def compute_gradients(self, loss: Loss, round: int) -> None:
@@ -111,14 +111,18 @@ class RowGradients:
         self._selected_mask, self._left_out = self._every_mask, EVERY_WORD
         self._num_selected = self._num_rows
         if len(selected):
-            self._selected_mask = mask_of(selected)
-            self._left_out = self._every_mask ^ self._selected_mask
-            self._num_selected = int(np.count_nonzero(selected))
+            self._selected_mask, self._left_out = self._masks
+            self._num_selected = fill_masks(selected.view(np.uint8), *self._masks)
+
+    @cached_property
+    def _draw_rows(self) -> Callable[..., None]:
+        leading = self._keys, self._eligible, self._positive
+        return with_leading(gradients.draw_rows, leading, (np.uint64(0), 1.0, 1.0, 0, 0, EVERY_ROW))
 
     def _draw_range(self, draw: RowDraw, start: int, stop: int) -> None:
-        own, eligible, selected = slice(start, stop), self._eligible, self._selected
-        gradients.draw_rows(
-            self._keys[own], eligible[own], self._positive[own], draw, selected[own]
+        selected = self._selected
+        self._draw_rows(
+            draw.stream, draw.positive_fraction, draw.negative_fraction, start, stop, selected
         )
         if draw.importance >= 0:
             given = self._grad, self._hess, self._importance_of_rows()

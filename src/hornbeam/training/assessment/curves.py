@@ -69,7 +69,8 @@ def _calibration(name: str, outcome: Outcome, predicted: Array, actual: Array) -
     # Half of the bins' room goes by expected cases, or a rare class would have all in the last.
     room = outcome.weight * (1 + predicted / (outcome.mean(predicted) or 1))
     bins, used = _equal_bins(replace(outcome, targets=Targets(actual, room)), predicted, _BINS)
-    return _series(name, *(outcome.means_by(bins, each, 0)[used] for each in (predicted, actual)))
+    x, y = (outcome.means_by(bins, each, 0)[used] for each in (predicted, actual))
+    return _series(name, x, y)
 
 
 def _one_against_rest(cases: list[tuple[str, Outcome, Array, Array]]) -> list[Curve]:

@@ -1,9 +1,10 @@
 """Many outputs from one model, against LightGBM, XGBoost and CatBoost.
 
-    python -m benchmarks.outputs TABLES [ROW ...] [--splits 3]
+    python -m benchmarks.outputs TABLES [ROW ...] [--splits 3] [--fit]
 
 TABLES is a folder of Parquet files whose labels are the columns `target*`. A ROW is a table's name,
-a kind of work (quantiles, targets, survival, classes), `round` or `growth`.
+a kind of work (quantiles, targets, survival, classes), `round` or `growth`. `--fit` adds
+`hornbeam.fit`, which takes far longer, and the tables `fashion_mnist` and `banking77`.
 
 Each table is shuffled and split 60:20:20. Every library trains at a learning rate of 0.1 on one
 thread, stops after 20 rounds without gain on the second part, and is judged on the third. Times
@@ -22,6 +23,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import xgboost
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 import hornbeam
 
@@ -29,6 +31,8 @@ LEVELS = [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]
 MOST_ROUNDS, PATIENCE = 5000, 20
 COMMON = {"learning_rate": 0.1, "num_threads": 1, "verbosity": -1}
 SHARED = {"tree_output": "shared"}
+FIT = "hornbeam.fit"
+LARGE = ("protein", "fashion_mnist", "banking77")  # these have one split
 
 
 class Rows(NamedTuple):
@@ -43,7 +47,7 @@ def read_splits(folder, name, seed):
     for column in x:
         if x[column].dtype.kind == "M":
             x[column] = x[column].astype("datetime64[s]").astype("int64") // 86400
-        elif x[column].dtype.kind not in "biuf":
+        elif x[column].dtype.kind not in "biuf" and column != "text":
             x[column] = x[column].astype("category")
     if name in WORK["classes"]:
         label = label.rank(method="dense") - 1
@@ -59,6 +63,26 @@ def boost(library, params, train, valid, rounds):
     data = library.Dataset(*train)
     params = COMMON | params | {"early_stopping_round": PATIENCE}
     return library.train(params, data, rounds, [library.Dataset(*valid, reference=data)]).predict
+
+
+def with_fit(params, method, train, valid, rounds):
+    """It makes folds of its own from both parts."""
+    x, y = pd.concat([train.x, valid.x]), np.concatenate([train.y, valid.y])
+    size = 1000 if rounds == 1 else len(x)  # the warm-up
+    options = {"num_threads": 1, "verbosity": -1, "effort": "fast" if rounds == 1 else "default"}
+    return getattr(hornbeam.fit(x[:size], y[:size], **params, **options), method)
+
+
+def on_words(learn):
+    """For a table of one text column, which a plain booster gets as TF-IDF."""
+
+    def learn_from_words(train, valid, rounds):
+        words = TfidfVectorizer().fit(train.x["text"])
+        parts = ((words.transform(x["text"]), y) for x, y in (train, valid))
+        predict = learn(*parts, rounds)
+        return lambda x: predict(words.transform(x["text"]))
+
+    return learn_from_words
 
 
 def side_by_side(predictors):
@@ -130,6 +154,7 @@ def pinball(y, quantiles):
         "pinball": np.maximum(levels * errors, (levels - 1) * errors).mean(),
         "rows that cross": (np.diff(quantiles) < 0).any(axis=1).mean(),
         "80% covers": ((errors[:, 0] >= 0) & (errors[:, -1] <= 0)).mean(),
+        "worst level off by": np.abs((errors <= 0).mean(axis=0) - levels).max(),
     }
 
 
@@ -155,8 +180,10 @@ def contest(kind, name, train):
     """The measure of quality, and the learners by name."""
     ours = partial(boost, hornbeam)
     if kind == "quantiles":
+        params = {"objective": "quantile", "alpha": LEVELS}
         return pinball, {
-            "Hornbeam, shared": partial(ours, {"objective": "quantile", "alpha": LEVELS} | SHARED),
+            "Hornbeam, shared": partial(ours, params | SHARED),
+            FIT: partial(with_fit, params, "predict"),
             "9 LightGBM models": lightgbm_by_level,
         }
     if kind == "targets":
@@ -170,9 +197,11 @@ def contest(kind, name, train):
         }
     if kind == "classes":
         params = {"objective": "multiclass", "num_class": int(train.y.max()) + 1}
+        adapt = on_words if "text" in train.x else lambda learn: learn
         return class_log_loss, {
-            "Hornbeam, shared": partial(ours, params | SHARED),
-            "LightGBM": partial(boost, lightgbm, params),
+            "Hornbeam, shared": adapt(partial(ours, params | SHARED)),
+            FIT: partial(with_fit, {"objective": "multiclass"}, "predict_proba"),
+            "LightGBM": adapt(partial(boost, lightgbm, params)),
         }
     return concordance, {
         "Hornbeam, cox": partial(ours, {"objective": "cox"}),
@@ -190,16 +219,22 @@ def timed(work, *arguments):
     return result, time.process_time() - start
 
 
-def compare(folder, kind, name, splits):
+def compare(folder, kind, name, splits, fits):
     results = []
     for seed in range(splits):
         train, valid, test = read_splits(folder, name, seed)
         measure, learners = contest(kind, name, train)
         for learner, learn in learners.items():
+            if learner == FIT and not fits:
+                continue
             learn(train, valid, 1)
             predict, seconds = timed(learn, train, valid, MOST_ROUNDS)
             results.append({name: learner, "seconds": seconds} | measure(test.y, predict(test.x)))
-    print(pd.DataFrame(results).groupby(name, sort=False).mean().round(4), end="\n\n", flush=True)
+    print(
+        pd.DataFrame(results).groupby(name, sort=False).mean().round(4).to_string(),
+        end="\n\n",
+        flush=True,
+    )
 
 
 def round_seconds(params, x, y, rounds):
@@ -239,7 +274,7 @@ WORK = {
     "quantiles": ["bike_sharing", "deliveries", "protein"],
     "targets": ["stations", "personality", "policies"],
     "survival": ["flchain", "rotterdam"],
-    "classes": ["leaves", "letter"],
+    "classes": ["leaves", "letter", "fashion_mnist", "banking77"],
 }
 
 
@@ -249,7 +284,8 @@ def main():
     )
     parser.add_argument("tables", type=Path)
     parser.add_argument("rows", nargs="*", help="all, if none is named")
-    parser.add_argument("--splits", type=int, default=3, help="protein always has one")
+    parser.add_argument("--splits", type=int, default=3, help="the largest tables have one")
+    parser.add_argument("--fit", action="store_true")
     arguments = parser.parse_args()
     known = {*WORK, *(name for names in WORK.values() for name in names), "round", "growth"}
     wanted = set(arguments.rows) or known
@@ -257,8 +293,10 @@ def main():
         parser.error(f"the rows are {', '.join(sorted(known))}")
     for kind, names in WORK.items():
         for name in names:
-            if wanted & {kind, name}:
-                compare(arguments.tables, kind, name, 1 if name == "protein" else arguments.splits)
+            is_slow = kind == "classes" and name in LARGE and not arguments.fit
+            if name in arguments.rows or (kind in wanted and not is_slow):
+                splits = 1 if name in LARGE else arguments.splits
+                compare(arguments.tables, kind, name, splits, arguments.fit)
     if "round" in wanted:
         compare_rounds(arguments.tables)
     if "growth" in wanted:

@@ -18,7 +18,8 @@ MODELS = {
 
 def model_and_rows(params):
     x, signal = mixed_table(900)
-    booster = fit(params | {"min_data_per_group": 5}, x, label_for(params.get("objective"), signal))
+    objective = params.get("objective", "regression")
+    booster = fit(params | {"min_data_per_group": 5}, x, label_for(objective, signal))
     for shift, value in enumerate(ODD):
         x[np.arange(shift, 900, 40), np.arange(shift, 900, 40) % 7] = value
     return booster, x

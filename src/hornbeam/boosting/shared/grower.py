@@ -1,7 +1,6 @@
 """A round of shared trees, from the gradients to the scores."""
 
 import math
-from typing import cast
 
 import numpy as np
 
@@ -12,12 +11,11 @@ from hornbeam.boosting.linear.fit import fit_linear_leaves
 from hornbeam.boosting.modes import Boosting
 from hornbeam.boosting.monotone import enforce_monotone
 from hornbeam.boosting.objectives import Objective
-from hornbeam.boosting.objectives.regression import Percentile
 from hornbeam.boosting.scores import Scores
 from hornbeam.boosting.shared.projection import balancing_factors, choose_direction, combine
-from hornbeam.boosting.shared.quantiles import quantiles_by_leaf
 from hornbeam.boosting.shared.sums import sums_by_leaf
 from hornbeam.boosting.shared.values import trees_from_sums
+from hornbeam.boosting.statistics.leaf_rows import list_by_leaf
 from hornbeam.comm import Communicator
 from hornbeam.model.tree import Tree
 from hornbeam.runtime.kernel import Array
@@ -97,13 +95,11 @@ class SharedGrower:
         sums = sums_by_leaf(grad, hess, leaves, structure.num_leaves, round, self._comm, threads)
         trees = trees_from_sums(structure, sums, self._step_limit(), config)
         if objective is not None and objective.renews_leaves:
-            parts = [cast(Percentile, objective.of_output(k)) for k in range(len(trees))]
-            fitted = [self._mode.fitted_scores(k) for k in range(len(trees))]
-            found = quantiles_by_leaf(
-                parts, fitted, leaves, structure.num_leaves, self._comm, threads
-            )
-            for tree, values in zip(trees, np.where(np.isnan(found), 0.0, found), strict=True):
-                tree.leaf_value = values
+            listed = list_by_leaf(leaves, structure.num_leaves, threads)
+            for output, tree in enumerate(trees):
+                own, fitted = objective.of_output(output), self._mode.fitted_scores(output)
+                values = own.renew_leaves(listed, tree.num_leaves, fitted, threads)
+                tree.leaf_value = np.where(np.isnan(values), 0.0, values)
         return [enforce_monotone(tree, config.monotone_constraints) for tree in trees]
 
     def _step_limit(self) -> float:

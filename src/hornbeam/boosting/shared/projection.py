@@ -45,8 +45,11 @@ def choose_direction(config: Config, outputs: int, round: int) -> Array:
     # Adding the same to every score changes no softmax, so half of its classes go each way.
     halves = config.spec.link is LinkFunction.SOFTMAX
     positive = draws <= (np.sort(draws)[(outputs - 1) // 2] if halves else max(0.5, draws.min()))
-    # A negative weight would turn a monotone constraint round.
-    signs = np.where(positive, 1.0, 0.0 if any(config.monotone_constraints) else -1.0)
+    # Quantiles move together, so opposite signs would cancel most of what they have to tell. And a
+    # negative sign would turn a monotone constraint round. For both, those outputs are left out.
+    signs = np.where(
+        positive, 1.0, 0.0 if config.levels or any(config.monotone_constraints) else -1.0
+    )
     return signs / math.sqrt(np.count_nonzero(signs))
 
 

@@ -10,7 +10,7 @@ from hornbeam.boosting.statistics.weight_units import TIE, Found, unit_scales
 from hornbeam.comm import Communicator
 from hornbeam.runtime.kernel import Array, kernel
 
-__all__ = ["TIE", "kth_largest", "leaf_quantiles", "order_key"]
+__all__ = ["kth_largest", "leaf_quantiles", "order_key"]
 
 _NONE = np.empty(0)
 

@@ -128,6 +128,12 @@ def test_identifiers_and_noise(path):
     assert sorted(named) == ["customerId", "ticket"]
 
 
+def test_a_model_is_judged_by_its_own_loss_too(path):
+    model = hb.train({"objective": "mape"}, hb.Dataset(TABLE[FEATURES], TABLE["time"]), 3).model
+    assert model.evaluate(TABLE, "time")["r2"] < 0
+    assert model.report(path, TABLE, "time").warnings == ()
+
+
 def test_drift_and_unseen_values(path, tmp_path):
     model, new = fitted(TABLE, "late"), orders(seed=5)[[*FEATURES, "late"]]
     assert model.report(path, new).warnings == ()
@@ -140,6 +146,15 @@ def test_drift_and_unseen_values(path, tmp_path):
         assert "'city' has values that the model has never seen in 2% of the rows: 'Paris'" in city
         assert "'gappy' has drifted" in gappy and "missing in" in gappy
         assert "'size' has drifted" in size
+
+
+def test_new_values_among_many_rare_ones_are_no_drift(path):
+    def table(seed):
+        codes = np.random.default_rng(seed).integers(0, 1000, 600)
+        return orders(seed=seed)[["size", "late"]].assign(shop=[f"S{code}" for code in codes])
+
+    (warning,) = fitted(table(0), "late", ["size", "shop"]).report(path, table(1)).warnings
+    assert "never seen" in warning
 
 
 def test_extreme_values_can_be_drawn(path):

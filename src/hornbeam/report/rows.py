@@ -102,8 +102,8 @@ def averaged_rounds(forest: Forest) -> int:
 
 def _label_names(label: Any, columns: Sequence[str], num_rows: int | None) -> list[str] | None:
     """The names, if that is what `label` holds. A list of words may be values too."""
-    if isinstance(label, str):
-        return [label]
+    if isinstance(label, str | int):
+        return [str(label)]
     if isinstance(label, list | tuple) and label and all(isinstance(v, str) for v in label):
         is_column_of_words = len(set(label)) < len(label) or len(label) == num_rows
         return list(label) if set(label) <= set(columns) or not is_column_of_words else None

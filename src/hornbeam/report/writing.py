@@ -12,9 +12,10 @@ from hornbeam.columns.files import ReadOptions
 from hornbeam.columns.matching import listed, with_levels
 from hornbeam.errors import DataError, writing
 from hornbeam.model.model import Model
+from hornbeam.model.summary import Summary
 from hornbeam.report.markup import tag
 from hornbeam.report.page import render
-from hornbeam.report.rows import Fields, Rows, raw_scores, read_labelled
+from hornbeam.report.rows import Fields, Labelled, Rows, raw_scores, read_labelled
 from hornbeam.runtime.files import atomic_write
 from hornbeam.training.summary import summarise
 
@@ -44,10 +45,7 @@ def write_report(
     summary, label = model.summary, model.task.labels.names
     if data is not None:
         labelled = read_labelled(model, data, fields, options)
-        rows, label = labelled.rows, labelled.label_names or label
-        scores, choices = raw_scores(model, rows.inputs), summary.choices if summary else ()
-        summary = summarise(model, rows.inputs, labelled.targets, scores, rows.title, choices)
-        summary = replace(summary, warnings=(*summary.warnings, *_unseen_values(model, rows)))
+        summary, label = _measured(model, labelled), labelled.label_names or label
     elif fields.label is not None:
         raise DataError("A label needs its rows. Give the report data too.")
     page = render(model, summary, label)
@@ -56,20 +54,31 @@ def write_report(
     return Report(Path(path), summary.warnings if summary else (), page)
 
 
-def _unseen_values(model: Model, rows: Rows) -> Iterator[str]:
-    features = rows.inputs.schema.features
+def _measured(model: Model, labelled: Labelled) -> Summary:
+    rows, shares, warnings = labelled.rows, {}, []
+    for position, share, values in _unseen_values(model, rows):
+        shares[position] = share
+        if share >= _UNSEEN_SHARE:
+            warnings.append(
+                f"Column {listed([model.feature_names[position]])} has values that the model has "
+                f"never seen in {share:.0%} of the rows: {listed(values, 3)}. It reads them as "
+                "missing."
+            )
+    scores, choices = raw_scores(model, rows.inputs), model.summary.choices if model.summary else ()
+    summary = summarise(model, rows.inputs, labelled.targets, scores, rows.title, choices, shares)
+    return replace(summary, warnings=(*summary.warnings, *warnings))
+
+
+def _unseen_values(model: Model, rows: Rows) -> Iterator[tuple[int, float, list[str]]]:
+    """For each category column: its position, their share of the rows, and the values by count."""
+    features = model.inputs.features
     coded = [at for at, feature in enumerate(features) if feature.categories]
     for position, original in rows.originals(coded).items():
-        feature, column = features[position], with_levels(original)
         if model.inputs.lightgbm_input and original.levels is None:
             continue  # to LightGBM's models, plain numbers are codes
+        column = with_levels(original)
         levels = column.levels or ()
         counts = np.bincount(column.values[column.values >= 0], minlength=len(levels))
-        counts *= np.array([feature.code_of(level) < 0 for level in levels], bool)
-        if (share := counts.sum() / rows.inputs.num_rows) >= _UNSEEN_SHARE:
-            commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
-            yield (
-                f"Column {listed([feature.name])} has values that the model has never seen in "
-                f"{share:.0%} of the rows: {listed([str(levels[at]) for at in commonest], 3)}. "
-                "It reads them as missing."
-            )
+        counts *= np.array([features[position].code_of(level) < 0 for level in levels], bool)
+        commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        yield position, counts.sum() / len(column.values), [str(levels[at]) for at in commonest]

@@ -1,6 +1,6 @@
 """`summarise`: from a model's scores on labelled rows to the `Summary` that a report shows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -30,11 +30,13 @@ def summarise(
     raw_scores: Array,
     title: str,
     choices: Sequence[str] = (),
+    unseen: Mapping[int, float] | None = None,
 ) -> Summary:
     """`inputs` are the rows as `model.inputs`, and `targets` have classes as their numbers.
 
     `raw_scores` is (outputs, rows), before the link. `title` says which rows these are, as in
-    "held-out folds of the training rows". Columns are compared with `model.summary`, if any.
+    "held-out folds of the training rows". Columns are compared with `model.summary`, if any;
+    `unseen` has, by column, the share of rows whose category the model does not know.
     """
     outcome = Outcome.of(model, targets, raw_scores)
     gain = model.feature_importance("gain")
@@ -46,14 +48,15 @@ def summarise(
     with np.errstate(all="ignore"):
         metrics, tracks = estimates(outcome), columns.tracks_of(sample)
         profiles = tuple(map(columns.profile, read))
-        warnings = [*findings.weakness(metrics[0], targets.num_rows)]
+        warnings = [*findings.weakness(metrics, targets.num_rows)]
         for column in used[:_LEAK_SUSPECTS]:
             warnings += findings.leak(column, sample)
         if (earlier := model.summary) is not None:
             known = {profile.position: profile for profile in earlier.profiles}
             for column, now in zip(read, profiles, strict=True):
-                if now.position in known:
-                    warnings += findings.drift(column, now, known[now.position], earlier.num_rows)
+                if then := known.get(now.position):
+                    share = (unseen or {}).get(now.position, 0.0)
+                    warnings += findings.drift(column, now, then, earlier.num_rows, share)
         warnings += (warning for column in read for warning in findings.oddity(column))
         shapes = (columns.shape(column, tracks) for column in used[:_SHAPES])
         return Summary(

@@ -1,7 +1,7 @@
 """What a reader should be warned of: in a column, in the result, or since training."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -75,9 +75,12 @@ def oddity(column: ColumnValues) -> Iterator[str]:
         yield f"Column {column.name} is missing in {1 - len(present) / count:.0%} of the rows."
 
 
-def weakness(main: Estimate, num_rows: int) -> Iterator[str]:
-    beats = main.low > main.constant if main.higher_is_better else main.high < main.constant
-    if not beats and np.isfinite(main.value):
+def weakness(metrics: Sequence[Estimate], num_rows: int) -> Iterator[str]:
+    """A model is of some use if its main metric, or any loss, clearly beats a constant's."""
+    main = metrics[0]
+    losses = [e for e in metrics if not (e.higher_is_better or e.target or e.name == "coverage")]
+    beats = main.higher_is_better and main.low > main.constant
+    if np.isfinite(main.value) and not (beats or any(e.high < e.constant for e in losses)):
         yield "On these rows the model is not clearly better than one constant prediction for all."
     if num_rows < _FEW_ROWS:
         yield f"The results rest on very few rows ({num_rows}), and even their intervals are rough."
@@ -88,16 +91,19 @@ def stability_index(before: Array, after: Array) -> float:
     return total((after - before) * log_of(after / before))
 
 
-def drift(column: ColumnValues, now: Profile, then: Profile, rows_then: int) -> Iterator[str]:
+def drift(
+    column: ColumnValues, now: Profile, then: Profile, rows_then: int, unseen: float
+) -> Iterator[str]:
+    """`unseen` is the share of rows that seem missing, but hold a category that is new."""
     before, after = np.array(then.shares), column.shares(np.array(then.marks))
+    after[-2:] += min(unseen, after[-1]) * np.array([1, -1])
     # Two samples of one population differ by about a quarter of this.
     noise = 4 * len(before) * (1 / rows_then + 1 / len(column.values))
     if stability_index(before, after) < _DRIFTED + noise:
         return
     moved = int(np.abs(after - before).argmax())
     if abs(after[-1] - before[-1]) >= 0.5 * abs(after[moved] - before[moved]):
-        lacking = "missing or unknown" if column.feature.is_categorical else "missing"
-        change = f"it is {lacking} in {after[-1]:.0%} of these rows, and was in {before[-1]:.0%}"
+        change = f"it is missing in {after[-1]:.0%} of these rows, and was in {before[-1]:.0%}"
     elif now.typical != then.typical:
         change = f"it is mostly {now.typical}, and was {then.typical}"
     else:

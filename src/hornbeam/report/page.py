@@ -175,6 +175,8 @@ def _confusion(confusion: Confusion) -> Markup:
         lines.append(tag("tr", cells))
     table = tag("div.scroll", tag("table.confusion" + ".few" * (len(names) == 2), lines))
     caption = "A line for each actual class, and a column for each predicted one."
+    if names[-1].endswith(" others)"):
+        caption += " The last cell also holds the mistakes among those others."
     return _figure("Right and wrong (confusion)", caption, table, wide=len(names) > 4)
 
 

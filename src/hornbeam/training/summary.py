@@ -17,7 +17,7 @@ from hornbeam.training.assessment.curves import confusions, curves
 from hornbeam.training.assessment.metrics import estimates
 from hornbeam.training.assessment.outcome import Outcome
 
-# These keep a summary under 50 kB.
+# These keep a summary to about 50 kB.
 _PROFILES, _SHAPES, _METRICS, _WARNINGS, _CHOICES = 60, 9, 45, 12, 20
 _SENTENCE = 400
 _LEAK_SUSPECTS = 3

@@ -21,6 +21,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from sklearn import metrics
 
 from benchmarks.training import train_like_lightgbm
@@ -106,6 +107,19 @@ def make_workload(x: pd.DataFrame, y: Any, rows: int, mode: str, rounds: int) ->
     return Workload(*parts, params, rounds, "metric" in params, fields)
 
 
+def million_columns(rounds: int, rows: int = 20_000, columns: int = 1_000_000) -> Workload:
+    """50 values a row, in columns whose frequencies fall off as in text."""
+    random, total = np.random.default_rng(0), rows + rows // 4
+    chances = 1 / (np.arange(columns) + 10)
+    places = (
+        np.arange(total).repeat(50),
+        random.choice(columns, 50 * total, p=chances / chances.sum()),
+    )
+    x = scipy.sparse.csr_matrix((random.random(50 * total), places), (total, columns))
+    y = x @ random.normal(size=columns)
+    return Workload((x[:rows], y[:rows]), (x[rows:], y[rows:]), {"objective": "regression"}, rounds)
+
+
 def held_out_loss(objective: str, label: Any, prediction: Any) -> float:
     """The objective's own kind of loss; for a ranking 1 - NDCG@10."""
     if objective in ("lambdarank", "rank_xendcg"):
@@ -163,6 +177,7 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--processor-time", action="store_true", help="for a busy machine")
+    parser.add_argument("--no-million", action="store_true", help="leave out the million columns")
     parser.add_argument("--json", type=Path, help="also write the cells here")
     args = parser.parse_args()
     warnings.simplefilter("ignore")  # of the tables' misspelt and unseen categories
@@ -187,6 +202,9 @@ def main() -> None:
         print(f"| {mode} |", " | ".join(texts), "|", flush=True)
         cells |= row
     print(f"\n{summarise(cells)}")
+    if not args.no_million:
+        cells["million columns"] = wide = measure(million_columns(args.rounds), args.threads, clock)
+        print(f"A million sparse columns, apart from those: {wide.speed:.2f} ({wide.loss:.3f}).")
     if args.json:
         args.json.write_text(json.dumps({name: cell._asdict() for name, cell in cells.items()}))
 

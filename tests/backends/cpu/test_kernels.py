@@ -5,9 +5,11 @@ import pytest
 import scipy.sparse
 
 import hornbeam as hb
+from hornbeam.backends.cpu.backend import CpuBackend
 from hornbeam.backends.cpu.bundles import bundle_features
 from hornbeam.backends.cpu.node_rows import NodeRows
 from hornbeam.backends.cpu.task_queue import TaskQueue, post, take
+from hornbeam.backends.protocol import Setup
 from hornbeam.runtime.kernel import kernel
 from tests.boosting.modes import MODES
 from tests.boosting.reference import ReferenceTree
@@ -128,3 +130,10 @@ def test_masks_give_the_trees_of_lists(order, bag, monkeypatch):
     masked, allocate = trees_text(fit(params, *table)), NodeRows.allocate
     monkeypatch.setattr(NodeRows, "allocate", lambda *a: allocate(*a)._replace(least_masked=2**31))
     assert trees_text(fit(params, *table)) == masked
+
+
+def test_the_histogram_pool_does_not_grow_with_the_leaves_of_a_small_table():
+    x = np.arange(30_000.0)[:, None] // 2
+    data = binned(x, max_bin=15_000, min_data_in_bin=1)
+    backend = CpuBackend(Setup(data, 1, None, None, None, 6001, 3000, threads=1, device=-1, rank=0))
+    assert 60 << 20 < backend.histogram_pool.nbytes <= 64 << 20

@@ -71,7 +71,7 @@ def _outputs_met(tables: TreeTables, top: int, bounds: MonotoneBounds) -> tuple[
         bounds.saved[node] = ranges[_feature_above(tables, node)]
         if _feature_above(tables, node) == free or _narrow(tables, node, ranges):
             if nodes[node].left >= 0:
-                node = np.int64(nodes[node].left)
+                node = nodes[node].left
                 continue
             least, greatest = min(least, nodes[node].output), max(greatest, nodes[node].output)
         # Climb to the next right child that has not been visited.
@@ -82,7 +82,7 @@ def _outputs_met(tables: TreeTables, top: int, bounds: MonotoneBounds) -> tuple[
             if node == nodes[nodes[node].parent].left:
                 node += 1
                 break
-            node = np.int64(nodes[node].parent)
+            node = nodes[node].parent
 
 
 @subkernel
@@ -91,23 +91,23 @@ def update_bounds(tables: TreeTables, leaf: int, bounds: MonotoneBounds) -> bool
     nodes, lower, upper, node = tables.nodes, -np.inf, np.inf, leaf
     while node > 0:
         _narrow(tables, node, bounds.ranges)
-        node = np.int64(nodes[node].parent)
+        node = nodes[node].parent
     node = leaf
     while node > 0:
         direction = tables.features[_feature_above(tables, node)].monotone
-        left = np.int64(nodes[nodes[node].parent].left)
+        left = nodes[nodes[node].parent].left
         if direction:
             least, greatest = _outputs_met(tables, left + 1 if node == left else left, bounds)
             if (direction > 0) == (node == left):
                 upper = min(upper, least)
             else:
                 lower = max(lower, greatest)
-        node = np.int64(nodes[node].parent)
+        node = nodes[node].parent
     node = leaf
     while node > 0:
         own = bounds.ranges[_feature_above(tables, node)]
         own.low, own.high, own.missing = 0, _HIGHEST, 1
-        node = np.int64(nodes[node].parent)
+        node = nodes[node].parent
     changed: bool = lower != nodes[leaf].lower or upper != nodes[leaf].upper
     nodes[leaf].lower, nodes[leaf].upper = lower, upper
     set_gain_floor(nodes[leaf], tables.rules[0])

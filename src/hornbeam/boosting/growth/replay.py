@@ -11,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.backends.records import FROM_ROWS, FROM_SIBLING, KEPT, TreeTables, record
+from hornbeam.boosting.growth.leaf_heap import pop, push
 from hornbeam.boosting.growth.monotone_bounds import MonotoneBounds, bound_children, update_bounds
 from hornbeam.boosting.growth.nodes import add_children, complete_root
-from hornbeam.runtime.kernel import Array, Record, inline, kernel, subkernel
+from hornbeam.runtime.kernel import Array, Record, Scalar, inline, kernel, subkernel
 
 # An eviction compares this many nodes, so that its cost does not grow with the tree.
 _EVICTION_CHOICES = 96
@@ -51,48 +52,6 @@ def max_nodes(max_splits: int) -> int:
 def useful_histograms(max_splits: int) -> int:
     """The leaves that can still be split are at most half the final number; the rest is slack."""
     return min(3 * max_splits + 2, max_splits * 5 // 8 + 24)
-
-
-@inline
-def _goes_before(a: int, b: int, nodes: Array, splits: Array) -> bool:
-    first, second = nodes[a], nodes[b]
-    if first.forced or second.forced:
-        if first.forced != second.forced:
-            return bool(first.forced)
-        if first.depth != second.depth:
-            return bool(first.depth < second.depth)
-    elif splits[a].gain != splits[b].gain:
-        return bool(splits[a].gain > splits[b].gain)
-    return bool(first.leaf < second.leaf)
-
-
-@subkernel
-def _push(heap: Array, size: int, node: int, nodes: Array, splits: Array) -> int:
-    """Add `node` if it has a split, and return the heap's new size."""
-    if splits[node].feature < 0:
-        return size
-    at = size
-    while at > 0 and _goes_before(node, heap[(at - 1) >> 1], nodes, splits):
-        heap[at] = heap[(at - 1) >> 1]
-        at = (at - 1) >> 1
-    heap[at] = node
-    return size + 1
-
-
-@subkernel
-def _pop(heap: Array, size: int, nodes: Array, splits: Array) -> int:
-    """Remove the top, and return the heap's new size."""
-    size -= 1
-    at = 0
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        if child + 1 < size and _goes_before(heap[child + 1], heap[child], nodes, splits):
-            child += 1
-        if not _goes_before(heap[child], heap[size], nodes, splits):
-            break
-        heap[at], at = heap[child], child
-    heap[at] = heap[size]
-    return size
 
 
 @inline
@@ -142,16 +101,16 @@ def _advance(nodes: Array, splits: Array, replay: Replay) -> None:
     progress, heap = replay.progress[0], replay.candidates
     size = progress.num_candidates
     if progress.num_splits == 0:
-        size = _push(heap, 0, 0, nodes, splits)
+        size = push(heap, 0, 0, nodes, splits)
     while size > 0 and progress.num_splits < progress.max_splits and nodes[heap[0]].left >= 0:
         best = heap[0]
-        size = _pop(heap, size, nodes, splits)
+        size = pop(heap, size, nodes, splits)
         replay.order[progress.num_splits] = best
         progress.num_splits += 1
         left = nodes[best].left
         nodes[left].leaf, nodes[left + 1].leaf = nodes[best].leaf, progress.num_splits
         for child in range(left, left + 2):
-            size = _push(heap, size, child, nodes, splits)
+            size = push(heap, size, child, nodes, splits)
     progress.num_candidates = size
 
 
@@ -174,13 +133,13 @@ def _choose_parents(nodes: Array, splits: Array, replay: Replay) -> int:
         ):
             break
         best = heap[0]
-        size = _pop(heap, size, nodes, splits)
+        size = pop(heap, size, nodes, splits)
         if nodes[best].left < 0:
             replay.expansions[count].parent = best
             count += 1
         else:
             for child in range(nodes[best].left, nodes[best].left + 2):
-                size = _push(heap, size, child, nodes, splits)
+                size = push(heap, size, child, nodes, splits)
     return count
 
 
@@ -205,7 +164,7 @@ def _rank_again(tables: TreeTables, replay: Replay) -> None:
         taken[node] = 1
     for node in range(1, len(taken)):
         if taken[nodes[node].parent] and not taken[node]:
-            size = _push(heap, size, node, nodes, tables.splits)
+            size = push(heap, size, node, nodes, tables.splits)
     progress.num_candidates = size
 
 
@@ -239,7 +198,7 @@ def next_batch(tables: TreeTables, replay: Replay, bounds: MonotoneBounds | None
     _advance(nodes, splits, replay)
     progress.batch_size = _choose_parents(nodes, splits, replay)
     if bounds is not None:
-        best = np.int64(expansions[0].parent)
+        best: Scalar = np.int64(expansions[0].parent)
         if progress.batch_size and update_bounds(tables, best, bounds):
             _prepare_revisit(tables, replay, best)
             expansions[0].parent, expansions[0].left, expansions[0].right = -1, best, -1

@@ -92,7 +92,7 @@ def raw_scores(model: Model, inputs: FeatureSource) -> Array:
     threads = thread_count(0)
     scores = model._predict(model.pipeline.read(inputs, threads), kind="raw", threads=threads)
     by_output: Array = scores.reshape(inputs.num_rows, model.task.outputs).T
-    return np.ascontiguousarray(by_output) / averaged_rounds(model.forest)
+    return np.ascontiguousarray(by_output / averaged_rounds(model.forest))
 
 
 def averaged_rounds(forest: Forest) -> int:

@@ -87,7 +87,9 @@ def revise_leaves(
 def _with_values(tree: Tree, values: Array) -> Tree:
     """A leaf whose new value is NaN keeps the one it has."""
     np.copyto(values, tree.leaf_value, where=np.isnan(values))
-    return Tree(**vars(tree) | {"leaf_value": values})
+    tree = Tree(**vars(tree))
+    tree.leaf_value = values
+    return tree
 
 
 def linear_terms(tree: Tree, round: int) -> Terms:

@@ -238,4 +238,6 @@ def fit_linear_leaves(
     terms, used = design.terms, slopes != 0
     if np.count_nonzero(used) < len(used):
         terms, slopes = terms.only(used), slopes[used]
-    return Tree(**vars(tree) | {"linear": LinearLeaves(fit.constants, *terms, slopes)})
+    tree = Tree(**vars(tree))
+    tree.linear = LinearLeaves(fit.constants, *terms, slopes)
+    return tree

@@ -79,8 +79,8 @@ class Fair(Regression):
         errors = errors if self.weight is None else errors[self.weight > 0]
         # A step of over twice the error leaves a larger error than it found.
         rate = 1.0 if config.boosting == "rf" else config.learning_rate
-        far = np.count_nonzero(rate * (1 + errors / config.fair_c) > 2)
-        far = int(comm.allreduce(np.int64(far), SUM))
+        own_far = np.count_nonzero(rate * (1 + errors / config.fair_c) > 2)
+        far = int(comm.allreduce(np.int64(own_far), SUM))
         # It takes a whole leaf of such rows, each of which has a hessian below (rate / 2)².
         overshoots = far >= max(config.min_data_in_leaf, 1)
         overshoots &= far * rate * rate / 4 >= config.min_sum_hessian_in_leaf

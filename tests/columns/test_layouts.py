@@ -20,6 +20,8 @@ BODIES = {
     "fractions": DRAW.uniform(0, 99, (12, 3)).round(2),
     "counts": DRAW.integers(0, 900, (12, 3)),
     "like years": DRAW.integers(1750, 2150, (12, 3)),
+    "scores": DRAW.integers(100, 900, (60, 3)),
+    "wide": DRAW.integers(0, 99, (12, 8)),
 }
 
 
@@ -55,6 +57,8 @@ def test_years_and_dates_above_numbers_are_names(write, title, body, header):
         ("c,0.25,0.5,0.75", "fractions"),
         ("c,1,5,20", "fractions"),
         ("c,90210,10001,60601", "counts"),
+        ("c,10,20,50", "scores"),
+        ("c,1,5,10,25,50,75,90,95", "wide"),
     ],
 )
 def test_other_numbers_that_stand_out_need_an_answer(write, header, body):
@@ -77,6 +81,13 @@ def test_other_numbers_that_stand_out_need_an_answer(write, header, body):
 )
 def test_rows_of_data_stay_data(write, text):
     assert not open_file(write(text)).named
+
+
+@pytest.mark.parametrize("width", [1, 2, 3])
+@pytest.mark.parametrize("body", ["fractions", "counts"])
+def test_the_header_that_pandas_gives_an_array(write, body, width):
+    frame = pd.DataFrame(BODIES[body][:3, :width])
+    assert open_file(write(frame.to_csv())).names[1:] == list(map(str, frame.columns))
 
 
 def test_a_model_without_names_reads_such_a_line_as_it_was_trained():

@@ -182,6 +182,10 @@ def _find_header(
         [chosen.cells[i] for i in places],
         [[cells[i] if i < len(cells) else "" for i in places] for cells in below],
     )
+    # pandas leaves the name of its row numbers empty, and calls unnamed columns 0, 1, 2.
+    if not chosen.cells[0] and chosen.cells[1:] == list(map(str, range(len(chosen.cells) - 1))):
+        row_numbers = {cells[0] for cells in below if cells[0].isdecimal()}
+        verdict = "names" if len(row_numbers) == len(below) else verdict
     line, choice = f"Line {chosen.first_line} of {path}", options.spell("header", True, False)
     if heads(chosen) and verdict != "names":
         raise DataError(

@@ -1,10 +1,11 @@
 """Telling a header of numbers, such as years, from a first row of data.
 
 A row of data is like the rows below it. Names stand out from all of them: they count up evenly,
-or are whole above fractions, or lie far from their columns' values.
+or are whole above fractions, or lie far from their columns' values, or rise where rows do not.
 """
 
 import itertools
+import math
 from typing import Literal
 
 import numpy as np
@@ -18,6 +19,7 @@ _YEARS = 1700, 2200
 # With fewer rows or cells than these, a row of data stands out by chance too often.
 _ROWS_FOR_STEPS, _CELLS_FOR_STEPS, _ROWS_FOR_OUTLIERS = 10, 4, 3
 _FAR = 10  # times the spread of a column
+_CHANCE = 1e-4  # that a row of data rises and stands out as much
 
 
 def judge_numbers(first: list[str], below: list[list[str]]) -> Literal["names", "unsure", "data"]:
@@ -40,9 +42,21 @@ def judge_numbers(first: list[str], below: list[list[str]]) -> Literal["names", 
     enough = len(body) >= _ROWS_FOR_STEPS or len(top) >= _CELLS_FOR_STEPS or _is_year(top).all()
     if enough and _steps_evenly(top) and not any(map(_steps_evenly, body)):
         return "unsure"
+    if _rises_unlike_rows(top, body, (top < low) | (top > high)):
+        return "unsure"
     # Whole numbers written as 1.0 are a program's data.
     odd = far | (whole_above_fractions & [cell.lstrip("-").isdecimal() for cell in first])
     return "unsure" if len(top) > 1 and len(body) >= _ROWS_FOR_OUTLIERS and odd.all() else "data"
+
+
+def _rises_unlike_rows(top: Array, body: Array, outside: Array) -> bool:
+    """As doses or percentiles do. `outside` marks the cells beyond their columns' ranges."""
+    if len(top) < 3 or not (top[1:] > top[:-1]).all():
+        return False
+    rising = float((body[:, 1:] >= body[:, :-1]).all(axis=1).mean())
+    by_order = max(rising, 1 / math.factorial(min(len(top), 20)))
+    by_range = (2 / (len(body) + 1)) ** int(outside.sum())
+    return len(body) >= _ROWS_FOR_OUTLIERS and rising < 0.5 and by_order * by_range < _CHANCE
 
 
 def _numbers(rows: list[list[str]]) -> Array:

@@ -139,7 +139,8 @@ def are_seasons(text: Any) -> bool:
 def _numbers(text: Any, mark: str) -> Any:
     point, group = (r"\.", ",") if mark == "." else (",", r"\.")
     group = f"[{group} '\u00a0\u202f\u2019]"
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+)"
+    lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" * (mark == ".")  # 12,50,000, as in India
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+{lakhs})"
     number = (
         rf"[-+\x{{2212}}]?(?:(?:{whole}(?:{point}\d*)?|{point}\d+)(?:e[-+]?\d+)?|inf(?:inity)?)"
     )

@@ -42,6 +42,17 @@ def test_a_refitted_booster_has_its_training_set(lgb):
     assert rows.feature_num_bin(0) <= 20
 
 
+@pytest.mark.parametrize("looked_at", [False, True])
+def test_a_refitted_booster_trains_on(lgb, looked_at):
+    refitted = lgb.train(PARAMS, lgb.Dataset(X, Y), 2).refit(X[:100], Y[:100] + 1)
+    before = np.mean((refitted.predict(X[:100]) - Y[:100] - 1) ** 2)
+    assert not looked_at or refitted.train_set.num_data() == 100
+    refitted.update()
+    after = np.mean((refitted.predict(X[:100]) - Y[:100] - 1) ** 2)
+    assert (refitted.num_trees(), after < before) == (3, True)
+    assert refitted.eval_train()[0][2] == pytest.approx(after)
+
+
 def test_the_training_set_of_a_refitted_model_has_the_models_columns_and_classes():
     frame = pd.DataFrame({"size": X[:, 0], "note": np.where(Y > 1, "a good one", "a bad one")})
     label = np.where(Y > 1, "yes", "no")

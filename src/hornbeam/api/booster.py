@@ -121,6 +121,8 @@ class Booster:
         return self
 
     def _training(self, action: str) -> "Run":
+        if self._run is None and self._datasets:  # the rows of `refit`
+            self._start(self.params, self._datasets[0], None, self._model)
         if self._run is None:
             raise StateError(
                 f"Cannot {action}: this Booster holds no data. Train with "
@@ -221,7 +223,7 @@ class Booster:
         dataset = self._held_sets()[0]
         if self._run is None:  # the rows of `refit`, which did not bin them
             dataset._prepare(init=self._model)
-            dataset.construct()
+            dataset._free(True)  # `update` has yet to score them
         return dataset
 
     @property

@@ -62,7 +62,8 @@ class Dataset:
     matrices or sequences, or the path of a data file or of a file from `save_binary`.
 
     A `label` of words holds classes, which are numbered in their sorted order. A label of several
-    columns holds several targets, with NaN where one is missing, or a time and an event.
+    columns holds several targets, with NaN where one is missing, or a time and an event. With a
+    file, `label` may be the name of a column.
 
     `row_id` gives each row a unique integer on which its random draws are keyed, so that the model
     does not depend on the rows' order. By default a row's key is its position.
@@ -93,6 +94,9 @@ class Dataset:
     ) -> None:
         if reference is not None:
             require_type(reference, Dataset, "reference")
+        if isinstance(label, str) and is_path(data):
+            others = {k: v for k, v in (params or {}).items() if main_name(k) != "label_column"}
+            label, params = None, {**others, "label_column": f"name:{label.removeprefix('name:')}"}
         # Hornbeam's own front ends bring all of this in one piece.
         table = data if isinstance(data, Table) else Table(
             data, label=label, weight=weight, group=group, position=position,
@@ -526,10 +530,10 @@ class Dataset:
             return prepared.pipeline.read(self._open(self._reading, prepared).source)
         return prepared.view
 
-    def _free(self, linear_tree: bool) -> None:
+    def _free(self, keep_view: bool) -> None:
         """Let go of the raw data, if allowed. Linear trees go on needing its numbers."""
         with self._lock:
-            self._keeps_view = self._keeps_view or linear_tree
+            self._keeps_view = self._keeps_view or keep_view
             if self.free_raw_data and self._prepared is not None:
                 self._prepared = self._rows(with_view=self._keeps_view)
                 self.data = None

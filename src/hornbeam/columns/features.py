@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 
 from hornbeam.columns.column import Array, Column, as_column, library_of, native_numbers, unwrapped
-from hornbeam.columns.frames import Frame, frame_of_array, open_frame
+from hornbeam.columns.frames import (
+    Frame,
+    are_records,
+    columns_of_records,
+    frame_of_array,
+    open_frame,
+)
 from hornbeam.columns.lightgbm_inputs import as_lightgbm_reads
 from hornbeam.columns.matching import (
     check_width,
@@ -72,6 +78,8 @@ def as_features(
     With one, those two are not used: columns are matched to it by name and categories by value.
     `free_text` has the names or positions of columns that need no advice about their categories.
     """
+    if are_records(data):
+        data = columns_of_records(data)
     if schema is not None and schema.lightgbm_input:
         data, plain = as_lightgbm_reads(data, schema)
         source = as_features(data, schema=plain, threads=threads)

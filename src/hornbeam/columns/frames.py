@@ -1,6 +1,6 @@
 """Any library's table as names and a way to get each column."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -69,6 +69,21 @@ def open_frame(data: Any) -> Frame | None:
         if isinstance(frame, narwhals.DataFrame):
             return open_frame(frame.to_arrow())
     return None
+
+
+def are_records(data: Any) -> bool:
+    return isinstance(data, list | tuple) and bool(data) and isinstance(data[0], Mapping)
+
+
+def columns_of_records(records: Iterable[Any]) -> dict[Any, Any]:
+    """A name that only some records have is missing in the others."""
+    for number, record in enumerate(records):
+        if not isinstance(record, Mapping):
+            raise DataTypeError(f"Record {number} is a {type(record).__name__}, not a dict.")
+    columns = {}
+    for name in dict.fromkeys(name for record in records for name in record):
+        columns[name] = np.fromiter((record.get(name) for record in records), object)
+    return columns
 
 
 def frame_of_array(array: Array) -> Frame:

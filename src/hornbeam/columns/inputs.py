@@ -6,12 +6,11 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
-
 from hornbeam.columns.column import library_of, unwrapped
+from hornbeam.columns.frames import are_records, columns_of_records
 from hornbeam.columns.schema import Schema
 from hornbeam.columns.table import Table
-from hornbeam.errors import DataTypeError, MissingFileError
+from hornbeam.errors import MissingFileError
 
 
 def is_path(data: Any) -> bool:
@@ -65,10 +64,9 @@ def open_inputs(data: Any, schema: Schema, params: Mapping[str, Any]) -> Any:
     if library_of(data) == "pandas" and hasattr(type(data), "to_frame"):
         # A Series is a row, as from frame.iloc[0], unless it could be the model's only column.
         return data.to_frame().T if len(schema.features) > 1 or len(data) == 1 else data
-    if is_record(data):
-        return _columns_of([data])
-    if isinstance(data, list | tuple) and data and isinstance(data[0], Mapping):
-        return _columns_of(data)
+    data = [data] if is_record(data) else data
+    if are_records(data):
+        return columns_of_records(data)
     return {name: [] for name in schema.names} if isinstance(data, list) and not data else data
 
 
@@ -80,14 +78,3 @@ def is_record(data: Any) -> bool:
 
 def _is_cell(value: Any) -> bool:
     return isinstance(value, str | bytes) or not hasattr(value, "__len__")
-
-
-def _columns_of(records: Iterable[Any]) -> dict[Any, Any]:
-    """A name that only some records have is missing in the others."""
-    for number, record in enumerate(records):
-        if not isinstance(record, Mapping):
-            raise DataTypeError(f"Record {number} is a {type(record).__name__}, not a dict.")
-    columns = {}
-    for name in dict.fromkeys(name for record in records for name in record):
-        columns[name] = np.fromiter((record.get(name) for record in records), object)
-    return columns

@@ -52,7 +52,8 @@ def label_column(label: Any) -> Column | None:
     if not isinstance(label, dict) and (frame := open_frame(label)) is not None:
         return frame.column(0) if len(frame.names) == 1 else None
     if not library_of(label) and isinstance(label, list | tuple):
-        return as_column(label, "label") if all(map(np.isscalar, label[:1])) else None
+        is_flat = all(cell is None or np.isscalar(cell) for cell in label[:1])
+        return as_column(label, "label") if is_flat else None
     if library_of(label) in ("", "cupy", "scipy"):
         return None
     if isinstance(label, np.ndarray):

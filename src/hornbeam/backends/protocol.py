@@ -209,6 +209,9 @@ class HostBackend(Protocol):
     def list_leaves(self, leaf_nodes: Array) -> LeafRows:
         """The selected rows of the tree just grown, whose leaf i is the node `leaf_nodes[i]`."""
 
+    def read_importance(self) -> Array:
+        """What `count_importance` counts, as int32 for each row; -1 if it is not eligible."""
+
     def own_scores(self, row_set: int) -> Array:
         """Not a copy: the caller may change them."""
 

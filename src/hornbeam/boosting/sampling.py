@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from hornbeam.backends.protocol import IMPORTANCE_DIGIT_BITS, Backend, RowDraw
+from hornbeam.backends.protocol import IMPORTANCE_DIGIT_BITS, Backend, HostBackend, RowDraw
 from hornbeam.comm import SUM, Communicator
 from hornbeam.data.targets import Targets, row_keys
 from hornbeam.errors import ParameterError
 from hornbeam.params import Config
 from hornbeam.runtime.hashing import stream, uniforms
 from hornbeam.runtime.kernel import Array, kernel
+
+# Selecting among this many rows is quicker than counting them by digits.
+_FEW_ROWS = 1 << 14
 
 
 def share_of(count: int, fraction: float) -> int:
@@ -67,6 +70,8 @@ def _digit_of_rank(counts: Array, rank: int) -> tuple[int, int]:
 class RowSampler:
     def __init__(self, config: Config, backend: Backend, comm: Communicator) -> None:
         self._config, self._backend, self._comm = config, backend, comm
+        goss_alone = config.data_sample_strategy == "goss" and comm.size == 1
+        self._host = backend if goss_alone and isinstance(backend, HostBackend) else None
         self._current: RowDraw | None = None
         self._settled = True  # whether the backend's selection is `_current`
         backend.select_rows(None)
@@ -95,20 +100,27 @@ class RowSampler:
         # Until the model has taken one whole step, all gradients are large.
         if round + 1 <= 1 / config.learning_rate:
             return None
-        high = self._counts(-1)
-        total = int(high.sum())
-        top = max(1, int(total * config.top_rate))
-        high_digit, above = _digit_of_rank(high, top)
-        low_digit, _ = _digit_of_rank(self._counts(high_digit), top - above)
+        total, top, least = self._least_important()
         fraction = min(1.0, total * config.other_rate / max(total - top, 1))
         return RowDraw(
             stream(config.bagging_seed, "goss", round),
             fraction,
             fraction,
-            (high_digit << IMPORTANCE_DIGIT_BITS) + low_digit,
+            least,
             1 / fraction if fraction else 1.0,
         )
 
-    def _counts(self, high_digit: int) -> Array:
-        counts = self._backend.count_importance(high_digit)
-        return self._comm.allreduce(counts, SUM) if self._comm.size > 1 else counts
+    def _least_important(self) -> tuple[int, int, int]:
+        """How many rows are eligible, how many of them are kept, and the least importance kept."""
+        rate = self._config.top_rate
+        if self._host is not None and len(rows := self._host.read_importance()) <= _FEW_ROWS:
+            total = int(np.count_nonzero(rows >= 0))
+            top = max(1, int(total * rate))
+            return total, top, max(np.partition(rows, -top).item(-top), 0)
+        high = self._comm.allreduce(self._backend.count_importance(-1), SUM)
+        total = int(high.sum())
+        top = max(1, int(total * rate))
+        high_digit, above = _digit_of_rank(high, top)
+        low = self._comm.allreduce(self._backend.count_importance(high_digit), SUM)
+        low_digit, _ = _digit_of_rank(low, top - above)
+        return total, top, (high_digit << IMPORTANCE_DIGIT_BITS) + low_digit

@@ -72,7 +72,7 @@ class RowGradients:
         self._grad[: len(grad)], self._hess[: len(hess)] = grad, hess
         self._deferred = self._rounded = self._importance = None
 
-    def _importance_of_rows(self) -> Array:
+    def read_importance(self) -> Array:
         if self._importance is None:
             find = partial(gradients.find_importance, *self.read_gradients(), self._eligible)
             out = np.empty(self._num_rows, np.int32)
@@ -86,7 +86,7 @@ class RowGradients:
         return self._importance
 
     def count_importance(self, high_digit: int) -> Array:
-        importance, digits = self._importance_of_rows(), 1 << IMPORTANCE_DIGIT_BITS
+        importance, digits = self.read_importance(), 1 << IMPORTANCE_DIGIT_BITS
 
         def count_range(start: int, stop: int) -> Array:
             counts = np.zeros(digits + gradients.SPARE_COUNTS, np.int64)
@@ -101,7 +101,7 @@ class RowGradients:
         if draw is not None:
             self._selected = np.empty(self._num_rows, bool)
             if draw.importance >= 0:
-                self._importance_of_rows()
+                self.read_importance()
             run_ranges(partial(self._draw_range, draw), self._num_rows, self._threads, GRAIN)
             self._importance = None
         self.write_selection(self._selected)
@@ -125,7 +125,7 @@ class RowGradients:
             draw.stream, draw.positive_fraction, draw.negative_fraction, start, stop, selected
         )
         if draw.importance >= 0:
-            given = self._grad, self._hess, self._importance_of_rows()
+            given = self._grad, self._hess, self.read_importance()
             gradients.keep_important(*given, draw, start, stop, selected)
 
     def read_selection(self) -> Array:

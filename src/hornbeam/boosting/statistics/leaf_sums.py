@@ -132,17 +132,6 @@ def _add_series(
                 add_terms(scratch[: len(rows)], accumulators[(leaf - first) * len(values) + series])
 
 
-def listed_sums(values: Array, listed: LeafRows, comm: Communicator, threads: int) -> Array:
-    """`leaf_sums` for rows that are listed already."""
-    values, num_leaves = np.ascontiguousarray(values, np.float64), len(listed.starts) - 1
-
-    def add(first: int, stop: int, accumulators: Array) -> None:
-        _add_series(values, listed, first, stop, accumulators, np.empty(_GATHERED_AT_ONCE))
-
-    sums = accumulate(add, np.arange(num_leaves + 1) * len(values), listed.starts, comm, threads)
-    return np.ascontiguousarray(sums.reshape(num_leaves, len(values)).T)
-
-
 def leaf_sums(
     values: Array, leaf_of_row: RowsOfLeaves, num_leaves: int, comm: Communicator, threads: int = 1
 ) -> Array:
@@ -150,4 +139,11 @@ def leaf_sums(
 
     `values` is (series, rows) and the result (series, leaves). Rows of leaf -1 are left out.
     """
-    return listed_sums(values, list_by_leaf(leaf_of_row, num_leaves, threads), comm, threads)
+    values = np.ascontiguousarray(values, np.float64)
+    listed = list_by_leaf(leaf_of_row, num_leaves, threads)
+
+    def add(first: int, stop: int, accumulators: Array) -> None:
+        _add_series(values, listed, first, stop, accumulators, np.empty(_GATHERED_AT_ONCE))
+
+    sums = accumulate(add, np.arange(num_leaves + 1) * len(values), listed.starts, comm, threads)
+    return np.ascontiguousarray(sums.reshape(num_leaves, len(values)).T)

@@ -4,9 +4,8 @@ import numpy as np
 
 from hornbeam.boosting.statistics import quickselect, radix_select
 from hornbeam.boosting.statistics.leaf_rows import RowsOfLeaves, leaf_of_each, list_by_leaf
-from hornbeam.boosting.statistics.leaf_sums import listed_sums
 from hornbeam.boosting.statistics.radix_select import order_key
-from hornbeam.boosting.statistics.weight_units import TIE, Found, unit_scales
+from hornbeam.boosting.statistics.weight_units import TIE, Found
 from hornbeam.comm import Communicator
 from hornbeam.runtime.kernel import Array, kernel
 
@@ -44,10 +43,10 @@ def leaf_quantiles(
         leaves = leaf_of_each(leaf_of_row, len(values))
         found = radix_select.select(values, weight, leaves, num_leaves, level, comm, threads)
     else:
-        listed, weighing = list_by_leaf(leaf_of_row, num_leaves, threads), (_NONE, _NONE)
-        if weight is not None:
-            weighing = weight, unit_scales(listed_sums(weight[None], listed, comm, threads)[0])
-        found = quickselect.select(values, *weighing, level, listed, threads)
+        listed = list_by_leaf(leaf_of_row, num_leaves, threads)
+        found = quickselect.select(
+            values, _NONE if weight is None else weight, level, listed, threads
+        )
     _settle_ties(found, level)
     return found.values
 

@@ -8,7 +8,9 @@ import numpy as np
 
 from hornbeam.backends.records import LeafRows
 from hornbeam.boosting.statistics.leaf_rows import run_leaves
-from hornbeam.boosting.statistics.weight_units import Found, needed_units, weight_units
+from hornbeam.boosting.statistics.leaf_sums import take_sum
+from hornbeam.boosting.statistics.sums import ACCUMULATOR_SIZE, add_terms
+from hornbeam.boosting.statistics.weight_units import Found, needed_units, unit_scale, weight_units
 from hornbeam.runtime.hashing import draw_bits
 from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 
@@ -86,23 +88,25 @@ def _select(
 def _select_leaves(
     values: Array,
     weight: Array,
-    scales: Array,
     level: float,
     listed: LeafRows,
     first: int,
     stop: int,
-    room: tuple[Array, Array, Array],
+    room: tuple[Array, Array, Array, Array],
     found: Found,
 ) -> None:
-    """`room` is for a leaf's values and units, and for a sample."""
-    own_values, own_units, sample = room
+    """`room` is for a leaf's values and units, a sample, and an accumulator."""
+    own_values, own_units, sample, accumulator = room
     for leaf in range(first, stop):
         rows = listed.rows[listed.starts[leaf] : listed.starts[leaf + 1]]
         size = total = len(rows)
         if len(weight):
-            size = total = 0
+            for i in range(size):
+                own_values[i] = weight[rows[i]]
+            add_terms(own_values[:size], accumulator)
+            scale, size, total = unit_scale(take_sum(accumulator)), 0, 0
             for row in rows:
-                units = weight_units(weight[row], scales[leaf])
+                units = weight_units(weight[row], scale)
                 own_values[np.uint64(size)], own_units[np.uint64(size)] = values[row] + 0.0, units
                 size, total = size + (1 if units else 0), total + units
         else:
@@ -115,9 +119,7 @@ def _select_leaves(
             )
 
 
-def select(
-    values: Array, weight: Array, scales: Array, level: float, listed: LeafRows, threads: int
-) -> Found:
+def select(values: Array, weight: Array, level: float, listed: LeafRows, threads: int) -> Found:
     """Each leaf's value at `level` of its weight. `weight` is empty if there are none."""
     num_leaves, starts = len(listed.starts) - 1, listed.starts
     found = Found(*[np.zeros(num_leaves, kind) for kind in (float, float, np.int64, np.int64)])
@@ -125,8 +127,8 @@ def select(
     def select_leaves(first: int, stop: int) -> None:
         most = starts[stop] - starts[first]
         units = np.empty(most if len(weight) else 0, np.int64)
-        room = np.empty(most), units, np.empty(_MOST_SAMPLED)
-        _select_leaves(values, weight, scales, level, listed, first, stop, room, found)
+        room = np.empty(most), units, np.empty(_MOST_SAMPLED), np.zeros(ACCUMULATOR_SIZE, np.int64)
+        _select_leaves(values, weight, level, listed, first, stop, room, found)
 
     run_leaves(select_leaves, starts, range(num_leaves), threads, _ROWS_FOR_A_THREAD)
     return found

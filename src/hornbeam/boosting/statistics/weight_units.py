@@ -29,6 +29,12 @@ def unit_scales(total_weights: Array) -> Array:
 
 
 @inline
+def unit_scale(total_weight: float) -> float:
+    """`unit_scales` for one leaf."""
+    return math.ldexp(0.5, math.frexp(total_weight)[1])
+
+
+@inline
 def weight_units(weight: float, scale: float) -> int:
     """A weight above zero has at least one unit."""
     return max(int(weight / scale * 2.0**60 + 0.5), 1) if weight > 0 else 0

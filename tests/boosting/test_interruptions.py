@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
+import hornbeam.backends
 import hornbeam.boosting
 from hornbeam.errors import HornbeamWarning
 from tests.boosting.modes import MODES, label_for, objective_params
@@ -14,6 +15,7 @@ from tests.tables import CATEGORICAL, mixed_table, trees_text
 
 X, SIGNAL = mixed_table(300)
 BOOSTING = str(Path(hornbeam.boosting.__file__).parent)
+BACKENDS = str(Path(hornbeam.backends.__file__).parent)
 
 
 def start(objective, mode, rounds):
@@ -27,12 +29,12 @@ def start(objective, mode, rounds):
     return booster
 
 
-def update_until(booster, stop=None):
+def update_until(booster, stop=None, within=BOOSTING):
     """One round, interrupted on reaching the line `stop`. Returns the lines that it reached."""
     lines = {}
 
     def trace(frame, event, _):
-        if not frame.f_code.co_filename.startswith(BOOSTING):
+        if not frame.f_code.co_filename.startswith(within):
             return None
         if event == "line":
             line = frame.f_code.co_filename, frame.f_lineno
@@ -73,6 +75,18 @@ def test_an_interrupted_round_is_whole_or_absent(objective, mode):
         update_until(booster, line)
         assert booster.model_to_string() in outcomes, line
         while booster.current_iteration() < 5:
+            booster.update()
+        assert trees_text(booster) == trees_text(whole), line
+
+
+def test_the_first_round_may_be_interrupted_while_the_backend_gets_ready():
+    whole = start("regression", "plain", 0)
+    lines = update_until(whole, within=BACKENDS)
+    assert len(lines) > 20
+    for line in lines:
+        booster = start("regression", "plain", 0)
+        update_until(booster, line, BACKENDS)
+        if not booster.current_iteration():
             booster.update()
         assert trees_text(booster) == trees_text(whole), line
 

@@ -116,7 +116,7 @@ class CpuBackend(RowGradients):
     def _bind(self, tables: TreeTables, narrow: Array | None) -> None:
         """Fix the arguments that are the same in every batch."""
         self._queue.release_workers()
-        self._tables, self._bound = tables, (tables, narrow)
+        self._tables, self._bound = tables, None
         state = self._plan, tables, self._rows, self._columns[0], self._packed, self._sums
         fixed = self._queue.control, *state, self._scratch, narrow
         no_batch = self._plan.expansions[:0], _NO_COSTS
@@ -132,6 +132,7 @@ class CpuBackend(RowGradients):
             (tables.nodes, self._rows),
             (np.empty(0, np.int32), floats, floats, 0, 0, parts),
         )
+        self._bound = tables, narrow  # last, as Ctrl-C may come while the kernels load
 
     def run(self, expansions: Array, stages: Stage, costs: Array | None, features: range) -> None:
         batch = np.ascontiguousarray(expansions, EXPANSION)

@@ -36,3 +36,13 @@ def test_the_label_of_a_file_may_be_named(tmp_path):
 def test_a_gap_in_a_list_of_words_is_named(row):
     with pytest.raises(DataError, match=f"label of row {row} is missing"):
         trained(FRAME, [None if at == row else word for at, word in enumerate(LABEL)])
+
+
+def test_a_dataset_takes_no_classes_from_an_earlier_training():
+    wider = hb.Dataset(FRAME, ["maybe", *LABEL[1:]])
+    rows = hb.Dataset(FRAME, LABEL, free_raw_data=False)
+    earlier = hb.train(PARAMS, wider, 1, valid_sets=[rows])
+    assert hb.train(PARAMS, rows, 1, init_model=earlier).model.classes == ["maybe", "no", "yes"]
+    model, expected = hb.train(PARAMS, rows, 3).model, trained(FRAME, LABEL).model
+    assert model.classes == ["no", "yes"]
+    assert_array_equal(model.predict_proba(FRAME), expected.predict_proba(FRAME))

@@ -102,6 +102,7 @@ class Booster:
 
         train_set, team = _as_dataset(train_set, "train_set"), comm or single()
         values = {**parse_values(train_set._own_params()), **parse_values(params)}
+        train_set._fields.restore_classes()
         train_set._prepare(values, check_job(values, team, init), init)
         needs_view = values.get("linear_tree", False) or bool(init and init.forest.trees)
         run = Run(values, train_set._rows(needs_view), team, init)

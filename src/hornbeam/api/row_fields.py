@@ -9,7 +9,7 @@ from hornbeam.columns.table import FIELDS, Table
 from hornbeam.comm import single
 from hornbeam.data.targets import Targets
 from hornbeam.runtime.kernel import Array
-from hornbeam.tasks.task import Labels
+from hornbeam.tasks.task import Classes, Labels
 from hornbeam.training.labels import Numbering, targets_of
 
 
@@ -20,6 +20,7 @@ class RowFields:
         self.targets: Targets | None = None
         self.labels = Labels(given.classes, given.label_names)
         self.version = 0  # counts changes, so that a Booster can notice them
+        self._own_classes: Classes | None = None  # the label's, if it is numbered as another's
         self._names = set(given.fields)
         # After checking, a field's public copy is made when it is first asked for: that is seldom.
         self._values: dict[str, Any] = given.fields
@@ -38,6 +39,8 @@ class RowFields:
 
     def set(self, name: str, values: Any) -> None:
         labels = Labels(names=self.labels.names) if name == "label" else self.labels
+        if name == "label":
+            self._own_classes = None
         if self.targets is None:
             self._values[name] = values
         else:
@@ -81,7 +84,14 @@ class RowFields:
             self.targets = numbering.apply(self.targets, own)
             self.labels = replace(self.labels, classes=classes)
             self._values.pop("label", None)
+            self._own_classes = self._own_classes or own
             self.version += 1
+
+    def restore_classes(self) -> None:
+        """Undo `renumber`, so that a new model gets no classes from an earlier one."""
+        if self._own_classes is not None:
+            self.renumber(Numbering(Labels(self._own_classes)))
+            self._own_classes = None
 
 
 def public_field(targets: Targets, name: str) -> Array | None:

@@ -58,10 +58,10 @@ benchmark: $(VENV)/.has-bench
 	$(BIN)/python -m benchmarks.training $(ARGS)
 
 wheel: $(VENV)/.has-base
-	$(BIN)/python tools/build_wheel.py
+	$(BIN)/python -m tools.build_wheel
 
 compile-plan: $(VENV)/.has-base
-	$(BIN)/python tools/record_compile_plan.py
+	$(BIN)/python -m tools.record_compile_plan
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

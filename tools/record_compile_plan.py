@@ -3,11 +3,10 @@
 import json
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 from hornbeam import cli
 from hornbeam.runtime.compile_plan import FILE, PlannedKernel, encode
-from hornbeam.runtime.kernel_cache import KernelCache
+from tools.kernel_lists import kernels_used
 
 DEMO = Path(__file__).parents[1] / "examples/flights.csv"
 
@@ -17,17 +16,14 @@ def train_demo(folder):
 
 
 def main():
-    spy = mock.patch.object(
-        KernelCache, "load_overload", autospec=True, side_effect=KernelCache.load_overload
-    )
-    with tempfile.TemporaryDirectory() as folder, spy as load:
-        train_demo(folder)
+    with tempfile.TemporaryDirectory() as folder:
+        used = kernels_used([lambda: train_demo(folder)])
     plan = {}
-    for cache, signature, _ in (call.args for call in load.call_args_list):
-        function = cache._dispatcher.py_func
+    for dispatcher, signature in used:
+        function = dispatcher.py_func
         name = f"{function.__module__}:{function.__qualname__}"
         if "<locals>" not in name:  # a closure cannot be found by its name
-            kilobytes = len(cache._find(tuple(signature))) // 1000
+            kilobytes = len(dispatcher._cache._find(signature)) // 1000
             plan.setdefault(name, PlannedKernel(name, kilobytes, [*map(encode, signature)]))
     FILE.write_text("".join(f"{json.dumps(planned)}\n" for planned in plan.values()))
 

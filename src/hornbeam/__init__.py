@@ -9,6 +9,8 @@ from typing import Any
 __version__ = "0.1.0"
 
 _HOMES = {
+    "AutoClassifier": "sklearn",
+    "AutoRegressor": "sklearn",
     "Booster": "api.booster",
     "CVBooster": "api.cv_booster",
     "DaskLGBMClassifier": "dask",

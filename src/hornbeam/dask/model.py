@@ -13,6 +13,7 @@ from sklearn.base import clone, is_classifier
 
 from hornbeam.api.dataset import Dataset
 from hornbeam.comm import Communicator
+from hornbeam.dask.effort import blend, check_arguments
 from hornbeam.dask.pieces import Part, bundle, cut, is_collection, join, row_positions, stack
 from hornbeam.dask.prediction import predict_lazily
 from hornbeam.errors import ParameterError
@@ -23,26 +24,49 @@ from hornbeam.runtime import log
 from hornbeam.sklearn.inputs import Rows, evaluation_sets
 from hornbeam.sklearn.model import LGBMModel
 from hornbeam.sklearn.settings import Settings
+from hornbeam.training.fitting.request import checked_effort, checked_keywords
 
 _FITTED = ("_Booster", "_evals_result", "_objective", "_classes", "_is_multilabel")
+_NOT_LOCAL = ("client", "effort")
 _BY_ROW = {"weight": "sample_weight", "init_score": "init_score", "group": "group"}
 
 
 class DaskModel(LGBMModel):
+    """With `effort="fast"`, `"default"` or `"best"`, it blends models as `hornbeam.fit` does."""
+
     _local_type: ClassVar[type[LGBMModel]]
+    effort: str | None = None
+    _given: frozenset[str] = frozenset()  # the arguments that the user named, even at their default
 
     def __init__(self, *, client: Any = None, **kwargs: Any) -> None:
         self.client = client
         super().__init__(**kwargs)
+        self._given = frozenset(kwargs)
+
+    def set_params(self, **params: Any) -> Self:
+        self._given |= set(params)
+        return super().set_params(**params)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "client": None}
 
     def __sklearn_clone__(self) -> Self:
-        return type(self)(client=self.client, **clone(self._arguments(), safe=False))
+        arguments = {name: v for name, v in self.get_params(False).items() if name != "client"}
+        twin = type(self)(client=self.client, **clone(arguments, safe=False))
+        twin._given = self._given
+        return twin
 
     def _arguments(self) -> dict[str, Any]:
-        return {name: value for name, value in self.get_params(False).items() if name != "client"}
+        """Those of the local estimator."""
+        return {name: v for name, v in self.get_params(False).items() if name not in _NOT_LOCAL}
+
+    def _binding_arguments(self) -> dict[str, Any]:
+        """With None for each default that the user did not ask for, which a blend is free of."""
+        defaults = self._local_type().get_params()
+        return {
+            name: None if name not in self._given and value == defaults.get(name) else value
+            for name, value in self._arguments().items()
+        }
 
     @property
     def client_(self) -> Any:
@@ -72,9 +96,15 @@ class DaskModel(LGBMModel):
         sets += [cut(vars(each), "eval_") for each in distinct]
         if isinstance(arguments.get("init_model"), DaskModel):
             arguments["init_model"] = arguments["init_model"].to_local()
-        values = parse_values(clone(self)._training_params())  # mistakes are best reported here
+        settings, parse = self._arguments(), parse_values
+        if self.effort is not None:
+            checked_effort(self.effort)
+            check_arguments(train, others, arguments)
+            settings, parse = self._binding_arguments(), checked_keywords
+        # Mistakes are best reported here.
+        values = parse(self._local_type(**clone(settings, safe=False))._training_params())
         replicate = values.get("tree_learner") == "feature"
-        fit = functools.partial(_fit_rank, self._local_type, self._arguments(), repeats, arguments)
+        fit = functools.partial(_fit_rank, self._local_type, settings, self.effort, repeats, arguments)
         self.__dict__.pop("_Booster", None)
         by_rank = run_dask(fit, bundle(sets), client=self.client, replicate=replicate)
         state, said = by_rank[0]
@@ -136,6 +166,7 @@ def _repeats(rows: Rows, train: Rows) -> bool:
 def _fit_rank(
     kind: type[LGBMModel],
     settings: dict[str, Any],
+    effort: str | None,
     repeats: list[bool],
     arguments: dict[str, Any],
     comm: Communicator,
@@ -149,11 +180,6 @@ def _fit_rank(
     # Without fields of its own, a set that is the training set is known for it.
     itself = Rows(train.X, train.y, group=train.group)
     others = [itself if is_repeat else distinct.pop(0) for is_repeat in repeats]
-    for field, name in _BY_ROW.items():
-        if getattr(train, field) is not None:
-            arguments[name] = getattr(train, field)
-        if any(getattr(each, field) is not None for each in others):
-            arguments[f"eval_{name}"] = [getattr(each, field) for each in others]
 
     class KeyedRows(kind):  # type: ignore[valid-type,misc]
         """Random draws follow a row's place in the collection, and not its place on a rank."""
@@ -170,5 +196,18 @@ def _fit_rank(
     if model.n_jobs is not None and model.n_jobs < 0:
         model.n_jobs = max(get_worker().state.nthreads + 1 + model.n_jobs, 1)
     with warnings_to_report(comm.rank) as said:
-        model.fit(train.X, train.y, eval_set=[(each.X, each.y) for each in others], **arguments)
+        if effort is None:
+            model.fit(train.X, train.y, **arguments | _row_arguments(train, others))
+        else:
+            blend(model, effort, [train, *others], row_id, arguments, comm)
     return _fitted_state(model) if comm.rank == 0 else {}, said
+
+
+def _row_arguments(train: Rows, others: list[Rows]) -> dict[str, Any]:
+    arguments: dict[str, Any] = {"eval_set": [(each.X, each.y) for each in others]}
+    for field, name in _BY_ROW.items():
+        if getattr(train, field) is not None:
+            arguments[name] = getattr(train, field)
+        if any(getattr(each, field) is not None for each in others):
+            arguments[f"eval_{name}"] = [getattr(each, field) for each in others]
+    return arguments

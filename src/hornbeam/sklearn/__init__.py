@@ -5,12 +5,15 @@ try:
 except ImportError as error:
     raise ImportError("The estimators need scikit-learn: pip install scikit-learn") from error
 
+from hornbeam.sklearn.auto import AutoClassifier, AutoRegressor
 from hornbeam.sklearn.classifier import HornbeamClassifier
 from hornbeam.sklearn.model import LGBMModel
 from hornbeam.sklearn.ranker import HornbeamRanker
 from hornbeam.sklearn.regressor import HornbeamRegressor
 
 __all__ = [
+    "AutoClassifier",
+    "AutoRegressor",
     "HornbeamClassifier",
     "HornbeamRanker",
     "HornbeamRegressor",

@@ -78,11 +78,7 @@ class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
         if self._is_multilabel:
             self._classes: Array = np.arange(y.shape[1])
             return
-        _check_present(y)
-        classes = np.unique(y)
-        if len(y):
-            # Repeated, or scikit-learn would warn that nearly every label is distinct.
-            check_classification_targets(np.repeat(classes, 3))
+        classes = classes_of(y)
         if self._comm is not None:
             shares = self._comm.allgather_json(classes.tolist())
             classes = np.unique(np.array([value for share in shares for value in share], object))
@@ -220,6 +216,15 @@ class HornbeamClassifier(ClassifierMixin, LGBMModel):  # type: ignore[misc]
     @property
     def n_classes_(self) -> int:
         return len(self.classes_)
+
+
+def classes_of(y: Array) -> Array:
+    _check_present(y)
+    classes = np.unique(y)
+    if len(y):
+        # Repeated, or scikit-learn would warn that nearly every label is distinct.
+        check_classification_targets(np.repeat(classes, 3))
+    return classes
 
 
 def _check_present(y: Array) -> None:

@@ -16,6 +16,7 @@ from hornbeam.api.sequence import Sequence
 from hornbeam.columns.column import library_of, unwrapped
 from hornbeam.columns.frames import open_frame
 from hornbeam.columns.inputs import is_path
+from hornbeam.columns.schema import Schema
 from hornbeam.columns.table import label_matrix
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.runtime.kernel import Array
@@ -90,6 +91,19 @@ def checked_table(X: Any, fewest_rows: int = 1) -> Any:
         if cells.ndim == 2 and any(map(_is_no_number, cells.flat)):
             return cells
         raise
+
+
+def checked_input(X: Any, inputs: Schema, estimator: Any) -> Any:
+    """Rows to predict. A matrix's width is checked whatever `predict_disable_shape_check` says."""
+    if inputs.takes_numbers:
+        X = checked_table(X)
+    is_matrix = (isinstance(X, np.ndarray) and not X.dtype.names) or hasattr(X, "tocsr")
+    if is_matrix and X.shape[-1] != len(inputs.features):
+        raise DataError(
+            f"X has {X.shape[-1]} features, but {type(estimator).__name__} is expecting "
+            f"{len(inputs.features)} features as input."
+        )
+    return X
 
 
 def _is_more_than_numbers(X: Any) -> bool:

@@ -29,6 +29,7 @@ from hornbeam.runtime.kernel import Array
 from hornbeam.sklearn import holdout, lightgbm_state
 from hornbeam.sklearn.inputs import (
     Rows,
+    checked_input,
     checked_label,
     checked_table,
     dataset_function,
@@ -152,6 +153,9 @@ class LGBMModel(Settings):
         return params, [dataset_function(each, "eval_metric") for each in extra if callable(each)]
 
     def _dataset(self, rows: Rows, text_feature: Any, **options: Any) -> Dataset:
+        return Dataset(self._table(rows, text_feature, **options))
+
+    def _table(self, rows: Rows, text_feature: Any, **options: Any) -> Table:
         table, options["text_feature"] = rows.X, text_feature
         if text_feature is None:
             table = checked_table(table, fewest_rows=0 if self._comm else 1)
@@ -169,7 +173,7 @@ class LGBMModel(Settings):
                 raise DataError(f"sample_weight has {len(weight)} values, but y has {len(y)}.")
             weight = weight * by_class
         fields = {"weight": weight, "group": rows.group, "init_score": rows.init_score}
-        return Dataset(self._labelled(Table(table, **fields, **options), y))
+        return self._labelled(Table(table, **fields, **options), y)
 
     def _class_weights(self, class_weight: Any, y: Array) -> Any:
         if not isinstance(class_weight, Mapping):
@@ -197,11 +201,7 @@ class LGBMModel(Settings):
         )
 
     def _checked_input(self, X: Any) -> Any:
-        if self.booster_._current.inputs.takes_numbers:
-            X = checked_table(X)
-        if (isinstance(X, np.ndarray) and not X.dtype.names) or hasattr(X, "tocsr"):
-            self._check_width(X.shape[-1])
-        return X
+        return checked_input(X, self.booster_._current.inputs, self)
 
     def _prediction_params(self, given: dict[str, Any]) -> dict[str, Any]:
         options = {} if self.n_jobs is None else {"num_threads": self.n_jobs}
@@ -213,14 +213,6 @@ class LGBMModel(Settings):
         if "num_threads" in options:
             options["num_threads"] = threads_for(options["num_threads"])
         return options
-
-    def _check_width(self, width: int) -> None:
-        """As in scikit-learn, and whatever `predict_disable_shape_check` says."""
-        if width != self.n_features_in_:
-            raise DataError(
-                f"X has {width} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
 
     def to_lightgbm(self) -> Any:
         """LightGBM's estimator with the same parameters, trees and classes.

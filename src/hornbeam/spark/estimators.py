@@ -55,9 +55,13 @@ class _Estimator(Named, Estimator, Stored):  # type: ignore[misc]
             self._field(dataset, field, name).alias(field) for field, name in sources.items()
         ]
         params = {name: value for name in TRAINING if (value := self._value(name)) is not None}
+        if (effort := self._value("effort")) and "init_score" in sources:
+            raise ParameterError("With effort, training starts anew. Leave init_score_col unset.")
+        kind = find_field(dataset, labels[0], "label_col").dataType
         fit = Fit(
             self._default_params | params, features, sources, self._value("text_feature"),
             has_classes=isinstance(self, ClassifierParams), label_columns=several,
+            effort=effort, is_boolean=isinstance(kind, types.BooleanType),
         )  # fmt: skip
         together = "group" if "group" in sources else None
         results = run_spark(

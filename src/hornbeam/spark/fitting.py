@@ -4,7 +4,7 @@ Besides the features, they have the columns label, weight, init_score, row_id, g
 as far as those were asked for. A label of several columns is in label0, label1 and so on.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from hornbeam.params import parse_values
 from hornbeam.spark.features import Features, as_matrix
 from hornbeam.tasks.catalogue import SPECS, Kind
 from hornbeam.tasks.task import Classes
+from hornbeam.training.fitting.fit import fit_tables
 from hornbeam.training.labels import shared_classes
 
 
@@ -41,6 +42,8 @@ class Fit:
     text_feature: Any
     has_classes: bool
     label_columns: tuple[str, ...] = ()  # the user's names, if there are several
+    effort: str | None = None  # None for one model, as from `train`
+    is_boolean: bool = False  # whether the label is
 
     def __call__(self, comm: Communicator, shard: Any) -> Fitted | None:
         rows, params = shard.read_all(), self.params
@@ -60,15 +63,27 @@ class Fit:
             _check_classes(own, self.sources["label"])
             classes = shared_classes(plain_classes(sorted(own)), comm) or ()
             params = _for_classes(params, len(classes), self.sources["label"])
-        train_set, *valid_sets = (self._dataset(each, classes, comm) for each in sets)
+        tables = [self._table(each, classes, comm) for each in sets]
         del rows, sets
         history: dict[str, Any] = {}
         with warnings_to_report(comm.rank) as said:
-            booster = train(
-                params, train_set, valid_sets=valid_sets, valid_names=["validation"],
-                callbacks=[record_evaluation(history)], comm=comm,
-            )  # fmt: skip
+            if self.effort is None:
+                train_set, *valid_sets = map(Dataset, tables)
+                del tables
+                booster = train(
+                    params, train_set, valid_sets=valid_sets, valid_names=["validation"],
+                    callbacks=[record_evaluation(history)], comm=comm,
+                )  # fmt: skip
+            else:
+                named = [self._named(each) for each in tables]
+                booster = Booster._of(fit_tables(named, self.effort, params, comm))
         return Fitted(booster, history, said) if comm.rank == 0 else None
+
+    def _named(self, table: Table) -> Table:
+        """With the label as `hornbeam.fit` would find it in the frame."""
+        if self.is_boolean and table.classes:
+            table = replace(table, classes=tuple(map(bool, table.classes)))
+        return replace(table, label_names=self.label_columns or (self.sources["label"],))
 
     def _check_both_have_rows(self, counts: Any) -> None:
         if not counts.all():
@@ -77,7 +92,7 @@ class Fit:
                 "every row. It must be true in the validation rows, and false in the others."
             )
 
-    def _dataset(self, rows: Any, classes: Classes | None, comm: Communicator) -> Dataset:
+    def _table(self, rows: Any, classes: Classes | None, comm: Communicator) -> Table:
         table = self.features.read(rows)
         if self.features.is_vector:
             width = max(comm.allgather_json(table.shape[1]))
@@ -91,7 +106,7 @@ class Fit:
             fields["group"] = _query_sizes(fields["group"])
         if "init_score" in fields and pa.types.is_nested(fields["init_score"].type):
             fields["init_score"] = as_matrix(fields["init_score"], self.sources["init_score"])
-        return Dataset(Table(table, classes=classes, text_feature=self.text_feature, **fields))
+        return Table(table, classes=classes, text_feature=self.text_feature, **fields)
 
 
 def _all_rows(rows: Any, comm: Communicator) -> Any:

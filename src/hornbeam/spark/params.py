@@ -22,6 +22,7 @@ from hornbeam.params.hints import suggestion
 from hornbeam.params.inputs import Columns
 from hornbeam.params.running import CommandLine, Prediction
 from hornbeam.params.values import convert
+from hornbeam.training.fitting.request import checked_effort
 
 _ELSEWHERE = {
     each.name for group in (Columns, CommandLine, Prediction) for each in declared_in(group)
@@ -101,6 +102,11 @@ class Named(Params):  # type: ignore[misc]
     row_id_col = _column("row_id_col", "A unique integer on which a row's random draws are keyed.")
     validation_indicator_col = _column(
         "validation_indicator_col", "True for the rows that are measured and not trained on."
+    )
+    effort = _param(
+        "effort",
+        "Blend several models as `hornbeam.fit` does: fast, default or best. By default, train one.",
+        checked_effort,
     )
     num_workers = _param(
         "num_workers",

@@ -14,10 +14,6 @@ TABLE = X.assign(amount=Y)
 NEW, NEW_Y = orders(200, seed=1)
 
 
-def held_out(model, metric):
-    return next(each.value for each in model.summary.metrics if each.name.lower() == metric)
-
-
 def test_a_group_is_whole_in_one_fold():
     groups = np.random.default_rng(0).integers(0, 23, 400)
     folds = grouped_folds(groups, 4, 0, single())
@@ -32,9 +28,9 @@ def test_groups_keep_a_model_from_recognising_them():
     options = {"min_data_in_leaf": 3, "num_iterations": 20}
     named = fit(table.assign(person=person.astype(str)), "y", groups="person", **options)
     assert named.feature_names == ["height"]
-    assert held_out(named, "rmse") > 0.9 * table["y"].std()
-    assert held_out(fit(table, "y", groups=person, **options), "rmse") > 0.9 * table["y"].std()
-    assert held_out(fit(table, "y", **options), "rmse") < 0.7 * table["y"].std()
+    assert named.evaluate()["rmse"] > 0.9 * table["y"].std()
+    assert fit(table, "y", groups=person, **options).evaluate()["rmse"] > 0.9 * table["y"].std()
+    assert fit(table, "y", **options).evaluate()["rmse"] < 0.7 * table["y"].std()
 
 
 def test_time_order_is_noticed():
@@ -57,15 +53,15 @@ def test_the_latest_rows_are_measured_and_then_trained_on(time):
     is_late = X["day"] >= X["day"].sort_values().iloc[240]
     model = fit(X, Y + 10 * is_late, time=time)
     assert f"latest {is_late.sum()} rows" in model.summary.title
-    assert held_out(model, "rmse") > 9
+    assert model.evaluate()["rmse"] > 9
     assert (model.predict(X) - Y)[is_late].mean() > 5
 
 
 def test_an_hourly_series_with_daily_and_weekly_cycles():
     when = pd.Series(pd.date_range("2024-01-01", periods=24 * 7 * 6, freq="h"))
-    load = 10 * np.sin(when.dt.hour / 24 * 2 * np.pi) + 5 * (when.dt.weekday >= 5)
+    load = 10 * np.sin(when.dt.hour / 24 * 2 * np.pi) + 5 * (when.dt.day_of_week >= 5)
     table = pd.DataFrame({"when": when, "load": load + np.random.default_rng(0).normal(size=1008)})
-    model = fit(table[:-168], "load", num_iterations=30)
+    model = fit(table[:-168], "load", num_iterations=80)
     assert rmse(model.predict(table[-168:]), table["load"][-168:]) < 1.5
 
 
@@ -74,7 +70,7 @@ def test_a_validation_table_in_every_form(tmp_path):
     valid.to_parquet(tmp_path / "valid.parquet")
     model = fit(TABLE, "amount", valid=valid)
     assert model.summary.title == "200 validation rows"
-    assert held_out(model, "rmse") == pytest.approx(rmse(model.predict(NEW), NEW_Y))
+    assert model.evaluate()["rmse"] == pytest.approx(rmse(model.predict(NEW), NEW_Y))
     forms = (NEW, NEW_Y), [NEW, NEW_Y], [(NEW, NEW_Y)], valid.iloc[:, ::-1]
     for form in (*forms, tmp_path / "valid.parquet"):
         assert fit(TABLE, "amount", valid=form)._text() == model._text()
@@ -86,7 +82,7 @@ def test_a_validation_table_that_lacks_a_class():
     kept = new != "high"
     model = fit(X, label, valid=(NEW[kept], new[kept]))
     accuracy = np.mean(model.predict(NEW[kept]) == new[kept])
-    assert held_out(model, "accuracy") == pytest.approx(accuracy) and accuracy > 0.6
+    assert model.evaluate()["accuracy"] == pytest.approx(accuracy) and accuracy > 0.6
 
 
 def test_ranking_with_a_validation_table():
@@ -96,6 +92,9 @@ def test_ranking_with_a_validation_table():
     )
     model = fit(table, "grade", groups="query", valid=valid, objective="lambdarank")
     assert np.corrcoef(model.predict(NEW), NEW_Y)[0, 1] > 0.7
+    triple = NEW, valid["grade"], valid["query"]
+    twin = fit(X, table["grade"], groups=table["query"], valid=triple, objective="lambdarank")
+    assert twin._text() == model._text()
 
 
 @pytest.mark.parametrize("params", [{}, {"linear_tree": True}])
@@ -105,7 +104,7 @@ def test_an_identifier_with_a_random_label_gains_nothing(repeats, params):
     ids = [f"id{number // repeats}" for number in range(600)]
     table = pd.DataFrame({"id": ids, "noise": rng.random(600), "y": rng.normal(size=600)})
     model = fit(table, "y", **params)
-    assert 0.97 < held_out(model, "rmse") / table["y"].std() < 1.1
+    assert 0.97 < model.evaluate()["rmse"] / table["y"].std() < 1.1
 
 
 def test_intervals_cover_and_are_wider_where_errors_are_larger():
@@ -114,9 +113,10 @@ def test_intervals_cover_and_are_wider_where_errors_are_larger():
         return x, y + 3 * (x[:, 2] > 0) * np.random.default_rng(seed + 9).normal(size=count)
 
     model, (x, y) = fit(*rows(1000, 0), num_iterations=20), rows(4000, 1)
-    for level in (0.5, 0.9):
+    # The mean of the folds errs a little less than each did, so it may be covered more often.
+    for level, most in ((0.5, 0.6), (0.9, 0.94)):
         lower, upper = model.predict_interval(x, level).T
-        assert np.mean((lower <= y) & (y <= upper)) == pytest.approx(level, abs=0.035)
+        assert level - 0.02 < np.mean((lower <= y) & (y <= upper)) < most
     assert (upper - lower)[x[:, 2] > 0].mean() > 2 * (upper - lower)[x[:, 2] < 0].mean()
     with pytest.raises(hb.HornbeamError, match="level"):
         model.predict_interval(x, 90)

@@ -134,12 +134,14 @@ def test_a_class_with_one_row(others):
     assert np.isfinite(chances).all() and 0 < chances[:, -1].mean() < 0.05
 
 
+@pytest.mark.filterwarnings("ignore::hornbeam.errors.HornbeamWarning")
 @pytest.mark.parametrize("rows", [2, 3, 10])
 def test_very_few_rows_of_amounts(rows):
     predicted = fit(X[:rows], Y[:rows], effort="default").predict(NEW)
     assert Y[:rows].min() <= predicted.min() and predicted.max() <= Y[:rows].max()
 
 
+@pytest.mark.filterwarnings("ignore::hornbeam.errors.HornbeamWarning")
 def test_very_few_rows_of_classes():
     assert fit(X[:10], ["a", "b"] * 5).predict_proba(NEW).mean(axis=0) == pytest.approx(0.5, 0.3)
     with pytest.raises(DataError, match="more than one row of each class"):
@@ -160,14 +162,15 @@ def test_a_column_that_only_one_fold_has():
     assert rmse(model.predict(table), Y) < 0.5 * Y.std()
 
 
-def test_a_target_that_only_one_fold_has():
-    labels = pd.DataFrame({"amount": Y, "rare": [4.0] + [np.nan] * 299})
-    try:
-        predicted = fit(X, labels).predict(NEW)
-    except DataError as error:
-        assert "rare" in str(error)
-    else:
-        assert predicted[:, 1] == pytest.approx(4)
+def test_a_label_that_only_one_fold_has():
+    first = np.arange(len(Y)) == 0
+    targets = pd.DataFrame({"amount": Y, "rare": np.where(first, 4.0, np.nan)})
+    assert fit(X, targets).predict(NEW)[:, 1] == pytest.approx(4)
+    assert 0 < fit(X, first * 3, objective="poisson").predict(NEW).mean() < 0.1
+    with pytest.raises(DataError, match="more than one event"):
+        fit(X, pd.DataFrame({"time": Y.abs(), "event": first}), objective="cox")
+    survival = pd.DataFrame({"time": Y.abs(), "event": Y.index < 2})
+    assert fit(X, survival, objective="cox").predict_survival(NEW, [1]).mean() > 0.9
 
 
 GAP = np.arange(len(Y)) == 257
@@ -203,6 +206,8 @@ GAP = np.arange(len(Y)) == 257
         ((X, Y), {"objective": "binary"}, "two classes"),
         ((X, Y), {"num_iterations": 0}, "num_iterations"),
         ((X, Y), {"metric": "None"}, "metric"),
+        ((X, Y), {"input_model": "model.txt"}, "use train"),
+        ((X, Y), {"ignore_column": "name:size"}, "Drop the column"),
         ((X, Y), {"valid": (NEW[:0], NEW_Y[:0])}, "valid"),
         ((X, Y), {"valid": NEW}, "amount"),
         ((X, Y), {"valid": (NEW, NEW_Y), "time": "day"}, "valid"),

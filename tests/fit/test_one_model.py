@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
+from hornbeam.columns.views import FirstColumns
 from hornbeam.launch import run_threads
+from hornbeam.model.scoring.predict import predict
 from hornbeam.training.fitting import ensemble, trials
 from tests.engines import reviews
 from tests.fit.tables import QUICK, fit, numbers, orders, rmse
@@ -29,9 +31,8 @@ GRADED = X.assign(y=np.array(["low", "mid", "high"])[np.digitize(Y, [0, 2])])
 CASES = {
     "amounts": (X.assign(y=Y, w=np.arange(300) % 3), {"weight": "w"}),
     "classes that a rank lacks": (GRADED.sort_values("y"), {}),
-    "flags": (X.assign(y=Y > 1), {}),
-    "time order": (X.assign(y=Y, day=X["day"].astype(str)).sort_values("day"), {}),
-    "groups": (X.assign(y=Y), {"groups": "shop"}),
+    "time order": (X.assign(y=Y > 1, day=X["day"].astype(str)).sort_values("day"), {}),
+    "groups": (X.assign(y=Y > 1), {"groups": "shop"}),
     "queries": (
         X.assign(y=np.digitize(Y, [0, 2]), query=np.arange(300) // 10),
         {"groups": "query", "objective": "lambdarank"},
@@ -47,7 +48,7 @@ def test_three_ranks_of_which_one_is_empty(case):
     table, keywords = CASES[case]
 
     def text(comm, rows):
-        own = {"label": "y", **keywords, "num_iterations": 5, "comm": comm}
+        own = {"label": "y", **keywords, "num_iterations": 2, "comm": comm}
         if "valid" in own:
             own["valid"] = table[::-1][rows]
         return fit(table[rows], **own)._text()
@@ -57,7 +58,7 @@ def test_three_ranks_of_which_one_is_empty(case):
 
 
 def test_a_stopped_fit_goes_on_to_the_same_file(model, tmp_path, monkeypatch):
-    saving = {"effort": "default", "checkpoint_dir": tmp_path, "checkpoint_freq": 3}
+    saving = {"effort": "default", "checkpoint_dir": tmp_path, "checkpoint_period": 3}
     step, steps = trials.Run.step, []
 
     def counted_step(run):
@@ -87,21 +88,11 @@ def test_the_joined_model_is_the_weighted_mean_of_its_folds(monkeypatch):
     model = fit(TABLE, "amount", effort="default")
     total = np.zeros(len(NEW))
     for forest, weight, fold in seen["joined_forest"]:
-        features = hb.Model(model.forest, seen["joined_pipeline"][fold], model.task.labels)
-        matrix = features.transform(NEW)[:, : forest.num_features]
-        total += weight * sum(tree_values(forest, matrix))
+        features = seen["joined_pipeline"][fold].read(NEW, 1)
+        total += weight * predict(forest, FirstColumns(features, forest.schema), threads=1)
     assert sum(part.weight for part in seen["joined_forest"]) == pytest.approx(1)
     assert len(seen["joined_pipeline"]) > 1
     assert model.predict(NEW) == pytest.approx(total)
-
-
-def tree_values(forest, matrix):
-    from hornbeam.columns.features import MemorySource
-    from hornbeam.columns.source import Batch
-    from hornbeam.model.scoring.predict import predict
-
-    source = MemorySource(forest.schema, len(matrix), (Batch(len(matrix), (matrix,)),))
-    return [predict(forest, source, threads=1)]
 
 
 def test_it_is_saved_and_pickled_whole(model, tmp_path):

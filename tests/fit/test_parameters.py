@@ -55,7 +55,7 @@ def test_the_model_scores_as_its_folds_did(params):
     model = fit(X, Y, valid=(NEW, NEW_Y), **params)
     error = rmse(model.predict(NEW), NEW_Y)
     assert error < 0.7 * NEW_Y.std()
-    assert error == pytest.approx(model.evaluate()["rmse"].value)
+    assert error == pytest.approx(model.evaluate()["rmse"])
 
 
 def test_the_metric_chooses_the_rounds():

@@ -24,7 +24,7 @@ from hornbeam.runtime import log
 from hornbeam.sklearn.inputs import Rows, evaluation_sets
 from hornbeam.sklearn.model import LGBMModel
 from hornbeam.sklearn.settings import Settings
-from hornbeam.training.fitting.request import checked_effort, checked_keywords
+from hornbeam.training.fitting.arguments import checked_effort, checked_keywords
 
 _FITTED = ("_Booster", "_evals_result", "_objective", "_classes", "_is_multilabel")
 _NOT_LOCAL = ("client", "effort")
@@ -104,7 +104,9 @@ class DaskModel(LGBMModel):
         # Mistakes are best reported here.
         values = parse(self._local_type(**clone(settings, safe=False))._training_params())
         replicate = values.get("tree_learner") == "feature"
-        fit = functools.partial(_fit_rank, self._local_type, settings, self.effort, repeats, arguments)
+        fit = functools.partial(
+            _fit_rank, self._local_type, settings, self.effort, repeats, arguments
+        )
         self.__dict__.pop("_Booster", None)
         by_rank = run_dask(fit, bundle(sets), client=self.client, replicate=replicate)
         state, said = by_rank[0]

@@ -16,8 +16,8 @@ from hornbeam.sklearn.inputs import checked_input, checked_label, checked_table
 from hornbeam.sklearn.scores import regression_score
 from hornbeam.sklearn.settings import OpenSettings, plain_value, threads_for
 from hornbeam.tasks.catalogue import SPECS
+from hornbeam.training.fitting.arguments import checked_keywords
 from hornbeam.training.fitting.fit import fit
-from hornbeam.training.fitting.request import checked_keywords
 
 
 class _AutoModel(OpenSettings):

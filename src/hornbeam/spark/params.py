@@ -22,7 +22,7 @@ from hornbeam.params.hints import suggestion
 from hornbeam.params.inputs import Columns
 from hornbeam.params.running import CommandLine, Prediction
 from hornbeam.params.values import convert
-from hornbeam.training.fitting.request import checked_effort
+from hornbeam.training.fitting.arguments import checked_effort
 
 _ELSEWHERE = {
     each.name for group in (Columns, CommandLine, Prediction) for each in declared_in(group)
@@ -105,7 +105,7 @@ class Named(Params):  # type: ignore[misc]
     )
     effort = _param(
         "effort",
-        "Blend several models as `hornbeam.fit` does: fast, default or best. By default, train one.",
+        "Blend models as `hornbeam.fit` does: fast, default or best. By default, train one.",
         checked_effort,
     )
     num_workers = _param(

@@ -14,7 +14,7 @@ from hornbeam.boosting.statistics.quantiles import leaf_quantiles
 from hornbeam.columns.views import in_memory
 from hornbeam.comm import SUM, Communicator
 from hornbeam.data.targets import Targets
-from hornbeam.errors import ParameterError
+from hornbeam.errors import DataError, ParameterError
 from hornbeam.model.forest import Forest
 from hornbeam.model.model import Model
 from hornbeam.params import Config, parse_params
@@ -22,7 +22,7 @@ from hornbeam.runtime import log
 from hornbeam.runtime.display import counted
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import thread_count
-from hornbeam.tasks.catalogue import Kind
+from hornbeam.tasks.catalogue import SPECS, Kind
 from hornbeam.training.agreement import agree_on
 from hornbeam.training.derive import (
     Recipe,
@@ -31,13 +31,14 @@ from hornbeam.training.derive import (
     choose_statistics,
     outcomes_for,
 )
+from hornbeam.training.fitting.arguments import check_parameters, checked_effort
 from hornbeam.training.fitting.blending import blend_weights
 from hornbeam.training.fitting.held_out_summary import held_out_summary
 from hornbeam.training.fitting.holdouts import choose_holdouts, own_holdout
 from hornbeam.training.fitting.intervals import fit_error_model
 from hornbeam.training.fitting.joining import Weighted, joined_forest, joined_pipeline
-from hornbeam.training.fitting.plan import EFFORTS, Member, Plan, plan_for
-from hornbeam.training.fitting.request import Request, settle_columns
+from hornbeam.training.fitting.plan import Member, Plan, plan_for
+from hornbeam.training.fitting.request import Request, check_request, settle_columns, with_queries
 from hornbeam.training.fitting.rows import Fold, Part
 from hornbeam.training.fitting.task import settle_task
 from hornbeam.training.fitting.trials import Trial, best_rounds
@@ -46,6 +47,7 @@ from hornbeam.training.prepare import bin_view, prepare, read_columns
 from hornbeam.training.run import check_job
 
 _DERIVED = {"calendar_features": True, "target_statistics": True}
+_RANDOM_FOREST = {"bagging_fraction": 0.632, "bagging_freq": 1}
 # A category with this many values for each row is an identifier.
 _IDENTIFIER_SHARE = 0.95
 
@@ -64,10 +66,16 @@ def fit_request(
     request: Request, effort: str, values: Mapping[str, Any], team: Communicator
 ) -> Model:
     """`values` are the user's parameters, checked and under their main names. Collective."""
-    if effort not in EFFORTS:
-        raise ParameterError(f"effort must be one of {', '.join(EFFORTS)}, but is {effort!r}.")
+    checked_effort(effort)
+    check_parameters(values)
+    check_request(request)
     given = {name: getattr(request, name) is not None for name in ("valid", "groups", "time")}
     agree_on({"effort": effort, **given}, team)
+    if values.get("boosting") == "rf":
+        values = {**_RANDOM_FOREST, **values}
+    if columns := values.get("categorical_feature"):
+        request = replace(request, table=replace(request.table, categorical_feature=columns))
+        values = {name: value for name, value in values.items() if name != "categorical_feature"}
     return Fitting(request, effort, values, team).model()
 
 
@@ -81,11 +89,18 @@ class Fitting:
         self._talks = values.get("verbosity", 1) > 0 and team.rank == 0
         self._remarks: list[str] = []
         comm, self._threads = self._comm, thread_count(values.get("num_threads", 0))
+        named, spec = request.groups, SPECS[values.get("objective", "regression")]
         request, remarks = settle_columns(request, comm, self._threads)
+        if spec.kind is Kind.RANKING:
+            request = with_queries(request, named, spec.name, comm)
         targets, labels, task_params, remark = settle_task(request, values, comm)
-        self._say(remark, *remarks)
+        if remark and self._talks:
+            log.notice(remark)  # and not kept: the file is the same if the objective is named
+        self._say(*remarks)
         self._values = {**_DERIVED, **task_params, **values}
         self._config = config = parse_params(self._values)
+        if not config.metric:
+            raise ParameterError("fit needs a metric to choose by. Name one, or leave it unset.")
         self._labels = labels
         self._whole, self._statistics = self._bin(request, targets)
         rows = self._whole.train.rows
@@ -95,7 +110,10 @@ class Fitting:
         if request.valid is None:
             self._holdouts = choose_holdouts(self._whole, request, self._plan, config, comm)
         else:
-            valid = prepare(request.valid, config, comm, like=rows)
+            try:
+                valid = prepare(request.valid, config, comm, like=rows)
+            except DataError as error:
+                raise DataError(f"In valid: {error}") from error
             assert valid.labels is not None and valid.view is not None
             numbered = (
                 Numbering(labels).apply(valid.targets, valid.labels.classes)
@@ -240,7 +258,9 @@ class Fitting:
             log.warning("No column tells anything about the label, so the model is a constant.")
         if task.spec.name == "quantile" and not config.reg_sqrt and not task.has_several_targets:
             scores = _calibrate_levels(forest, scores, held.targets, config, comm)
-        elif isinstance(objective := make_objective(config, held.targets, comm), Cox):
+        elif task.spec.name == "cox":
+            objective = make_objective(config, held.targets, comm)
+            assert isinstance(objective, Cox)
             forest.baseline = objective.risk_sets.baseline(scores[0], forest.num_rounds)
         elif task.spec.kind is Kind.REGRESSION and task.outputs == 1:
             predicted = task.link(scores[0])

@@ -1,5 +1,6 @@
 """`fit`: one call from a table to a model, with nothing to tune."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +12,9 @@ from hornbeam.model.model import Model
 from hornbeam.model.scoring.predict import prepare_for_batches
 from hornbeam.params import Config
 from hornbeam.training.agreement import failing_together
+from hornbeam.training.fitting.arguments import checked_keywords, open_rows
 from hornbeam.training.fitting.ensemble import fit_request
-from hornbeam.training.fitting.request import Request, checked_keywords, open_rows
+from hornbeam.training.fitting.request import Request
 
 
 def fit(
@@ -40,7 +42,8 @@ def fit(
 
     A group's rows stay in one fold; for a ranking objective, groups are the queries. With `time`,
     or rows that are sorted by a date, the latest rows are held out; `time=False` prevents that.
-    `valid` is a table to measure on in place of folds: like `data`, or a pair `(X, y)`.
+    `valid` is a table to measure on in place of folds: like `data`, or a pair `(X, y)`; for
+    ranking, `(X, y, groups)`.
 
     Other keywords are parameters, such as `objective` or `monotone_constraints`, and bind every
     member of the blend.
@@ -53,18 +56,37 @@ def fit(
         table = replace(
             table, row_id=row_id, text_feature=text_feature, categorical_feature=categorical_feature
         )
-        held = None if valid is None else _validation_table(valid, table, label, weight, readers)
-        model = fit_request(Request(table, held, groups, time, is_boolean), effort, values, team)
+        held, queries = _validation_rows(valid, table, label, weight, readers)
+        request = Request(table, held, groups, time, is_boolean, queries)
+        model = fit_request(request, effort, values, team)
     prepare_for_batches(model.forest)
     return model
 
 
-def _validation_table(
+def fit_tables(
+    tables: Sequence[Table], effort: str, params: Mapping[str, Any], comm: Communicator
+) -> Model:
+    """For Spark and Dask: the training table, and perhaps one to measure on. Collective."""
+    with failing_together(comm):
+        return fit_request(Request(*tables[:2]), effort, checked_keywords(params), comm)
+
+
+def _validation_rows(
     valid: Any, table: Table, label: Any, weight: Any, comm: Communicator
-) -> Table:
-    if isinstance(valid, tuple) and len(valid) == 2:
-        return open_rows(*valid, None, comm)[0]
+) -> tuple[Table | None, Any]:
+    """The table, and any groups that came with it."""
+    if valid is None:
+        return None, None
+    if isinstance(valid, list) and len(valid) == 1:  # as scikit-learn's `eval_set` is given
+        valid = valid[0] if isinstance(valid[0], tuple) else valid
+    if isinstance(valid, tuple | list) and len(valid) in (2, 3) and not _are_records(valid):
+        rows, labels, *groups = valid
+        return open_rows(rows, labels, None, comm)[0], groups[0] if groups else None
     names = label if isinstance(label, str | int) else list(table.label_names)
     if names == []:
         raise ParameterError("The label is not a column's name, so valid must be a pair (X, y).")
-    return open_rows(valid, names, weight if isinstance(weight, str) else None, comm)[0]
+    return open_rows(valid, names, weight if isinstance(weight, str) else None, comm)[0], None
+
+
+def _are_records(items: Sequence[Any]) -> bool:
+    return all(isinstance(item, Mapping) for item in items)

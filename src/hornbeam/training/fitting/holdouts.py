@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hornbeam.comm import SUM, Communicator
+from hornbeam.data.targets import Targets
 from hornbeam.errors import DataError
 from hornbeam.features.stage import read_column
 from hornbeam.params import Config
 from hornbeam.runtime.display import counted
 from hornbeam.runtime.kernel import Array
-from hornbeam.tasks.catalogue import Kind
+from hornbeam.tasks.catalogue import Kind, LabelRule
 from hornbeam.training.fitting.folds import grouped_folds, latest_rows, stratified_folds
 from hornbeam.training.fitting.plan import Plan
 from hornbeam.training.fitting.request import Request
@@ -45,31 +46,37 @@ def choose_holdouts(
     rows, times = whole.train.rows, request.time
     assert rows.view is not None
     cause = "By the given times"
-    if times is None and request.groups is None and rows.targets.group_offsets is None:
-        position = time_ordered_column(rows.view, comm)
+    keys, are_grouped = whole.outcomes.keys, request.groups is not None or _has_queries(rows, comm)
+    if times is None and not are_grouped:
+        position = time_ordered_column(rows.view, comm, keys)
         if position is not None:
             times = read_column(rows.view, position)
             cause = f"The rows are in the order of {rows.view.schema.names[position]!r}"
     if by_time := isinstance(times, np.ndarray):
-        numbers = latest_rows(_by_group(times, request.groups, comm), _LATEST_SHARE, comm)
-    elif request.groups is not None or rows.targets.group_offsets is not None:
-        numbers = grouped_folds(whole.outcomes.keys, plan.parts, config.seed, comm)
+        times = _by_group(times, keys, comm) if are_grouped else times
+        numbers = latest_rows(times, _LATEST_SHARE, comm)
+    elif are_grouped:
+        numbers = grouped_folds(keys, plan.parts, config.seed, comm)
     else:
         label, is_survival = rows.targets.label, config.spec.kind is Kind.SURVIVAL
         label = label if label.ndim == 1 else np.nan_to_num(label[:, int(is_survival)])
         are_classes = bool(rows.labels and rows.labels.classes)
-        numbers = stratified_folds(
-            label, whole.outcomes.keys, are_classes, plan.parts, config.seed, comm
-        )
-    masks = _usable(numbers, rows.targets.weight, 1 if by_time else plan.folds, plan.parts, comm)
+        numbers = stratified_folds(label, keys, are_classes, plan.parts, config.seed, comm)
+    folds_used = _usable(numbers, rows.targets, config, plan.parts, comm)
+    masks = [numbers == fold for fold in folds_used[: 1 if by_time else plan.folds]]
     if not masks:
-        what = "time" if by_time else "group" if request.groups is not None else "row of each class"
-        raise DataError(f"No rows can be held out to measure on: fit needs more than one {what}.")
+        what = "row of each class" if config.spec.has_classes else "row"
+        what = "event" if config.spec.kind is Kind.SURVIVAL else what
+        what = "time" if by_time else "group" if are_grouped else what
+        raise DataError(
+            f"No rows can be held out to measure on: fit needs more than one {what} to learn "
+            "from. Pass more rows, or valid=."
+        )
     chosen = np.flatnonzero(np.any(masks, axis=0))
     count = int(comm.allreduce(np.int64(len(chosen)), SUM))
     title = f"the latest {counted(count, 'row')}" if by_time else counted(count, "held-out row")
     remark = f"Measuring on {title}" + f", in {len(masks)} folds" * (len(masks) > 1)
-    remark += " that keep each group whole." if request.groups is not None else "."
+    remark += " that keep each group whole." if are_grouped else "."
     if by_time:
         remark = f"{cause}, so {title} are held out, and the model is then trained on all."
     places = [np.flatnonzero(mask[chosen]) for mask in masks]
@@ -77,21 +84,38 @@ def choose_holdouts(
     return Holdouts(folds, rows.take(chosen), places, title, remark, by_time)
 
 
-def _by_group(times: Array, groups: Array | None, comm: Communicator) -> Array:
+def _has_queries(rows: Prepared, comm: Communicator) -> bool:
+    return any(comm.allgather_json(rows.targets.group_offsets is not None))
+
+
+def _by_group(times: Array, groups: Array, comm: Communicator) -> Array:
     """A group is as late as its last row, so that it stays whole."""
-    if groups is None:
-        return times
-    latest = np.full(max(comm.allgather_json(int(groups.max(initial=-1)))) + 1, np.nan)
-    np.fmax.at(latest, groups, times)
-    by_row: Array = np.fmax.reduce(comm.allgather(latest))[groups]
+    every = np.unique(np.concatenate(comm.allgather(np.unique(groups))))
+    latest, places = np.full(len(every), np.nan), every.searchsorted(groups)
+    np.fmax.at(latest, places, times)
+    by_row: Array = np.fmax.reduce(comm.allgather(latest))[places]
     return by_row
 
 
 def _usable(
-    numbers: Array, weight: Array | None, wanted: int, parts: int, comm: Communicator
-) -> list[Array]:
-    """The masks of the first folds that leave some rows on either side."""
-    counted_rows = numbers if weight is None else numbers[weight > 0]
-    sizes = comm.allreduce(np.bincount(counted_rows + 1, minlength=parts + 1), SUM)
-    usable = [fold for fold in range(parts) if 0 < sizes[fold + 1] < sizes.sum()]
-    return [numbers == fold for fold in usable[:wanted]]
+    numbers: Array, targets: Targets, config: Config, parts: int, comm: Communicator
+) -> list[int]:
+    """The folds that have rows, and leave some of every kind that training cannot do without."""
+    counts = np.ones(len(numbers), bool) if targets.weight is None else targets.weight > 0
+    kinds = [counts, *(counts & needed for needed in _needed_rows(targets.label, config))]
+    sizes = np.array([np.bincount(numbers[kind] + 1, minlength=parts + 1) for kind in kinds])
+    sizes = comm.allreduce(sizes, SUM)
+    totals, by_fold = sizes.sum(axis=1, keepdims=True), sizes[:, 1:]
+    takes_all = ((by_fold == totals) & (totals > 0)).any(axis=0)
+    measured = by_fold[-1 if config.spec.kind is Kind.SURVIVAL else 0]  # censored rows cannot be
+    return [fold for fold in range(parts) if measured[fold] and not takes_all[fold]]
+
+
+def _needed_rows(label: Array, config: Config) -> list[Array]:
+    """Events, labels of each of several targets, and counts above zero."""
+    if config.spec.kind is Kind.SURVIVAL:
+        return [label[:, 1] > 0] if label.ndim == 2 else []
+    columns = list(label.T) if label.ndim == 2 else [label]
+    if config.spec.labels is LabelRule.NON_NEGATIVE:
+        return [column > 0 for column in columns]
+    return [~np.isnan(column) for column in columns]

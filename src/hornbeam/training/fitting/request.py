@@ -1,6 +1,5 @@
-"""The arguments of `fit`, sorted into tables."""
+"""What `fit` is asked to learn from, and the part that each column plays."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,17 +7,15 @@ import numpy as np
 
 from hornbeam.columns.column import Column, as_column
 from hornbeam.columns.features import advise, as_features, categorical_positions
-from hornbeam.columns.frames import Frame, open_frame
-from hornbeam.columns.inputs import is_path, reading
-from hornbeam.columns.matching import listed, suggestion
+from hornbeam.columns.matching import feature_values, infer_feature
 from hornbeam.columns.schema import Feature
-from hornbeam.columns.table import Table, as_classes, label_column
+from hornbeam.columns.table import Table, as_classes
 from hornbeam.comm import Communicator
 from hornbeam.errors import DataError, DataTypeError, ParameterError
 from hornbeam.features.stage import read_column
-from hornbeam.params import PARAMETERS, hints, main_name, parse_values
 from hornbeam.runtime.kernel import Array
 from hornbeam.tasks.task import Labels
+from hornbeam.training.fitting.arguments import column_position
 from hornbeam.training.labels import shared_classes
 from hornbeam.training.recipes.text import looks_like_text, text_choices, text_positions
 from hornbeam.training.schemas import shared_schema
@@ -33,80 +30,16 @@ class Request:
     groups: Any = None
     time: Any = None  # False for "do not look for time order"
     is_boolean: bool = False  # whether the label's 0 and 1 stand for False and True
+    valid_groups: Any = None  # for ranking, if `groups` does not name a column of `valid` too
 
 
-def open_rows(data: Any, label: Any, weight: Any, comm: Communicator) -> tuple[Table, bool]:
-    """The table without the columns that `label` and `weight` name; and if its label is boolean."""
-    if label is None:
-        raise ParameterError("fit needs a label: the name of a column, or a value for each row.")
-    if is_path(data):
-        return _open_file(data, label, weight, comm)
-    frame = open_frame(data)
-    names, rest = _label_names(label, frame), data
-    if names or isinstance(weight, str):
-        if frame is None:
-            raise ParameterError(
-                f"The data has no column names, so {(*names, weight)[0]!r} is none."
-            )
-        if names:
-            columns = _chosen(frame, [_position(frame.names, name, "label") for name in names])
-            label = columns if len(names) > 1 else columns.native(0)
-        left_out = {*names, weight} if isinstance(weight, str) else {*names}
-        if isinstance(weight, str):
-            weight = frame.native(_position(frame.names, weight, "weight"))
-        rest = _chosen(frame, [at for at, name in enumerate(frame.names) if name not in left_out])
-    elif isinstance(name := getattr(label, "name", None), str) and name:
-        names = (name,)
-    column = label_column(label)
-    table = Table(rest, label=label, weight=weight, label_names=names)
-    if column is not None and column.kind == "category":
-        numbers, classes = as_classes(column)
-        table = replace(table, label=numbers, classes=classes)
-    return table, column is not None and column.kind == "boolean"
-
-
-def _label_names(label: Any, frame: Frame | None) -> tuple[str, ...]:
-    """A list of words is the rows' classes, unless it names columns and is not as long as those."""
-    if isinstance(label, str):
-        return (label,)
-    if frame is None or not isinstance(label, list | tuple) or not label:
-        return ()
-    are_words = all(isinstance(name, str) for name in label)
-    are_names = are_words and (len(label) != frame.num_rows or set(label) <= set(frame.names))
-    return tuple(label) if are_names and len(label) <= len(frame.names) else ()
-
-
-def _position(names: Sequence[str], name: str, argument: str) -> int:
-    if name not in names:
-        raise ParameterError(
-            f"{argument} names {name!r}, but the columns are {listed(names)}."
-            f"{suggestion(name, names)}"
-        )
-    return names.index(name)
-
-
-def _chosen(frame: Frame, positions: list[int]) -> Frame:
-    names = [frame.names[position] for position in positions]
-    return Frame(names, frame.num_rows, lambda at: frame.native(positions[at]), frame.named)
-
-
-def _open_file(path: Any, label: Any, weight: Any, comm: Communicator) -> tuple[Table, bool]:
-    from hornbeam.columns.files import open_file, options_of  # loads PyArrow
-    from hornbeam.columns.files.datasets import Roles
-    from hornbeam.training.shares import read_share
-
-    names = [label] if isinstance(label, str | int) else label
-    if not isinstance(names, list | tuple) or not isinstance(weight, str | None):
-        raise ParameterError("With a file, label and weight are the names of its columns.")
-    by_name = isinstance(names[0], str) or None
-    with reading(path):
-        file = open_file(path, replace(options_of(path), header=options_of(path).header or by_name))
-        first, *others = (file.position(str(name)) for name in names)
-        roles = Roles(first, None if weight is None else file.position(weight))
-        roles = replace(roles, more_labels=tuple(others))
-        table = read_share(file, roles, None, None, comm)
-    table = replace(table, label_index=None if file.named else first)
-    return table, table.label_kind == "boolean"
+def check_request(request: Request) -> None:
+    if request.time is True:
+        raise ParameterError("time must name a column, hold a value for each row, or be False.")
+    if request.valid is not None and request.time is not None and request.time is not False:
+        raise ParameterError("valid and time each choose the rows to measure on. Give only one.")
+    if request.table.init_score is not None:
+        raise ParameterError("fit starts anew, and takes no initial scores. For those, use train.")
 
 
 def settle_columns(request: Request, comm: Communicator, threads: int) -> tuple[Request, list[str]]:
@@ -139,7 +72,8 @@ def settle_columns(request: Request, comm: Communicator, threads: int) -> tuple[
     source = as_features(source, schema=schema)
     if tuple(features) != schema.features:
         source = as_features(table.source, schema=replace(schema, features=tuple(features)))
-    groups, time = _group_numbers(request.groups, source, comm), _times(request.time, source)
+    groups = None if request.groups is None else _group_numbers(request.groups, source, comm)
+    time = _times(request.time, source)
     if (name := _name(request.groups)) is not None:
         # New rows belong to new groups, so a group's name tells nothing about them.
         kept = tuple(feature for feature in features if feature.name != name)
@@ -176,7 +110,7 @@ def _as_dates(feature: Feature) -> Feature | None:
 
 def _column(argument: Any, source: Any, what: str) -> Column:
     if isinstance(argument, str):
-        position = _position(source.schema.names, argument, what)
+        position = column_position(source.schema.names, argument, what)
         feature, values = source.schema.features[position], read_column(source, position)
         if feature.is_categorical and feature.categories is not None:
             return Column(
@@ -191,10 +125,8 @@ def _column(argument: Any, source: Any, what: str) -> Column:
     return column
 
 
-def _group_numbers(groups: Any, source: Any, comm: Communicator) -> Array | None:
+def _group_numbers(groups: Any, source: Any, comm: Communicator) -> Array:
     """Each row's group, as its position among those of all ranks."""
-    if groups is None:
-        return None
     column = _column(groups, source, "groups")
     if not (present := column.present()).all():
         raise DataError(f"Row {present.argmin()} has no group. Give it one, or drop the row.")
@@ -206,29 +138,33 @@ def _times(time: Any, source: Any) -> Any:
     if time is None or time is False:
         return time
     column = _column(time, source, "time")
-    if column.levels is not None:
+    if column.levels is None or not len(column.values):
+        return column.values.astype(np.float64)
+    if (dates := _as_dates(infer_feature("time", column, declared=True))) is None:
         raise DataTypeError("time must hold dates or numbers, but holds text or categories.")
-    return column.values.astype(np.float64)
+    return feature_values(dates, column).astype(np.float64)
 
 
-def query_sizes(groups: Array, comm: Communicator) -> Array:
-    """For ranking, the groups are the queries, and each one's rows must be together."""
+def with_queries(request: Request, named: Any, objective: str, comm: Communicator) -> Request:
+    """For ranking, the groups become the tables' queries. `named` is `groups` as it was given."""
+    table, valid = request.table, request.valid
+    if table.group is None:
+        if request.groups is None:
+            raise DataError(f"Objective {objective} needs groups=, which names each row's query.")
+        table = replace(table, group=_query_sizes(request.groups, comm))
+    if valid is not None and valid.group is None:
+        groups = _name(named) if request.valid_groups is None else request.valid_groups
+        if groups is None:
+            raise DataError("For ranking, valid needs its queries too: pass (X, y, groups).")
+        source = as_features(valid.source, free_text=_Everything())
+        source = as_features(source, schema=shared_schema(source.schema, source, comm))
+        valid = replace(valid, group=_query_sizes(_group_numbers(groups, source, comm), comm))
+    return replace(request, table=table, valid=valid, groups=None)
+
+
+def _query_sizes(groups: Array, comm: Communicator) -> Array:
     starts = np.flatnonzero(np.diff(groups, prepend=-1))
     every = np.concatenate(comm.allgather(groups[starts]))
     if len(np.unique(every)) < len(every):
         raise DataError("For ranking, the rows of each group must be together. Sort them by group.")
     return np.diff(starts, append=len(groups))
-
-
-def checked_keywords(params: Mapping[str, Any]) -> dict[str, Any]:
-    """The parameters under their main names. A misspelt `weight=` must not pass with a warning."""
-    for name in params:
-        if main_name(name) is None:
-            known = [*PARAMETERS, "weight", "groups", "time", "valid", "effort", "text_feature"]
-            hint = hints.suggestion(name, dict(zip(known, known, strict=True)))
-            raise ParameterError(f"fit has no argument {name!r}.{hint}")
-    if callable(params.get("objective")):
-        raise ParameterError(
-            "fit takes an objective's name. For a function of your own, use train."
-        )
-    return parse_values(params)

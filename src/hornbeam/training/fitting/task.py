@@ -11,9 +11,9 @@ from hornbeam.columns.table import as_classes
 from hornbeam.comm import SUM, Communicator
 from hornbeam.data.targets import Targets, row_keys
 from hornbeam.errors import DataError
-from hornbeam.tasks.catalogue import SPECS, Kind, LabelRule
+from hornbeam.tasks.catalogue import SPECS, LabelRule
 from hornbeam.tasks.task import Labels
-from hornbeam.training.fitting.request import Request, query_sizes
+from hornbeam.training.fitting.request import Request
 from hornbeam.training.labels import Numbering, targets_of
 from hornbeam.training.task_choice import choose_task
 
@@ -30,10 +30,6 @@ def settle_task(request: Request, values: Mapping[str, Any], comm: Communicator)
     table, spec = request.table, SPECS.get(values.get("objective", ""))
     if not comm.allreduce(np.int64(table.source.num_rows), SUM):
         raise DataError("The data has no rows.")
-    if spec and spec.kind is Kind.RANKING and table.group is None:
-        if request.groups is None:
-            raise DataError(f"Objective {spec.name} needs groups=, which names each row's query.")
-        table = replace(table, group=query_sizes(request.groups, comm))
     targets, labels = targets_of(table, table.source.num_rows, comm)
     assert labels is not None
     label, classes = targets.label, labels.classes

@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from hornbeam.columns.frames import Frame
@@ -14,13 +14,13 @@ from hornbeam.runtime.kernel import Array
 from hornbeam.sklearn.classifier import classes_of
 from hornbeam.sklearn.inputs import checked_input, checked_label, checked_table
 from hornbeam.sklearn.scores import regression_score
-from hornbeam.sklearn.settings import OpenSettings, plain_value, threads_for
+from hornbeam.sklearn.settings import plain_value, threads_for
 from hornbeam.tasks.catalogue import SPECS
 from hornbeam.training.fitting.arguments import checked_keywords
 from hornbeam.training.fitting.fit import fit
 
 
-class _AutoModel(OpenSettings):
+class _AutoModel(BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         *,
@@ -34,8 +34,17 @@ class _AutoModel(OpenSettings):
         self.objective = objective
         self.random_state = random_state
         self.n_jobs = n_jobs
-        self._other_params = {}
-        self._assign(kwargs)
+        self._keywords = kwargs
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {**super().get_params(deep), **self._keywords}
+
+    def set_params(self, **params: Any) -> Self:
+        """Set constructor arguments, or any other keyword of `hornbeam.fit`."""
+        named = {name: params.pop(name) for name in self._get_param_names() if name in params}
+        vars(self).update(named)
+        self._keywords = self._keywords | params
+        return self
 
     def fit(
         self,
@@ -57,7 +66,9 @@ class _AutoModel(OpenSettings):
         keywords |= {name: value for name, value in rows.items() if value is not None}
         label = checked_label(y, self)[0]
         if "text_feature" not in keywords:
-            X = checked_table(X, fewest_rows=2)
+            X = checked_table(X)
+        if len(label) == 1:
+            raise DataError("There is nothing to learn from one sample.")
         keywords.setdefault("objective", self._study_labels(label))
         if label.ndim == 1:
             name = getattr(y, "name", None)
@@ -78,11 +89,11 @@ class _AutoModel(OpenSettings):
                 "Leave objective unset, or use the other estimator."
             )
 
-    def _call(self, method: str, X: Any, *arguments: Any, **options: Any) -> Array:
-        model, threads = self._fitted, threads_for(self.n_jobs)
+    def _call(self, method: str, X: Any, *arguments: Any) -> Array:
+        model = self._fitted
         X = checked_input(X, model.inputs, self)
-        threads = getattr(self, "num_threads", threads) or 0
-        result: Array = getattr(model, method)(X, *arguments, num_threads=threads, **options)
+        threads = threads_for(self._keywords.get("num_threads", self.n_jobs)) or 0
+        result: Array = getattr(model, method)(X, *arguments, num_threads=threads)
         return result
 
     @property

@@ -14,33 +14,7 @@ from hornbeam.runtime.pool import thread_count
 OWN_ARGUMENTS = ("text_feature", "validation_fraction")
 
 
-class OpenSettings(BaseEstimator):  # type: ignore[misc]
-    """An estimator whose constructor takes keyword arguments beyond those that it names."""
-
-    _other_params: dict[str, None]  # the names that came as `kwargs`, in order
-
-    def _argument_names(self) -> list[str]:
-        """Those that a subclass's constructor may pass on without naming them."""
-        return []
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        names = [*self._argument_names(), *self._other_params]
-        return {**super().get_params(deep), **{name: getattr(self, name) for name in names}}
-
-    def set_params(self, **params: Any) -> Self:
-        """Set constructor arguments, or any other training parameter."""
-        self._assign(params)
-        return self
-
-    def _assign(self, params: dict[str, Any]) -> None:
-        declared = {*self._argument_names(), *self._get_param_names()} if params else ()
-        for name, value in params.items():
-            setattr(self, name, value)
-            if name not in declared:
-                self._other_params[name] = None
-
-
-class Settings(OpenSettings):
+class Settings(BaseEstimator):  # type: ignore[misc]
     text_feature: Any = None
     validation_fraction: float | None = None
 
@@ -87,11 +61,24 @@ class Settings(OpenSettings):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.importance_type = importance_type
-        self._other_params = {}
+        self._other_params: dict[str, None] = {}  # the names that came as `kwargs`, in order
         self._assign(kwargs)
 
-    def _argument_names(self) -> list[str]:
-        return sorted(_DEFAULTS)
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        names = [*sorted(_DEFAULTS), *self._other_params]
+        return {**super().get_params(deep), **{name: getattr(self, name) for name in names}}
+
+    def set_params(self, **params: Any) -> Self:
+        """Set constructor arguments, or any other training parameter."""
+        self._assign(params)
+        return self
+
+    def _assign(self, params: dict[str, Any]) -> None:
+        declared = {*_DEFAULTS, *self._get_param_names()} if params else ()
+        for name, value in params.items():
+            setattr(self, name, value)
+            if name not in declared:
+                self._other_params[name] = None
 
     def _training_params(self) -> dict[str, Any]:
         given = {name: value for name, value in self.get_params(False).items() if value is not None}

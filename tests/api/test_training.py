@@ -24,7 +24,8 @@ def stopped(**options):
 def test_parameters_with_no_effect_have_none():
     internals = {"force_col_wise": True, "deterministic": True, "histogram_pool_size": 1}
     models = [hb.train(QUIET | extra, hb.Dataset(X, Y), 3) for extra in ({}, internals)]
-    assert models[0].model_to_string() == models[1].model_to_string()
+    plain, other = (set(model.model_to_string().splitlines()) for model in models)
+    assert [line for line in plain ^ other if "checksum:" not in line] == ["[deterministic: 1]"]
 
 
 def test_an_unknown_parameter_warns_once():

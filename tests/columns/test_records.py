@@ -29,8 +29,10 @@ INSTANTS = [
     np.datetime64("1901-03-01T01:02:03.456789012"),
     np.datetime64("NaT", "s"),
     *("2024-03-01", "2024-03-01T08:09", "1960-03-01 08:09:10.5", "2024-03-01T23:09:10Z"),
-    "2024-03-01T08:09:10.123456-05:30",
+    *("2024-03-01T08:09:10.123456-05:30", "31/01/2024", "1/31/24 8:09 PM", "Jan 31, 2024", "n/a"),
+    *("2023-Q2", "31-Jan-60", "20240131"),
 ]
+DIGITS = ["41", "0", "-0", "-2.50", "1.234", "0.1234567890123456789", "999999999999999"]
 TIMES = [dt.time(0), dt.time(23, 59, 59, 999_999), "08:09", "08:09:10.25"]
 DURATIONS = [dt.timedelta(0), dt.timedelta(-3, 7, 11)]
 INTERVALS = [pd.Interval(1, 2)]
@@ -40,7 +42,7 @@ OTHERS = [
     *(pd.Timestamp("2024-03-01 12:00:00.000000001"), pd.Timedelta(5), dt.time(1, tzinfo=dt.UTC)),
 ]
 FEATURES = {
-    Feature("x"): NUMBERS,
+    Feature("x"): NUMBERS + DIGITS,
     Feature("x", "boolean"): NUMBERS,
     Feature("x", "category"): NUMBERS,
     Feature("x", "empty"): NUMBERS + WORDS,
@@ -55,6 +57,7 @@ FEATURES = {
     Feature("x", "category", ()): [],
     Feature("x", "date"): INSTANTS,
     Feature("x", "timestamp"): INSTANTS,
+    Feature("x", "date", first_year=1950): ["31-Jan-60"],
     Feature("x", "time"): TIMES,
     Feature("x", "duration"): DURATIONS,
 }
@@ -66,7 +69,8 @@ def test_a_record_is_read_as_a_frame_of_one_row(feature):
     reader = RecordReader(schema)
     for value in MISSING + FEATURES[feature]:
         assert reader.read({"x": value}) is not None, value
-    for value in MISSING + NUMBERS + WORDS + INSTANTS + TIMES + DURATIONS + OTHERS + INTERVALS:
+    others = DIGITS + DURATIONS + OTHERS + INTERVALS
+    for value in MISSING + NUMBERS + WORDS + INSTANTS + TIMES + others:
         if (found := reader.read({"other": [], "x": value})) is not None:
             with warnings.catch_warnings(action="error"):
                 frame = pd.DataFrame([{"other": "", "x": value}])

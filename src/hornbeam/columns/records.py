@@ -26,7 +26,8 @@ _EPOCH_UTC = _EPOCH.replace(tzinfo=datetime.UTC)
 _ISO_CLOCK = r"([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,6})?)?"
 _ISO_TIME = re.compile(_ISO_CLOCK, re.ASCII)
 _ISO_INSTANT = re.compile(rf"\d{{4}}-\d\d-\d\d([T ]{_ISO_CLOCK}(Z|[-+]\d\d:\d\d)?)?", re.ASCII)
-_UNSEEN_VALUES_KEPT = 256
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d+)?", re.ASCII)
+_UNSEEN_VALUES_KEPT, _DATES_KEPT = 256, 8192
 
 
 class RecordReader:
@@ -63,15 +64,15 @@ def _readers_for(feature: Feature) -> _Readers:
     if feature.categories is not None:
         unknown = math.nan if feature.kind == "ordinal" else -1.0
         return _Readers(unknown, _category_readers(feature, unknown))
-    return _readers_of_kind(feature.kind)
+    return _readers_of_kind(feature.kind, feature.first_year)
 
 
 @functools.cache
-def _readers_of_kind(kind: str) -> _Readers:
+def _readers_of_kind(kind: str, first_year: int | None) -> _Readers:
     readers: dict[type | str, _Reader] = {float: _only_nan}
     if kind in ("date", "timestamp"):
         readers |= {datetime.date: _date, datetime.datetime: _instant, "Timestamp": _timestamp}
-        readers |= {np.datetime64: _datetime64, str: _iso_instant}
+        readers |= {np.datetime64: _datetime64, str: functools.partial(_spelled, first_year)}
     elif kind == "time":
         readers |= {datetime.time: _time, str: _iso_time}
     elif kind == "duration":
@@ -81,6 +82,7 @@ def _readers_of_kind(kind: str) -> _Readers:
         readers |= dict.fromkeys(_STRINGS, lambda _: math.nan)
     else:
         readers = dict.fromkeys(_NUMBERS, float)
+        readers[str] = _plain_number
     return _Readers(math.nan, readers)
 
 
@@ -147,10 +149,25 @@ def _datetime64(value: np.datetime64) -> float:
     return whole + rest / 10**9
 
 
-def _iso_instant(text: str) -> float:
-    if not _ISO_INSTANT.fullmatch(text):
+def _plain_number(text: str) -> float:
+    if not _PLAIN_NUMBER.fullmatch(text):
         raise ValueError
-    return _instant(datetime.datetime.fromisoformat(text))
+    return float(text)
+
+
+def _spelled(first_year: int | None, text: str) -> float:
+    if _ISO_INSTANT.fullmatch(text):
+        return _instant(datetime.datetime.fromisoformat(text))
+    if len(text) > 80 or (seconds := _date_as_in_files(text, first_year)) is None:
+        raise ValueError
+    return seconds
+
+
+@functools.lru_cache(_DATES_KEPT)  # the files' rules take milliseconds, and a service's dates recur
+def _date_as_in_files(text: str, first_year: int | None) -> float | None:
+    from hornbeam.columns.text_values import seconds_of  # loads PyArrow
+
+    return seconds_of(text, first_year)
 
 
 def _time(value: datetime.time) -> float:

@@ -50,6 +50,14 @@ def parse_columns(features: Sequence[Feature], columns: Sequence[Column]) -> lis
     return parsed
 
 
+def seconds_of(date: str, first_year: int | None) -> float | None:
+    """A date's seconds since 1970, or None if by itself it is in any doubt."""
+    text, found = pa.array([date], pa.large_string()), Evidence((), "date", 0, first_year)
+    found.observe(text, str)
+    verdict = Judge([found], ReadOptions()).decide("", found, "date")
+    return None if verdict.trouble else float(as_column(convert(text, verdict, ()), "").values[0])
+
+
 def _used_text(column: Column) -> list[str | None]:
     assert column.levels is not None
     used = set(column.used_levels())

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import hornbeam as hb
 from hornbeam.backends.cpu.backend import CpuBackend
 from hornbeam.backends.cpu.simd import EXACT_BELOW, WIDTH, flag_bits, greatest, load_integers
 from hornbeam.runtime.kernel import kernel
@@ -48,3 +49,11 @@ def test_a_large_common_gradient_does_not_hide_small_gains():
     case.grad = case.grad + 1e5 * case.hess
     case.backend.write_gradients(case.grad, case.hess)
     assert case.check_against_reference().tree.num_leaves == 4
+
+
+def test_a_node_whose_sums_are_too_large_for_the_vectors():
+    x = (np.arange(5 * 2**20) % 20).astype(np.uint8)[:, None]
+    y = np.where(x[:, 0] > 16, 0.98, 0.99)
+    params = {"boost_from_average": False, "learning_rate": 1, "num_leaves": 2}
+    model = hb.train(params, hb.Dataset(x, y), 1)
+    assert model.predict(x[:20]) == pytest.approx(y[:20])

@@ -44,7 +44,7 @@ from hornbeam.runtime.kernel_call import KernelCall, invoke, with_leading
 _GUESS_MARGIN = 0.8
 # Between ranks a batch also costs a round of messages, which is worth more wrong guesses.
 _SPECULATION_OVER_RANKS = 0.6
-# After this many rows times features, a tenth of a second or so, Python gets to see a Ctrl-C.
+# After this many values and bins, a tenth of a second or so, Python gets to see a Ctrl-C.
 _CELLS_IN_KERNEL = 1 << 28
 
 
@@ -65,7 +65,7 @@ def _grow(
     most_cells: int,
 ) -> int:
     """Form batches and `run` them. Return the size of one that is left to the caller, or 0."""
-    cells = 0
+    cells, last = 0, tables.features[len(tables.features) - 1]
     while True:
         batch = replay.expansions[: next_batch(tables, replay, bounds)]
         fill_costs(tables, batch, limits)
@@ -73,6 +73,7 @@ def _grow(
             return len(batch)
         for expansion in batch:
             cells += tables.nodes[max(expansion.parent, 0)].count * len(tables.features)
+            cells += last.offset + last.num_bins
         if len(batch) == 0 or cells > most_cells or not invoke(run, (batch, limits.costs)):
             return len(batch)
 

@@ -125,6 +125,13 @@ def test_several_labels_in_a_file_without_a_header(hornbeam):  # noqa: F811
     )
 
 
+def test_a_line_without_any_label_is_named(hornbeam):  # noqa: F811
+    FEATURES.assign(y=SIGNAL, z=SIGNAL).reindex(range(-1, 100)).to_csv(
+        "rows.csv", index=False, na_rep="NA"
+    )
+    assert "has a value on line 2" in hornbeam(f"train rows.csv --label y --label z {SETTINGS}").err
+
+
 def test_the_command_line_names_faults_in_several_labels(hornbeam):  # noqa: F811
     table = FEATURES.assign(time=1.0, event=1, word="no")
     table.loc[700, "event"] = 3

@@ -257,6 +257,11 @@ def _with_labels(table: FileTable, places: tuple[int, ...], vectors: dict[int, A
             refuse_rows(table.file, column.text_rows(), f"{what} holds text", fix)
         columns.append(as_vector(vectors[place], what))
     label = np.stack(columns, axis=1, dtype=np.float64)
+    if (empty := np.isnan(label).all(axis=1)).any():
+        log.warning(
+            f"No label column has a value on {table.file.place(int(empty.argmax()))}. Such rows "
+            f"({int(empty.sum()):,}) help to choose the bins, but nothing is learned from them."
+        )
     return replace(table, label=label, label_names=names if table.file.named else ())
 
 

@@ -89,7 +89,7 @@ def saving_over_an_open_file(folder):
     with path.open() as reader:
         try:
             booster.save_model(path)
-        except PermissionError as error:
+        except OSError as error:
             assert sys.platform == "win32"
             [path] = folder.glob("served.new-*.txt")
             assert path.name in str(error)

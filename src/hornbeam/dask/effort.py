@@ -36,7 +36,7 @@ def blend(
     """Fit a local estimator to this rank's rows: the training set, and perhaps one to measure."""
     train, *others = sets
     model._study_labels(checked_label(train.y, model)[0], None, None)
-    vars(model)["_eval_at"] = arguments.get("eval_at")
+    model.__dict__["_eval_at"] = arguments.get("eval_at")
     params, functions = model._job(arguments.get("eval_metric"))
     if functions:
         raise ParameterError("With effort, eval_metric must be a metric's name, not a function.")

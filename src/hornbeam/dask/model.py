@@ -96,13 +96,14 @@ class DaskModel(LGBMModel):
         sets += [cut(vars(each), "eval_") for each in distinct]
         if isinstance(arguments.get("init_model"), DaskModel):
             arguments["init_model"] = arguments["init_model"].to_local()
-        settings, parse = self._arguments(), parse_values
+        settings = self._arguments()
         if self.effort is not None:
             checked_effort(self.effort)
             check_arguments(train, others, arguments)
-            settings, parse = self._binding_arguments(), checked_keywords
+            settings = self._binding_arguments()
         # Mistakes are best reported here.
-        values = parse(self._local_type(**clone(settings, safe=False))._training_params())
+        params = self._local_type(**clone(settings, safe=False))._training_params()
+        values = parse_values(params) if self.effort is None else checked_keywords(params)
         replicate = values.get("tree_learner") == "feature"
         fit = functools.partial(
             _fit_rank, self._local_type, settings, self.effort, repeats, arguments

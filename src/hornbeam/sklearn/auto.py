@@ -42,7 +42,7 @@ class _AutoModel(BaseEstimator):  # type: ignore[misc]
     def set_params(self, **params: Any) -> Self:
         """Set constructor arguments, or any other keyword of `hornbeam.fit`."""
         named = {name: params.pop(name) for name in self._get_param_names() if name in params}
-        vars(self).update(named)
+        self.__dict__.update(named)
         self._keywords = self._keywords | params
         return self
 
@@ -57,7 +57,7 @@ class _AutoModel(BaseEstimator):  # type: ignore[misc]
         valid: Any = None,
     ) -> Self:
         """`groups`, `time` and `valid` are as in `hornbeam.fit`."""
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)
         given = self.get_params(False).items()
         keywords = {name: plain_value(name, value) for name, value in given if value is not None}
         if "verbosity" not in map(main_name, keywords):

@@ -68,7 +68,8 @@ def fit_tables(
 ) -> Model:
     """For Spark and Dask: the training table, and perhaps one to measure on. Collective."""
     with failing_together(comm):
-        return fit_request(Request(*tables[:2]), effort, checked_keywords(params), comm)
+        request = Request(tables[0], tables[1] if len(tables) > 1 else None)
+        return fit_request(request, effort, checked_keywords(params), comm)
 
 
 def _validation_rows(

@@ -1,6 +1,7 @@
 """Adding features that are made with the help of labels to rows that are already binned."""
 
 import functools
+import itertools
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -17,14 +18,14 @@ from hornbeam.data.targets import Targets, row_keys
 from hornbeam.features.crosses import CrossStage
 from hornbeam.features.pipeline import Pipeline
 from hornbeam.features.stage import ColumnReader, Stage, read_column
-from hornbeam.features.statistics import StatisticsStage, keys_of
+from hornbeam.features.statistics import KEY_BITS, StatisticsStage, keys_of
 from hornbeam.params import Config
 from hornbeam.runtime import log
 from hornbeam.runtime.kernel import Array
 from hornbeam.tasks.catalogue import Kind
 from hornbeam.tasks.task import Labels
 from hornbeam.training.prepared import Prepared
-from hornbeam.training.recipes.crosses import choose_crosses, trial_gains
+from hornbeam.training.recipes.crosses import best_columns, crosses_of, trial_gains
 from hornbeam.training.recipes.statistics import Group, Outcomes, StatisticsRecipe, outcomes_of
 
 # Statistics serve categories from this many values. With more than the second, they serve alone:
@@ -32,6 +33,7 @@ from hornbeam.training.recipes.statistics import Group, Outcomes, StatisticsReci
 _FEWEST_LEVELS, _MOST_LEVELS_SPLIT = 5, 8
 # Two categories are not combined if their combinations average fewer rows than this.
 _ROWS_A_PAIR = 2
+_ROWS_A_CODE = 5
 # Derived features are many and smooth, and the search for a split takes time for every bin.
 _DERIVED_BINS = 63
 
@@ -88,14 +90,36 @@ def choose_combinations(
 ) -> list[Recipe]:
     """The recipes that combine the most useful `count` columns of `rows`."""
     gains = trial_gains(rows.data, outcomes, config, comm)
-    left_alone = constrained_inputs(config)
-    pairs, by_category, crosses = choose_crosses(rows.pipeline, gains, rows.data, count, left_alone)
-    most = comm.allreduce(np.int64(rows.data.num_rows), SUM) / _ROWS_A_PAIR
-    pairs = [pair for pair in pairs if _count_keys(map(read, pair.positions), comm) <= most]
-    recipes: list[Recipe] = [StatisticsRecipe(tuple(pairs))] if pairs else []
-    if by_category:
+    categories, numbers = best_columns(
+        rows.pipeline, gains, rows.data, count, constrained_inputs(config)
+    )
+    total, features = (
+        comm.allreduce(np.int64(rows.data.num_rows), SUM),
+        rows.pipeline.inputs.features,
+    )
+    pairs = itertools.combinations(sorted(categories), 2)
+    groups = [pair for pair in pairs if _count_keys(map(read, pair), comm) <= total / _ROWS_A_PAIR]
+    groups += [
+        (at,)
+        for at in numbers
+        if features[at].kind == "number" and _may_be_codes(read(at), total, comm)
+    ]
+    recipes: list[Recipe] = [StatisticsRecipe(tuple(map(Group, groups)))] if groups else []
+    if by_category := [Group((at,), n) for at in categories[:2] for n in numbers[: count // 2]]:
         recipes.append(Ready(StatisticsRecipe(tuple(by_category)).fit(read, outcomes, comm)[0]))
+    crosses = crosses_of(numbers, features)
     return [*recipes, Ready(CrossStage(crosses))] if crosses else recipes
+
+
+def _may_be_codes(values: Array, total_rows: int, comm: Communicator) -> bool:
+    """Whether numbers are whole and often repeated, as those of shops or of postal areas are."""
+    known = values[~np.isnan(values)]
+    are_whole = bool(
+        ((known >= 0) & (known < 2 ** (KEY_BITS - 1)) & (known == np.floor(known))).all()
+    )
+    if not all(comm.allgather_json(are_whole)):
+        return False
+    return _MOST_LEVELS_SPLIT < _count_keys([values], comm) <= total_rows / _ROWS_A_CODE
 
 
 def _count_keys(columns: Iterable[Array], comm: Communicator) -> int:

@@ -1,10 +1,22 @@
 """What `fit` tries, for an effort and a table's size. Nothing here depends on the clock."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 EFFORTS = ("fast", "default", "best")
+
+
+class Problem(NamedTuple):
+    """What a plan may know of the rows of all ranks."""
+
+    rows: int
+    features: int
+    outputs: int
+    mean_weight: float
+    # Whether a leaf's value is a mean. A quantile, a spread or a hazard needs more rows.
+    fits_means: bool
 
 
 @dataclass(frozen=True)
@@ -12,8 +24,11 @@ class Member:
     """One kind of model in the blend."""
 
     name: str
-    params: Mapping[str, Any] = field(default_factory=dict)
+    params: Mapping[str, Any]
     with_crosses: bool = False
+
+    def changed(self, **params: Any) -> "Member":
+        return replace(self, params={**self.params, **params})
 
 
 @dataclass(frozen=True)
@@ -21,27 +36,73 @@ class Plan:
     members: tuple[Member, ...]
     parts: int  # the rows are divided into this many,
     folds: int  # and this many of the parts are held out in turn
-    params: Mapping[str, Any]  # of every member
-    crossed_columns: int = 6
-    overshoot: float = 1.1
+    crossed_columns: int
 
 
-_COMMON = {
-    "num_iterations": 3000,
-    "learning_rate": 0.06,
-    "bagging_fraction": 0.8,
-    "bagging_freq": 1,
-    "lambda_l2": 1.0,
-    "max_cat_to_onehot": 8,
+def _member(
+    name: str, leaves: int, rate: float, rows: int, features: float, crosses: bool, **more: Any
+) -> Member:
+    params = {"num_leaves": leaves, "learning_rate": rate, "min_data_in_leaf": rows}
+    params |= {"feature_fraction_bynode": features, "lambda_l2": 1.0, "max_cat_to_onehot": 8}
+    return Member(name, {**params, "num_iterations": _MOST_ROUNDS, **more}, crosses)
+
+
+_MOST_ROUNDS = 3000
+_BAGGED: dict[str, Any] = {"bagging_fraction": 0.8, "bagging_freq": 1}
+_RANDOM: dict[str, Any] = {"extra_trees": True, "lambda_l2": 3.0}
+_SHALLOW = _member("shallow trees", 6, 0.12, 5, 0.7, False, **_BAGGED)
+_CROSSED = _member("crossed columns", 16, 0.08, 20, 0.3, True, **_BAGGED)
+_RANDOM_CROSSED = _member("random splits of crossed columns", 32, 0.09, 2, 0.7, True, **_RANDOM)
+_RANDOM_PLAIN = _member("random splits", 64, 0.09, 2, 0.6, False, **_RANDOM)
+_SHALLOW_CROSSED = _member("shallow trees of crossed columns", 4, 0.12, 10, 0.3, True, **_BAGGED)
+
+_MEMBERS = {
+    "fast": (_RANDOM_CROSSED.changed(num_leaves=16, learning_rate=0.2),),
+    "default": (_RANDOM_CROSSED, _SHALLOW, _CROSSED),
+    "best": (_RANDOM_CROSSED, _SHALLOW, _CROSSED, _RANDOM_PLAIN, _SHALLOW_CROSSED),
 }
-_SHALLOW = Member("shallow trees", {"num_leaves": 5, "feature_fraction_bynode": 0.4})
-_RANDOM = Member(
-    "random splits",
-    {"num_leaves": 48, "extra_trees": True, "min_data_in_leaf": 3, "feature_fraction_bynode": 0.6},
-)
-_CROSSED = Member("crossed columns", {"num_leaves": 16, "feature_fraction_bynode": 0.35}, True)
+# For each effort: from how many rows on, the parts, the folds and the most members.
+_SIZES = {
+    "fast": ((0, 3, 3, 1), (30_000, 10, 1, 1)),
+    "default": ((0, 4, 4, 3), (40_000, 6, 2, 3), (120_000, 10, 1, 2), (400_000, 10, 1, 1)),
+    "best": ((0, 8, 8, 5), (40_000, 5, 5, 5), (120_000, 8, 3, 3), (400_000, 10, 1, 3)),
+}
+_CROSSED_COLUMNS = {"fast": 4, "default": 6, "best": 8}
+# Crosses take memory for every row, and with so many rows trees find them unaided.
+_MOST_ROWS_CROSSED = {"fast": 120_000, "default": 400_000, "best": 2_000_000}
+# The members' sizes suit this many rows. With more, leaves grow as the square root.
+_USUAL_ROWS, _MOST_GROWTH = 15_000, 8
+_MANY_OUTPUTS = 5
 
 
-def plan_for(effort: str, rows: int, features: int, outputs: int) -> Plan:
-    members = (_CROSSED,) if effort == "fast" else (_SHALLOW, _RANDOM, _CROSSED)
-    return Plan(members, 4, 4, _COMMON)
+def plan_for(effort: str, problem: Problem) -> Plan:
+    _, parts, folds, most = max(size for size in _SIZES[effort] if size[0] <= problem.rows)
+    members = _MEMBERS[effort]
+    if folds == 1:
+        # With no folds to average, random splits lose their edge, and take more rounds.
+        members = (_LARGE, *members)
+    members = members[:most]
+    if problem.outputs >= _MANY_OUTPUTS:
+        members = _with_shared_trees(members)
+    crossed = _CROSSED_COLUMNS[effort] if problem.rows <= _MOST_ROWS_CROSSED[effort] else 0
+    return Plan(tuple(_sized(member, problem) for member in members), parts, folds, crossed)
+
+
+_LARGE = _member("deep trees", 20, 0.12, 20, 0.6, True)
+
+
+def _with_shared_trees(members: tuple[Member, ...]) -> tuple[Member, ...]:
+    return members
+
+
+def _sized(member: Member, problem: Problem) -> Member:
+    params = member.params
+    growth = min(max(math.sqrt(problem.rows / _USUAL_ROWS), 1), _MOST_GROWTH)
+    rows_a_leaf = params["min_data_in_leaf"] if problem.fits_means else 20
+    return member.changed(
+        num_leaves=round(params["num_leaves"] * growth),
+        min_data_in_leaf=max(1, min(rows_a_leaf, problem.rows // 20)),
+        # These two count hessians, which grow with the weights.
+        lambda_l2=params["lambda_l2"] * problem.mean_weight,
+        min_sum_hessian_in_leaf=1e-3 * problem.mean_weight,
+    )

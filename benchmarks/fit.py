@@ -31,6 +31,7 @@ def split(folder, name, seed):
     frame = pd.read_parquet(folder / f"{name}.parquet").sample(frac=1, random_state=seed)
     frame = frame[:MOST_ROWS].reset_index(drop=True)
     label = frame.pop("target").to_numpy()
+    label = label if label.dtype.kind in "iuf" else np.unique(label, return_inverse=True)[1]
     cut = len(frame) * 3 // 4
     return frame[:cut], label[:cut], frame[cut:], label[cut:]
 

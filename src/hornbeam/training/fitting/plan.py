@@ -44,10 +44,9 @@ def _member(
 ) -> Member:
     params = {"num_leaves": leaves, "learning_rate": rate, "min_data_in_leaf": rows}
     params |= {"feature_fraction_bynode": features, "lambda_l2": 1.0, "max_cat_to_onehot": 8}
-    return Member(name, {**params, "num_iterations": _MOST_ROUNDS, **more}, crosses)
+    return Member(name, params | more, crosses)
 
 
-_MOST_ROUNDS = 3000
 _BAGGED: dict[str, Any] = {"bagging_fraction": 0.8, "bagging_freq": 1}
 _RANDOM: dict[str, Any] = {"extra_trees": True, "lambda_l2": 3.0}
 _SHALLOW = _member("shallow trees", 6, 0.12, 5, 0.7, False, **_BAGGED)
@@ -56,11 +55,20 @@ _RANDOM_CROSSED = _member("random splits of crossed columns", 32, 0.09, 2, 0.7, 
 _RANDOM_PLAIN = _member("random splits", 64, 0.09, 2, 0.6, False, **_RANDOM)
 _SHALLOW_CROSSED = _member("shallow trees of crossed columns", 4, 0.12, 10, 0.3, True, **_BAGGED)
 
-_MEMBERS = {
-    "fast": (_RANDOM_CROSSED.changed(num_leaves=16, learning_rate=0.2),),
-    "default": (_RANDOM_CROSSED, _SHALLOW, _CROSSED),
-    "best": (_RANDOM_CROSSED, _SHALLOW, _CROSSED, _RANDOM_PLAIN, _SHALLOW_CROSSED),
-}
+_DEEP = _member("deep trees", 20, 0.12, 20, 0.6, True)
+# With many outputs a hessian is small, and a round of separate trees dear.
+_SHARED = _member("shared trees", 16, 0.16, 10, 0.3, False, tree_output="shared", lambda_l2=0.3)
+_RANDOM_SHARED = _member(
+    "random splits of shared trees", 32, 0.2, 2, 0.3, False,
+    tree_output="shared", extra_trees=True, lambda_l2=0.05,
+)  # fmt: skip
+_SHALLOW_SHARED = replace(_SHARED.changed(num_leaves=4), name="shallow shared trees")
+_SEPARATE = _member("a tree for each output", 8, 0.15, 5, 0.3, False, **_BAGGED)
+
+# The most useful first.
+_MEMBERS = (_RANDOM_CROSSED, _SHALLOW, _CROSSED, _RANDOM_PLAIN, _SHALLOW_CROSSED)
+_MEMBERS_OF_MANY_OUTPUTS = (_SHARED, _RANDOM_SHARED, _SEPARATE, _SHALLOW_SHARED)
+_FAST = _RANDOM_CROSSED.changed(num_leaves=16, learning_rate=0.2)
 # For each effort: from how many rows on, the parts, the folds and the most members.
 _SIZES = {
     "fast": ((0, 3, 3, 1), (30_000, 10, 1, 1)),
@@ -72,27 +80,27 @@ _CROSSED_COLUMNS = {"fast": 4, "default": 6, "best": 8}
 _MOST_ROWS_CROSSED = {"fast": 120_000, "default": 400_000, "best": 2_000_000}
 # The members' sizes suit this many rows. With more, leaves grow as the square root.
 _USUAL_ROWS, _MOST_GROWTH = 15_000, 8
-_MANY_OUTPUTS = 5
+_MANY_OUTPUTS, _MOST_SEPARATE_OUTPUTS = 5, 12
+# These bound the model's size. The first two are for one member in one fold.
+_MOST_ROUNDS = {"fast": 400, "default": 800, "best": 1500}
+_MOST_TREES, _FEWEST_ROUNDS, _LONE_FOLD_ROUNDS = 12_000, 100, 3
 
 
 def plan_for(effort: str, problem: Problem) -> Plan:
     _, parts, folds, most = max(size for size in _SIZES[effort] if size[0] <= problem.rows)
-    members = _MEMBERS[effort]
-    if folds == 1:
-        # With no folds to average, random splits lose their edge, and take more rounds.
-        members = (_LARGE, *members)
-    members = members[:most]
+    members: tuple[Member, ...] = (_FAST,) if effort == "fast" else _MEMBERS
     if problem.outputs >= _MANY_OUTPUTS:
-        members = _with_shared_trees(members)
+        members = _MEMBERS_OF_MANY_OUTPUTS
+        if problem.outputs > _MOST_SEPARATE_OUTPUTS:
+            members, most = tuple(m for m in members if m is not _SEPARATE), most - (most == 3)
+    elif folds == 1:
+        # With no folds to average, random splits lose their edge, and take more rounds.
+        members = (_DEEP, *members)
+    rounds = min(_MOST_ROUNDS[effort], max(_MOST_TREES // problem.outputs, _FEWEST_ROUNDS))
+    rounds *= _LONE_FOLD_ROUNDS if folds == 1 else 1
+    sized = (_sized(member, problem).changed(num_iterations=rounds) for member in members[:most])
     crossed = _CROSSED_COLUMNS[effort] if problem.rows <= _MOST_ROWS_CROSSED[effort] else 0
-    return Plan(tuple(_sized(member, problem) for member in members), parts, folds, crossed)
-
-
-_LARGE = _member("deep trees", 20, 0.12, 20, 0.6, True)
-
-
-def _with_shared_trees(members: tuple[Member, ...]) -> tuple[Member, ...]:
-    return members
+    return Plan(tuple(sized), parts, folds, crossed)
 
 
 def _sized(member: Member, problem: Problem) -> Member:

@@ -37,6 +37,7 @@ class Plan:
     parts: int  # the rows are divided into this many,
     folds: int  # and this many of the parts are held out in turn
     crossed_columns: int
+    may_slow: bool  # whether a member that stops very soon is trained again, more slowly
 
 
 def _member(
@@ -100,7 +101,7 @@ def plan_for(effort: str, problem: Problem) -> Plan:
     rounds *= _LONE_FOLD_ROUNDS if folds == 1 else 1
     sized = (_sized(member, problem).changed(num_iterations=rounds) for member in members[:most])
     crossed = _CROSSED_COLUMNS[effort] if problem.rows <= _MOST_ROWS_CROSSED[effort] else 0
-    return Plan(tuple(sized), parts, folds, crossed)
+    return Plan(tuple(sized), parts, folds, crossed, effort != "fast")
 
 
 def _sized(member: Member, problem: Problem) -> Member:

@@ -23,6 +23,10 @@ STRIDE = 5
 # Training stops when the learning rates of the rounds since the best add up to this.
 _PATIENCE = 2.4
 _PATIENCE_SHARE = 0.1
+# An average of folds overfits later than each fold does, so rounds past the best are kept.
+_OVERSHOOT = 1.35
+# A member that is at its best sooner than this took steps too long, and is trained again.
+_HASTY_ROUNDS, _UNHURRIED_ROUNDS, _MOST_SLOWING = 40, 80, 4
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,28 @@ class Trial:
         scores = np.zeros((outputs, view.num_rows))
         add_raw_scores(trees, outputs, view, scores, thread_count(self.config.num_threads))
         return scores
+
+
+def train_in_folds(
+    params: Mapping[str, Any],
+    splits: Sequence[Split],
+    name: str,
+    team: Communicator,
+    may_slow: bool,
+    progress: Callable[[int], object],
+) -> tuple[list[Trial], int]:
+    """A member's trials, and how many of their rounds to keep. `may_slow` frees its rate."""
+    # Folds draw differently, which makes their average steadier.
+    trials = [
+        Trial({**params, "seed": params.get("seed", 0) + fold}, split, f"{name} {fold}", team)
+        for fold, split in enumerate(splits)
+    ]
+    best, rounds = best_rounds(trials, progress)
+    if may_slow and best < _HASTY_ROUNDS and rounds < params["num_iterations"]:
+        rate = params["learning_rate"] / min(_UNHURRIED_ROUNDS / best, _MOST_SLOWING)
+        slower = {"early_stopping_round": _HASTY_ROUNDS, **params, "learning_rate": rate}
+        return train_in_folds(slower, splits, f"{name} slowed", team, False, progress)
+    return trials, min(rounds, round(best * _OVERSHOOT)) if len(trials) > 1 else best
 
 
 def best_rounds(

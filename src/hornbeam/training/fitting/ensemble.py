@@ -11,6 +11,7 @@ from hornbeam.boosting.metrics import make_metrics
 from hornbeam.boosting.objectives import make_objective
 from hornbeam.boosting.objectives.cox import Cox
 from hornbeam.boosting.statistics.quantiles import leaf_quantiles
+from hornbeam.boosting.statistics.sums import exact_mean
 from hornbeam.columns.views import in_memory
 from hornbeam.comm import SUM, Communicator
 from hornbeam.data.targets import Targets
@@ -37,15 +38,17 @@ from hornbeam.training.fitting.held_out_summary import held_out_summary
 from hornbeam.training.fitting.holdouts import choose_holdouts, own_holdout
 from hornbeam.training.fitting.intervals import fit_error_model
 from hornbeam.training.fitting.joining import Weighted, joined_forest, joined_pipeline
-from hornbeam.training.fitting.plan import Member, Plan, plan_for
+from hornbeam.training.fitting.plan import Member, Problem, plan_for
 from hornbeam.training.fitting.request import Request, check_request, settle_columns, with_queries
 from hornbeam.training.fitting.rows import Fold, Part
 from hornbeam.training.fitting.task import settle_task
-from hornbeam.training.fitting.trials import Trial, best_rounds
+from hornbeam.training.fitting.trials import Trial, train_in_folds
 from hornbeam.training.labels import Numbering
 from hornbeam.training.prepare import bin_view, prepare, read_columns
+from hornbeam.training.prepared import Prepared
 from hornbeam.training.run import check_job
 
+_KINDS_OF_MEANS = (Kind.REGRESSION, Kind.BINARY, Kind.MULTICLASS)
 _DERIVED = {"calendar_features": True, "target_statistics": True}
 _RANDOM_FOREST = {"bagging_fraction": 0.632, "bagging_freq": 1}
 # A category with this many values for each row is an identifier.
@@ -104,9 +107,7 @@ class Fitting:
         self._labels = labels
         self._whole, self._statistics = self._bin(request, targets)
         rows = self._whole.train.rows
-        self._plan: Plan = plan_for(
-            effort, self._count(rows.data.num_rows), rows.data.num_features, self._outputs(targets)
-        )
+        self._plan = plan_for(effort, self._problem(rows))
         if request.valid is None:
             self._holdouts = choose_holdouts(self._whole, request, self._plan, config, comm)
         else:
@@ -133,11 +134,20 @@ class Fitting:
     def _count(self, rows: int) -> int:
         return int(self._comm.allreduce(np.int64(rows), SUM))
 
-    def _outputs(self, targets: Targets) -> int:
-        objective = make_objective(self._config, targets, self._comm)
+    def _problem(self, rows: Prepared) -> Problem:
+        targets, comm = rows.targets, self._comm
+        objective = make_objective(self._config, targets, comm)
         if objective is None:
             raise ParameterError("fit needs an objective that Hornbeam knows. Leave it unset.")
-        return objective.trees_per_round
+        weight = np.ones(targets.num_rows) if targets.weight is None else targets.weight
+        weight, kind = weight[weight > 0], self._config.spec.kind
+        return Problem(
+            rows=self._count(len(weight)),
+            features=rows.data.num_features,
+            outputs=objective.trees_per_round,
+            mean_weight=exact_mean(weight, None, comm),
+            fits_means=kind in _KINDS_OF_MEANS and not objective.renews_leaves,
+        )
 
     def _bin(self, request: Request, targets: Targets) -> tuple[Fold, list[Recipe]]:
         """All rows with the features that need no label, and the recipe for their statistics."""
@@ -211,28 +221,33 @@ class Fitting:
         )
 
     def _params(self, member: Member) -> dict[str, Any]:
-        params = {**self._plan.params, **member.params, **self._values, "verbosity": -1}
+        params = {**member.params, **self._values, "verbosity": -1}
         if self._config.data_sample_strategy == "goss":
             params["bagging_freq"] = 0
         return params
 
     def _train(self, member: Member, folds: list[Fold]) -> Trained:
         params = self._params(member)
-        trials = [
-            Trial(params | _seed(params, number), fold.split, f"{member.name} {number}", self._team)
-            for number, fold in enumerate(folds)
-        ]
+        splits, may_slow = [fold.split for fold in folds], "learning_rate" not in self._values
         hidden = None if self._talks else True  # None: unless there is a terminal
         with tqdm(desc=member.name, unit=" rounds", leave=False, disable=hidden) as bar:
-            best, rounds = best_rounds(trials, bar.update)
-        rounds = min(rounds, round(best * self._plan.overshoot))
+            trials, rounds = train_in_folds(
+                params,
+                splits,
+                member.name,
+                self._team,
+                may_slow and self._plan.may_slow,
+                bar.update,
+            )
         forests = [trial.forest(rounds) for trial in trials]
         scores = np.empty((forests[0].trees_per_round, self._holdouts.held.data.num_rows))
         for trial, forest, places in zip(trials, forests, self._holdouts.places, strict=True):
             scores[:, places] = trial.held_scores(forest.trees)
         result = f"{self._config.metric[0]} {self._measure(scores)[0]:.5g}"
         self._say(f"Tried {member.name}: {counted(rounds, 'round')}, {result}.")
-        return Trained(member, forests, rounds, scores)
+        return Trained(
+            member.changed(learning_rate=trials[0].config.learning_rate), forests, rounds, scores
+        )
 
     def _retrained(self, trained: Trained, whole: Fold) -> Trained:
         member = trained.member
@@ -242,9 +257,8 @@ class Fitting:
     def _measure(self, scores: Array) -> tuple[float, bool]:
         """The first metric of out-of-fold scores, and whether higher is better."""
         metric = make_metrics(self._config, self._holdouts.held.targets, self._comm)[0]
-        return metric.evaluate(np.ascontiguousarray(scores), self._threads)[
-            0
-        ], metric.higher_is_better
+        value, *_ = metric.evaluate(np.ascontiguousarray(scores), self._threads)
+        return value, metric.higher_is_better
 
     def _loss(self, scores: Array) -> float:
         value, higher_is_better = self._measure(scores)
@@ -268,11 +282,6 @@ class Fitting:
         summary = held_out_summary(model, held, scores, self._holdouts.title, self._remarks, comm)
         model._measure(summary, errors)
         return model
-
-
-def _seed(params: Mapping[str, Any], fold: int) -> dict[str, int]:
-    """Folds draw differently, which makes their average steadier."""
-    return {"seed": params.get("seed", 0) + fold}
 
 
 def _calibrate_levels(

@@ -25,7 +25,7 @@ def test_groups_keep_a_model_from_recognising_them():
     rng = np.random.default_rng(0)
     person = np.repeat(np.arange(40), 10)
     table = pd.DataFrame({"height": rng.random(40)[person], "y": rng.normal(size=40)[person]})
-    options = {"min_data_in_leaf": 3, "num_iterations": 20}
+    options = {"min_data_in_leaf": 3, "num_iterations": 20, "extra_trees": False}
     named = fit(table.assign(person=person.astype(str)), "y", groups="person", **options)
     assert named.feature_names == ["height"]
     assert named.evaluate()["rmse"] > 0.9 * table["y"].std()

@@ -208,6 +208,14 @@ def _extended(
     return replace(rows, pipeline=pipeline, data=data, view=view), added
 
 
+def with_derived_bins(pipeline: Pipeline, config: Config) -> Config:
+    """`config` for binning all of a pipeline's outputs at once, as `extend` would bin them."""
+    first, width = len(pipeline.split()[0].outputs.features), len(pipeline.outputs.features)
+    own = pipeline.widen(config).max_bin_by_feature or (config.max_bin,) * width
+    derived = (min(config.max_bin, _DERIVED_BINS),) * (width - first)
+    return replace(config, max_bin_by_feature=(*own[:first], *derived))
+
+
 def training_view(
     pipeline: Pipeline, view: FeatureSource, outcomes: Outcomes, comm: Communicator
 ) -> FeatureSource:

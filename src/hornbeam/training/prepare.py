@@ -30,6 +30,7 @@ from hornbeam.training.derive import (
     reader_of,
     replaced_categories,
     training_view,
+    with_derived_bins,
 )
 from hornbeam.training.labels import targets_of
 from hornbeam.training.prepared import Prepared, binning_of
@@ -128,13 +129,18 @@ def _bin_continued(
     config: Config,
     comm: Communicator,
 ) -> Prepared:
-    if pipeline.uses_labels:
-        outcomes = outcomes_for(targets, labels, config, comm)
-        view = training_view(pipeline, in_memory(view), outcomes, comm)
-    elif config.target_statistics or config.feature_crosses:
-        log.warning("The features are init_model's, which has no target statistics or crosses.")
-    unsplit = replaced_categories(pipeline, view, comm)
-    return bin_view(pipeline, view, targets, labels, config, comm, unsplit)
+    if not pipeline.uses_labels:
+        if config.target_statistics or config.feature_crosses:
+            log.warning("The features are init_model's, which has no target statistics or crosses.")
+        return bin_view(pipeline, view, targets, labels, config, comm)
+    outcomes = outcomes_for(targets, labels, config, comm)
+    view = training_view(pipeline, in_memory(view), outcomes, comm)
+    unsplit, coarser = (
+        replaced_categories(pipeline, view, comm),
+        with_derived_bins(pipeline, config),
+    )
+    rows = bin_view(pipeline, view, targets, labels, coarser, comm, unsplit)
+    return replace(rows, binning=binning_of(config))
 
 
 def _bin_and_derive(

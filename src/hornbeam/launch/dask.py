@@ -55,17 +55,15 @@ def run_dask(
 
     A rank's exception is raised here. If a worker is lost, `fn` starts again on the others.
     """
-    import dask
-
     check_limits(heartbeat_timeout, max_message_bytes)
     retries = whole_number("retries", retries, 0, 1000)
     [[function, _]] = pickle_job(fn, arguments_by_rank(fn, 1, None))
     options = {"heartbeat_timeout": heartbeat_timeout, "max_message_bytes": max_message_bytes}
     client = find_client(client)
-    if not (delayed := [dask.delayed(part) for part in parts]):
+    if not (parts := list(parts)):
         raise ParameterError("parts is empty. Give at least one delayed value or future.")
     losses: list[_WorkerLost] = []
-    with _computed(client, delayed) as futures:
+    with _computed(client, parts) as futures:
         while True:
             holders = _await_parts(client, futures, losses[-1] if losses else None, start_timeout)
             if n_workers is None:
@@ -103,14 +101,20 @@ def find_client(client: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _computed(client: Any, delayed: list[Any]) -> Iterator[list[Any]]:
+def _computed(client: Any, parts: list[Any]) -> Iterator[list[Any]]:
     """Left to the garbage collector, the parts would go on filling the workers' memory.
 
     Their tasks would also clash with those of the next computation, if Dask fuses that one's.
     """
-    futures = client.compute(delayed, optimize_graph=False)
+    import dask
+    from distributed import Future
+
+    # Older Dask makes a delayed future a further task, which would wait for a busy worker.
+    delayed = [dask.delayed(part) for part in parts if not isinstance(part, Future)]
+    futures = client.compute(delayed, optimize_graph=False) if delayed else []
     try:
-        yield futures
+        made = iter(futures)
+        yield [part if isinstance(part, Future) else next(made) for part in parts]
     finally:
         for future in futures:
             future.release()

@@ -61,8 +61,8 @@ def test_an_hourly_series_with_daily_and_weekly_cycles():
     when = pd.Series(pd.date_range("2024-01-01", periods=24 * 7 * 6, freq="h"))
     load = 10 * np.sin(when.dt.hour / 24 * 2 * np.pi) + 5 * (when.dt.day_of_week >= 5)
     table = pd.DataFrame({"when": when, "load": load + np.random.default_rng(0).normal(size=1008)})
-    model = fit(table[:-168], "load", effort="default", learning_rate=0.2, num_iterations=80)
-    assert rmse(model.predict(table[-168:]), table["load"][-168:]) < 1.5
+    model = fit(table[:-168], "load", num_iterations=80)
+    assert rmse(model.predict(table[-168:]), table["load"][-168:]) < 1.3
 
 
 def test_a_validation_table_in_every_form(tmp_path):

@@ -83,17 +83,18 @@ def calendar_parts(seconds: Array, zone: str | None, parts: Sequence[str]) -> li
 
 
 def _part(name: str, days: Array, clock: Array) -> Array:
-    def since(unit: str) -> Array:
-        start = days.astype("datetime64[D]").astype(f"datetime64[{unit}]")
-        return days - start.astype("datetime64[D]").astype(np.int64) + 1
-
+    dates = days.astype("datetime64[D]")
+    values: Array
     match name:
         case "minute":
-            return clock % _HOUR // 60
+            values = clock % _HOUR // 60
         case "hour":
-            return clock // _HOUR
+            values = clock // _HOUR
         case "weekday":
-            return (days + 3) % 7
+            values = (days + 3) % 7
         case "month":
-            return days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64) % 12 + 1
-    return since("M" if name == "day" else "Y")
+            values = dates.astype("datetime64[M]").astype(np.int64) % 12 + 1
+        case _:
+            start = dates.astype("datetime64[M]" if name == "day" else "datetime64[Y]")
+            values = (dates - start).astype(np.int64) + 1
+    return values

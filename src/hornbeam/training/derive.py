@@ -94,10 +94,11 @@ def choose_combinations(
         rows.pipeline, gains, rows.data, count, constrained_inputs(config)
     )
     total, features = (
-        comm.allreduce(np.int64(rows.data.num_rows), SUM),
+        int(comm.allreduce(np.int64(rows.data.num_rows), SUM)),
         rows.pipeline.inputs.features,
     )
     pairs = itertools.combinations(sorted(categories), 2)
+    groups: list[tuple[int, ...]]
     groups = [pair for pair in pairs if _count_keys(map(read, pair), comm) <= total / _ROWS_A_PAIR]
     groups += [
         (at,)

@@ -38,7 +38,7 @@ from hornbeam.training.fitting.held_out_summary import held_out_summary
 from hornbeam.training.fitting.holdouts import choose_holdouts, own_holdout
 from hornbeam.training.fitting.intervals import fit_error_model
 from hornbeam.training.fitting.joining import Weighted, joined_forest, joined_pipeline
-from hornbeam.training.fitting.plan import Member, Problem, plan_for
+from hornbeam.training.fitting.plan import Member, Problem, for_forecasting, plan_for
 from hornbeam.training.fitting.request import Request, check_request, settle_columns, with_queries
 from hornbeam.training.fitting.rows import Fold, Part
 from hornbeam.training.fitting.task import settle_task
@@ -124,6 +124,10 @@ class Fitting:
             valid = replace(valid, targets=numbered, labels=labels, view=in_memory(valid.view))
             self._holdouts = own_holdout(self._whole, valid, comm)
         self._say(self._holdouts.remark)
+        features = enumerate(rows.pipeline.inputs.features)
+        self._dates = [at for at, feature in features if feature.kind in ("date", "timestamp")]
+        if self._holdouts.retrains and self._dates:
+            self._plan = for_forecasting(self._plan)
 
     def _say(self, *remarks: str) -> None:
         for remark in filter(None, remarks):
@@ -226,8 +230,17 @@ class Fitting:
             params["bagging_freq"] = 0
         return params
 
+    def _params_in(self, fold: Fold, member: Member) -> dict[str, Any]:
+        """With what depends on the fold's features."""
+        if member.splits_dates:
+            return self._params(member)
+        rows = fold.train.rows
+        factors = rows.pipeline.widen(self._config).feature_contri or [1.0] * rows.data.num_features
+        undated = tuple(0.0 if at in self._dates else each for at, each in enumerate(factors))
+        return self._params(member) | {"feature_contri": undated}
+
     def _train(self, member: Member, folds: list[Fold]) -> Trained:
-        params = self._params(member)
+        params = self._params_in(folds[0], member)
         splits, may_slow = [fold.split for fold in folds], "learning_rate" not in self._values
         hidden = None if self._talks else True  # None: unless there is a terminal
         with tqdm(desc=member.name, unit=" rounds", leave=False, disable=hidden) as bar:
@@ -251,7 +264,7 @@ class Fitting:
 
     def _retrained(self, trained: Trained, whole: Fold) -> Trained:
         member = trained.member
-        trial = Trial(self._params(member), whole.split, f"{member.name} all", self._team)
+        trial = Trial(self._params_in(whole, member), whole.split, f"{member.name} all", self._team)
         return replace(trained, forests=[trial.forest(trained.rounds)])
 
     def _measure(self, scores: Array) -> tuple[float, bool]:

@@ -26,6 +26,7 @@ class Member:
     name: str
     params: Mapping[str, Any]
     with_crosses: bool = False
+    splits_dates: bool = True  # or only their calendar parts
 
     def changed(self, **params: Any) -> "Member":
         return replace(self, params={**self.params, **params})
@@ -102,6 +103,16 @@ def plan_for(effort: str, problem: Problem) -> Plan:
     sized = (_sized(member, problem).changed(num_iterations=rounds) for member in members[:most])
     crossed = _CROSSED_COLUMNS[effort] if problem.rows <= _MOST_ROWS_CROSSED[effort] else 0
     return Plan(tuple(sized), parts, folds, crossed, effort != "fast")
+
+
+def for_forecasting(plan: Plan) -> Plan:
+    """Each member also without splits on the dates themselves.
+
+    All later rows fall on one side of such a split. That follows a lasting change of level, but it
+    also takes a last busy weekend for one.
+    """
+    undated = (replace(m, name=f"{m.name} without dates", splits_dates=False) for m in plan.members)
+    return replace(plan, members=(*plan.members, *undated))
 
 
 def _sized(member: Member, problem: Problem) -> Member:

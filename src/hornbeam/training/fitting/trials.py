@@ -50,7 +50,8 @@ class Trial:
         if split.held is not None:
             self._run.add_validation(split.held)
         self._losses: dict[int, float] = {}  # by the number of rounds
-        self._rounds, self._checkpoints = 0, None
+        self._rounds = 0
+        self._checkpoints: Checkpoints | None = None
         if folder:
             self._resume()
 

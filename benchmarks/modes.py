@@ -176,7 +176,7 @@ def main() -> None:
     parser.add_argument("--modes", nargs="+", choices=every_mode, default=every_mode)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=100)
-    parser.add_argument("--processor-time", action="store_true", help="for a busy machine")
+    parser.add_argument("--processor-time", action="store_true", help="in place of elapsed time")
     parser.add_argument("--no-million", action="store_true", help="leave out the million columns")
     parser.add_argument("--json", type=Path, help="also write the cells here")
     args = parser.parse_args()

@@ -200,7 +200,7 @@ def main():
     parser.add_argument("--data", type=Path, help="a folder that holds tables/flights.parquet")
     parser.add_argument("--rows", type=int, default=50_000)
     parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--processor-time", action="store_true", help="for a busy machine")
+    parser.add_argument("--processor-time", action="store_true", help="in place of elapsed time")
     args = parser.parse_args()
     clock = time.process_time if args.processor_time else clock
     cases = {

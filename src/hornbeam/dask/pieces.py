@@ -77,12 +77,12 @@ def bundle(sets: list[list[Piece]]) -> list[Any]:
 
 def _checked_part(part: Part, position: int) -> Part:
     """Joined first, pieces of unequal lengths could add up alike and pair the wrong rows."""
-    for which, pieces in enumerate(part):
+    for number, pieces in enumerate(part):
         for piece, field in itertools.product(pieces, pieces[0] if pieces else ()):
             rows = piece["X"].shape[0]
             found = np.sum(np.asarray(piece[field])) if field == "group" else piece[field].shape[0]
             if found != rows:
-                place = f"evaluation set {which - 1}" if which else f"partition {position}"
+                place = f"evaluation set {number - 1}" if number else f"partition {position}"
                 fix = "keep each query in one partition" if field == "group" else "cut them alike"
                 raise DataError(
                     f"In {place}, X has {rows:,} rows but {_ARGUMENTS.get(field, field)} covers "

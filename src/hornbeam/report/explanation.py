@@ -200,17 +200,17 @@ def _output_names(task: Task) -> list[str]:
 def _as_given(column: Column, rows: Array) -> Array:
     values = column.values[rows]
     if column.levels is not None:
-        codes, which = np.unique(values, return_inverse=True)
+        codes, inverse = np.unique(values, return_inverse=True)
         levels = [MISSING if code < 0 else str(column.levels[code]) for code in codes.tolist()]
-        return np.array(levels, object)[which]
+        return np.array(levels, object)[inverse]
     if column.zone is not None:
         values = values + utc_offsets(np.nan_to_num(values).astype(np.int64), column.zone)
     return _spelled(Feature("", column.kind), values)
 
 
 def _spelled(feature: Feature, values: Array) -> Array:
-    distinct, which = np.unique(values.astype(np.float64), return_inverse=True)
+    distinct, inverse = np.unique(values.astype(np.float64), return_inverse=True)
     with np.errstate(over="ignore"):
         digits = np.where(distinct.astype(np.float32) == distinct, 7, 15).tolist()
     texts = (spelled(feature, *each) for each in zip(distinct.tolist(), digits, strict=True))
-    return np.array(list(texts), object)[which]
+    return np.array(list(texts), object)[inverse]

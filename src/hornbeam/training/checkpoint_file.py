@@ -32,7 +32,7 @@ _as_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
 @dataclass(frozen=True)
-class Job:
+class JobIdentity:
     """What tells one job from another."""
 
     settings: dict[str, str]  # as the job began
@@ -43,7 +43,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Checkpoint:
-    job: Job
+    job: JobIdentity
     history: list[dict[str, Any]]  # per round: its `results`, and its `scheduled` parameters
     trees: list[Tree]
     state: TrainingState
@@ -55,10 +55,10 @@ class _Written:
     """What the file holds."""
 
     forest: ForestChanges = field(default_factory=ForestChanges)
-    job: Job | None = None
+    job: JobIdentity | None = None
     rounds: int = 0
 
-    def next_entry(self, job: Job, history: list[dict[str, Any]], forest: Forest) -> bytes:
+    def next_entry(self, job: JobIdentity, history: list[dict[str, Any]], forest: Forest) -> bytes:
         change, data = self.forest.take(forest)
         fields = {"history": history[self.rounds :], "forest": change}
         if job != self.job:
@@ -79,7 +79,7 @@ class CheckpointWriter:
     def note(self, rescaling: Rescaling) -> None:
         self._written.forest.note(rescaling)
 
-    def save(self, job: Job, history: list[dict[str, Any]], forest: Forest) -> None:
+    def save(self, job: JobIdentity, history: list[dict[str, Any]], forest: Forest) -> None:
         is_due = time.monotonic() > self._synced_at + _SYNC_SECONDS
         if self._stamp and self._append(self._written.next_entry(job, history, forest), is_due):
             return
@@ -149,7 +149,7 @@ def _read_log(stream: BinaryIO) -> Checkpoint:
     while (body := _next_entry(stream)) is not None:
         header, _, data = body.partition(b"\n")
         fields = json.loads(header)
-        job = Job(**fields["job"]) if "job" in fields else job
+        job = JobIdentity(**fields["job"]) if "job" in fields else job
         history += fields["history"]
         forest.apply(fields["forest"], data)
         end = stream.tell()
@@ -172,7 +172,7 @@ def _read_version_1(stream: BinaryIO) -> Checkpoint:
     header, _, model = body.partition(b"\n")
     fields, forest = json.loads(header), text_format.from_text(model.decode())
     history = fields.pop("history")
-    return Checkpoint(Job(**fields), history, forest.trees, forest.state, forest.parameters)
+    return Checkpoint(JobIdentity(**fields), history, forest.trees, forest.state, forest.parameters)
 
 
 def _digest(body: bytes) -> bytes:

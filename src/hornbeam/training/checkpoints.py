@@ -28,7 +28,7 @@ from hornbeam.training.checkpoint_file import (
     START_AGAIN,
     Checkpoint,
     CheckpointWriter,
-    Job,
+    JobIdentity,
     read_checkpoint,
 )
 from hornbeam.training.run import Run
@@ -161,7 +161,7 @@ class Checkpoints:
 
     def _save(self) -> None:
         datasets = [[name, *found] for name, found in self._datasets.items()]
-        job = Job(self._settings, datasets, self._order_matters, self._measures)
+        job = JobIdentity(self._settings, datasets, self._order_matters, self._measures)
         try:
             self._writer.save(job, self.history, self._run.forest)
         except OSError as error:

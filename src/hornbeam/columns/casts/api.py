@@ -56,11 +56,11 @@ def cast(
     A result too large for the memory that is left raises `MemoryError`.
     """
     _check_choice("overflow", overflow, ("split", "raise"))
-    job = _Job.checked(type, errors, device, threads, offset_limit)
-    chunks = job.open(values)
-    if job.makes_text:
-        return pa.chunked_array(job.whole_text(chunks, overflow), job.target)
-    return pa.chunked_array(job.whole_conversion(chunks), job.target)
+    caster = _Caster.checked(type, errors, device, threads, offset_limit)
+    chunks = caster.open(values)
+    if caster.makes_text:
+        return pa.chunked_array(caster.whole_text(chunks, overflow), caster.target)
+    return pa.chunked_array(caster.whole_conversion(chunks), caster.target)
 
 
 def cast_batches(
@@ -79,13 +79,15 @@ def cast_batches(
     asked for. Errors count rows from the start of the stream.
     """
     _check_count("max_bytes", max_bytes, _LEAST_BUDGET)
-    job = _Job.checked(type, errors, device, threads, offset_limit)
-    opened = map(job.open, values) if is_stream(values) else [job.open(values)]
-    return job.stream(opened, int(max_bytes))
+    caster = _Caster.checked(type, errors, device, threads, offset_limit)
+    opened = map(caster.open, values) if is_stream(values) else [caster.open(values)]
+    return caster.stream(opened, int(max_bytes))
 
 
 @dataclass(frozen=True)
-class _Job:
+class _Caster:
+    """Casts columns to one type, with options that have been checked."""
+
     target: DataType
     errors: str
     device: str
@@ -95,7 +97,7 @@ class _Job:
     @classmethod
     def checked(
         cls, kind: Any, errors: str, device: str, threads: int | None, offset_limit: int | None
-    ) -> "_Job":
+    ) -> "_Caster":
         _check_choice("errors", errors, ("raise", "null"))
         _check_choice("device", device, ("cpu", "cuda"))
         target = as_type(kind)

@@ -58,10 +58,10 @@ def utc_offsets(seconds: Array, zone: str) -> Array:
         # Arrow knows no summer time after 2037. Its rules repeat with the calendar, and take
         # effect on a quarter of an hour.
         in_cycle = _YEAR_2038 + (seconds[late] - _YEAR_2038) % (_DAYS_IN_400_YEARS * _DAY)
-        quarters, which = np.unique(in_cycle // 900 * 900, return_inverse=True)
+        quarters, inverse = np.unique(in_cycle // 900 * 900, return_inverse=True)
         rules = zoneinfo.ZoneInfo(zone)
         shifts = [datetime.datetime.fromtimestamp(t, rules).utcoffset() for t in quarters.tolist()]
-        offsets[late] = np.array(shifts, "timedelta64[s]").astype(np.int64)[which]
+        offsets[late] = np.array(shifts, "timedelta64[s]").astype(np.int64)[inverse]
     return offsets
 
 

@@ -38,7 +38,7 @@ def sweep_trees(
 
 @inline
 def _search(
-    coder: Record, thresholds: Array, values: Array, codes: Array, which: int, count: Scalar
+    coder: Record, thresholds: Array, values: Array, codes: Array, number: int, count: Scalar
 ) -> None:
     """Binary searches for several rows side by side, so that none waits for its own last step."""
     places = stack_array(_SEARCHES, np.uint64)
@@ -54,32 +54,32 @@ def _search(
                 places[lane] = choose(above, middle, places[lane])
             span -= half
         for lane in range(_SEARCHES):
-            codes[which, np.uint64(first + lane)] = places[lane] - coder.first
+            codes[number, np.uint64(first + lane)] = places[lane] - coder.first
 
 
 @inline
 def _encode(
-    coder: Record, thresholds: Array, values: Array, codes: Array, which: int, count: Scalar
+    coder: Record, thresholds: Array, values: Array, codes: Array, number: int, count: Scalar
 ) -> None:
     outside = coder.size + np.uint64(1)
     if coder.categorical:
         for row in range(count):
             value = values[row]
-            codes[which, row] = np.int64(value if -1.0 < value < coder.size else outside)
+            codes[number, row] = np.int64(value if -1.0 < value < coder.size else outside)
         return
     if coder.size <= _FEW_THRESHOLDS:
         for row in range(count):
-            codes[which, row] = 0
+            codes[number, row] = 0
         for place in range(coder.first, coder.first + coder.size):
             threshold = thresholds[place]
             for row in range(count):
-                codes[which, row] += values[row] > threshold
+                codes[number, row] += values[row] > threshold
     else:
-        _search(coder, thresholds, values, codes, which, count)
+        _search(coder, thresholds, values, codes, number, count)
     for row in range(count):
         value = values[row]
-        code = outside + np.uint64(1) if abs(value) <= ZERO_THRESHOLD else codes[which, row]
-        codes[which, row] = outside if value != value else code
+        code = outside + np.uint64(1) if abs(value) <= ZERO_THRESHOLD else codes[number, row]
+        codes[number, row] = outside if value != value else code
 
 
 @inline
@@ -115,11 +115,11 @@ def _sweep(
     for start in range(0, len(rows), LANES):
         count = np.uint64(min(LANES, len(rows) - start))
         first_row, first_score = np.uint64(start), np.uint64(offset + start)
-        for which in range(len(coders)):
-            column = coders[which].column
+        for number in range(len(coders)):
+            column = coders[number].column
             for row in range(count):
                 values[row] = rows[first_row + row, column]
-            _encode(coders[which], thresholds, values, codes, which, count)
+            _encode(coders[number], thresholds, values, codes, number, count)
 
         filled = target = later = 0
         at_once = False

@@ -1,5 +1,5 @@
-// Scoring raw rows with a forest, by the rules of `model/packed.py`. A thread takes a row through
-// the trees in order, so its sums are the CPU's.
+// Scoring raw rows with a forest, by the rules of `model/scoring/packed.py`. A thread takes a row
+// through the trees in order, so its sums are the CPU's.
 
 #include "raw.cuh"
 

@@ -8,10 +8,11 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.runtime import log
-from tests.compatibility import cases
+from tests.compatibility import cases, later_cases
 from tests.compatibility.cases import RELEASE
 
 STORED = json.loads((RELEASE / "answers.json").read_text())
+LATER = json.loads((later_cases.FOLDER / "answers.json").read_text())
 
 
 def assert_same(found, expected, where="answers"):
@@ -65,3 +66,8 @@ def test_a_checkpoint_of_the_command_line_resumes(tmp_path, monkeypatch):
     cases.train_by_command(tmp_path / "model.txt", *arguments, "verbosity=1", rounds=5)
     assert any(each.startswith("Resuming after round 3") for each in notices)
     assert_answers("hornbeam.checkpoint", cases.predict_by_command(tmp_path / "model.txt"))
+
+
+@pytest.mark.parametrize("name", later_cases.CASES)
+def test_later_sections_and_pickles(name):
+    assert_same(later_cases.answers_of(name), LATER[name])

@@ -12,7 +12,7 @@ _DIGIT_BITS = 11
 _DIGIT = np.uint64(2**_DIGIT_BITS - 1)
 _FEW_VALUES = 1 << 14
 # Up to this many are sorted by insertion, without a call from Python.
-_HANDFUL = 48
+_MOST_BY_INSERTION = 48
 
 
 @kernel
@@ -33,7 +33,7 @@ def _sort_by_digit(keys: Array, shift: int, places: Array, out: Array) -> None:
 def _sort_handfuls(starts: Array, values: Array) -> None:
     for feature in range(len(starts) - 1):
         own = values[starts[feature] : starts[feature + 1]]
-        for i in range(1, len(own) if len(own) <= _HANDFUL else 0):
+        for i in range(1, len(own) if len(own) <= _MOST_BY_INSERTION else 0):
             value, place = own[i], i
             while place > 0 and not own[place - 1] <= value and not np.isnan(value):
                 own[place], place = own[place - 1], place - 1
@@ -42,7 +42,7 @@ def _sort_handfuls(starts: Array, values: Array) -> None:
 
 def sort_features(starts: Array, values: Array) -> Array:
     """Each feature's values as ascending float64, with NaN last. `values` is overwritten."""
-    for feature in np.flatnonzero(np.diff(starts) > _HANDFUL).tolist():
+    for feature in np.flatnonzero(np.diff(starts) > _MOST_BY_INSERTION).tolist():
         _sort_many(values[starts[feature] : starts[feature + 1]])
     ordered = values.astype(np.float64, copy=False)
     _sort_handfuls(starts, ordered)

@@ -1,6 +1,6 @@
 """What is known of each row besides its features: label, weight, query, position, starting score.
 
-`make_targets` is the door: whatever holds for every objective is checked there, once.
+`make_targets` checks, once, whatever holds for every objective.
 """
 
 from dataclasses import dataclass, replace

@@ -24,7 +24,7 @@ def unit_rows(vectors: Array) -> Array:
     return np.asarray(vectors / lengths(vectors)[..., None])
 
 
-class Lookup:
+class WordLookup:
     """Finds words, perhaps in any letter case. Of several spellings the most frequent is used."""
 
     def __init__(self, words: list[Word], ignore_case: bool) -> None:
@@ -47,7 +47,7 @@ def _lines(path: str | os.PathLike[str], encoding: str) -> Iterator[tuple[int, s
 
 
 def analogies(
-    path: str | os.PathLike[str], words: Lookup, vectors: Array, count_unknown: bool
+    path: str | os.PathLike[str], words: WordLookup, vectors: Array, count_unknown: bool
 ) -> tuple[float, list[dict[str, Any]]]:
     sections: list[dict[str, Any]] = []
     asked = []
@@ -76,7 +76,7 @@ def analogies(
     return len(total["correct"]) / answered, [*sections, total]
 
 
-def _answers(questions: Array, words: Lookup, vectors: Array) -> Iterator[bool]:
+def _answers(questions: Array, words: WordLookup, vectors: Array) -> Iterator[bool]:
     """Whether each question's last word is the nearest, in any spelling, bar the first three."""
     spelling = words.first_spelling
     units = unit_rows(vectors[: len(spelling)])
@@ -96,7 +96,7 @@ def word_pairs(
     path: str | os.PathLike[str],
     delimiter: str,
     encoding: str,
-    words: Lookup,
+    words: WordLookup,
     vectors: Array,
     count_unknown: bool,
 ) -> tuple[Any, Any, float]:

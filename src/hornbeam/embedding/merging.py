@@ -1,7 +1,7 @@
 """How much of a change to keep when others changed the same row without seeing it.
 
 Blocks trained side by side each move a frequent word's row all the way to its optimum, so the sum
-of their changes overshoots and diverges. Their mean is safe, but starves the rare words that only
+of their changes overshoots and diverges. Their mean is safe, but slow for the rare words that only
 one of them saw. If one block closes 1 - e^-x of the distance, k blocks in turn would close
 1 - e^-kx, and the weight (1 - e^-kx) / (k (1 - e^-x)) makes their sum do the same. It runs from 1
 for rare rows to 1/k for frequent ones. x is the row's expected number of updates, times the
@@ -79,8 +79,8 @@ class Merger:
             trained -= pulled
             return
         updates, size = self._updates[ids], self._settings.vector_size
-        of_words = principal_axes(trained[_draw(words, updates)], size)
-        of_targets = principal_axes(trained[_draw(targets, updates)], size)
+        of_words = principal_axes(trained[_sample_by_updates(words, updates)], size)
+        of_targets = principal_axes(trained[_sample_by_updates(targets, updates)], size)
         trained -= pulled
         for places, factor, partners in (
             (words, self._word_factor, of_targets),
@@ -91,7 +91,7 @@ class Merger:
             _weigh_axes(trained, places, exposures, *partners, float(copies), scratch)
 
 
-def _draw(places: Array, updates: Array) -> Array:
+def _sample_by_updates(places: Array, updates: Array) -> Array:
     """A systematic sample of `places`, each as often as its share of the updates."""
     cumulative = np.cumsum(updates[places])
     points = (np.arange(_SAMPLE_ROWS) + 0.5) / _SAMPLE_ROWS * cumulative[-1]

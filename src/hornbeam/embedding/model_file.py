@@ -1,9 +1,6 @@
 """A word2vec model on disk, with all that is needed to train on: a NumPy `.npz` without pickles.
 
-Version 1 has `header` (UTF-8 JSON: `format`, `version`, `settings`, `words`, `progress`), `counts`
-(int64, one a word) and `weights` (float32: word vectors, then those of negative sampling, then
-the Huffman nodes', each a row for every word). In version 2 a word may be an integer; a model
-whose words are all strings is written as version 1.
+`docs/word2vec.md` describes it.
 """
 
 import dataclasses

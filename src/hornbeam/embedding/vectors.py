@@ -173,7 +173,7 @@ class KeyedVectors:
         dummy4unknown: bool = False,
     ) -> tuple[float, list[dict[str, Any]]]:
         """The share of "a b c d" lines where b - a + c is nearest d, and the lines by section."""
-        words = evaluation.Lookup(self.index_to_key[:restrict_vocab], case_insensitive)
+        words = evaluation.WordLookup(self.index_to_key[:restrict_vocab], case_insensitive)
         return evaluation.analogies(analogies, words, self.vectors, dummy4unknown)
 
     def evaluate_word_pairs(
@@ -186,7 +186,7 @@ class KeyedVectors:
         dummy4unknown: bool = False,
     ) -> tuple[Any, Any, float]:
         """Pearson's and Spearman's correlation with "a b score" lines, and the % left out."""
-        words = evaluation.Lookup(self.index_to_key[:restrict_vocab], case_insensitive)
+        words = evaluation.WordLookup(self.index_to_key[:restrict_vocab], case_insensitive)
         return evaluation.word_pairs(pairs, delimiter, encoding, words, self.vectors, dummy4unknown)
 
     def save_word2vec_format(

@@ -1,4 +1,4 @@
-"""Draw the pictures of docs/outputs.md: `python -m benchmarks.outputs_pictures TABLES docs`."""
+"""The pictures of docs/outputs.md: `python -m benchmarks.outputs_pictures TABLES docs/images`."""
 
 import io
 import sys

@@ -6,8 +6,9 @@ from hornbeam.params.declaration import Parameter, declared_in
 _INTRODUCTION = """\
 # Parameters
 
-Names, aliases, defaults and meanings are LightGBM 4's; those for checkpoints and for
-[many outputs](outputs.md) are Hornbeam's own. A list is a Python sequence, or text with commas.
+Names, aliases, defaults and meanings are LightGBM 4's. Those for checkpoints, derived features and
+[many outputs](outputs.md), and `count_rows_by_hessian`, are Hornbeam's own. A list is a Python
+sequence, or text with commas.
 
 - An unknown name gets a warning that offers the nearest one. A value out of range is an error.
 - If a parameter is given twice, its main name wins, then its shortest alias, with a warning.

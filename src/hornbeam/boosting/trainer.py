@@ -6,6 +6,7 @@ import numpy as np
 
 from hornbeam.backends.devices import make_backend
 from hornbeam.backends.protocol import Backend, Setup
+from hornbeam.backends.records import BinnedTree
 from hornbeam.boosting import sampling
 from hornbeam.boosting.fingerprint import Fingerprint, fingerprint
 from hornbeam.boosting.growth.feature_costs import FeatureCosts, has_costs
@@ -299,7 +300,7 @@ class Trainer:
         if tree.linear is not None:
             scores.add_everywhere(output, tree)
             return tree
-        binned = grown.binned._replace(leaf_values=tree.leaf_value)
+        binned = BinnedTree(grown.binned.branches, grown.binned.categories, tree.leaf_value)
         scores.backend.finish_tree(output, binned, grown.leaf_nodes)
         for row_set in range(1, len(self._parts)):
             scores.backend.add_tree(row_set, output, binned)

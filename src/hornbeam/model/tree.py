@@ -91,6 +91,12 @@ class Tree:
             shrinkage=1.0,
         )
 
+    def _copy(self) -> "Tree":
+        """Every round scales a tree, and `replace` takes several times as long."""
+        tree = object.__new__(Tree)
+        tree.__dict__ = self.__dict__.copy()
+        return tree
+
     def scaled(self, rate: float) -> "Tree":
         """This tree with every output multiplied by `rate`."""
         linear = self.linear
@@ -98,8 +104,7 @@ class Tree:
             linear = replace(
                 linear, constant=linear.constant * rate, coefficients=linear.coefficients * rate
             )
-        # Every round scales a tree, and `replace` takes twice as long.
-        tree = Tree(**vars(self))
+        tree = self._copy()
         tree.leaf_value, tree.internal_value = self.leaf_value * rate, self.internal_value * rate
         tree.shrinkage, tree.linear = self.shrinkage * rate, linear
         return tree
@@ -109,7 +114,7 @@ class Tree:
         linear = self.linear
         if linear is not None:
             linear = replace(linear, constant=linear.constant + bias)
-        tree = Tree(**vars(self))
+        tree = self._copy()
         tree.leaf_value, tree.internal_value = self.leaf_value + bias, self.internal_value + bias
         tree.shrinkage, tree.linear = 1.0, linear
         return tree

@@ -125,8 +125,8 @@ def run_ranges(
 
     The pieces depend on `threads`, so what is made of the results must not depend on the pieces.
     """
+    if size < 2 * grain:
+        return [task(0, size)]
     # A few pieces a thread even out slow cores; the cap on their length keeps Ctrl-C prompt.
     pieces = max(1, min(size // grain, 2 * threads if threads > 1 else 1), size // (64 * grain))
-    if pieces == 1:
-        return [task(0, size)]
     return run_tasks(lambda i: task(size * i // pieces, size * (i + 1) // pieces), pieces, threads)

@@ -73,6 +73,8 @@ class CpuBackend(RowGradients):
         expansions = np.zeros(self.max_batch, EXPANSION)
         self._plan = allocate_plan(expansions, len(self._packed.blocks), bins.num_features, threads)
         self._queue = TaskQueue(threads)
+        self._whole_batch = Stage.ALL, range(bins.num_features)
+        self._planned: tuple[Stage, range] | None = None  # what the plan's settings say
         self._bound: tuple[TreeTables, Array | None] | None = None
 
     def add_rows(self, data: BinnedData) -> int:
@@ -137,14 +139,16 @@ class CpuBackend(RowGradients):
     def run(self, expansions: Array, stages: Stage, costs: Array | None, features: range) -> None:
         batch = np.ascontiguousarray(expansions, EXPANSION)
         costs = _NO_COSTS if costs is None else np.ascontiguousarray(costs, np.float64)
-        self._with_workers(partial(self._work, 0, 0, batch, costs), stages, features)
+        self._with_workers(partial(self._work, 0, 0, batch, costs), (stages, features))
 
     def lend_run(self, borrower: Callable[[KernelCall], int]) -> int:
-        caller = partial(borrower, self._compiled_run)
-        return self._with_workers(caller, Stage.ALL, range(len(self._features)))
+        return self._with_workers(partial(borrower, self._compiled_run), self._whole_batch)
 
-    def _with_workers(self, caller: Callable[[], int], stages: Stage, features: range) -> int:
-        self._plan.settings[:HAS_COSTS] = stages, features.start, features.stop
+    def _with_workers(self, caller: Callable[[], int], wanted: tuple[Stage, range]) -> int:
+        if wanted is not self._planned:
+            self._planned, (stages, features) = None, wanted
+            self._plan.settings[:HAS_COSTS] = stages, features.start, features.stop
+            self._planned = wanted
         result = self._queue.run(caller, self._worker)
         if CHECKED:
             cells = self._sums.cells[:, : -2 * SPARE_CELLS]

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import cast
 
 import numpy as np
@@ -33,6 +33,13 @@ _TWO_INTEGERS, _TWO_FLOATS = struct.Struct("qq"), struct.Struct("dd")
 # With a limit of zero a pass only measures.
 _NO_ROUNDING = Rounding(0.0, 0.0, False, np.uint64(0), 0)
 
+# Of a range of rows: the bits of the gradients' and the hessians' peaks, and their two sums.
+_Summary = tuple[int, int, int, int]
+
+
+def _merge(a: _Summary, b: _Summary) -> _Summary:
+    return max(a[0], b[0]), max(a[1], b[1]), a[2] + b[2], a[3] + b[3]
+
 
 class RowGradients:
     def __init__(self, setup: Setup, scores: Array) -> None:
@@ -48,7 +55,9 @@ class RowGradients:
         self._deferred: tuple[PointwiseLoss, Array] | None = None
         self._last_roundings = [_NO_ROUNDING] * len(scores)
         # For which output and rounding `_fixed` was filled, and its sums.
-        self._rounded: tuple[int, Rounding, list[int]] | None = None
+        self._rounded: tuple[int, Rounding, int, int] | None = None
+        # For each output, a loss and its inputs (None for stored gradients) and their kernel.
+        self._rounders: dict[int, tuple[object, object, Callable[..., _Summary]]] = {}
         self._importance: Array | None = None  # of the present gradients, for GOSS
         self._every_mask = mask_of(np.ones(self._num_rows, bool))
         self._masks = np.empty_like(self._every_mask), np.empty_like(self._every_mask)
@@ -107,6 +116,7 @@ class RowGradients:
         self.write_selection(self._selected)
 
     def write_selection(self, selected: Array) -> None:
+        selected = np.ascontiguousarray(selected, bool)
         self._selected, self._rounded = selected, None
         self._selected_mask, self._left_out = self._every_mask, EVERY_WORD
         self._num_selected = self._num_rows
@@ -145,17 +155,11 @@ class RowGradients:
         quantized = rounding.limit < 1 << FIXED_POINT_BITS  # its scale is new in every round
         self._last_roundings[output] = _NO_ROUNDING if quantized else rounding
         assert self._rounded is not None
-        return np.array([*self._rounded[2], self._num_selected])
+        return np.array((*self._rounded[2:], self._num_selected))
 
     def _round(self, output: int, rounding: Rounding) -> tuple[int, int]:
         """Fill `_fixed`, and return the bits of the two peaks."""
-        loop: GradientLoop = gradients.copy_stored
-        given: tuple[object, ...] = self._grad[output], self._hess[output], None, ()
-        if self._deferred is not None:
-            loss, inputs = self._deferred
-            loop = loss.loop
-            given = inputs[output], loss.label, loss.weight, loss.class_constants(output)
-        run = partial(gradients.rounding_kernel(loop), *given, self._selected, self._keys, rounding)
+        run = partial(self._rounder(output), self._selected, self._keys, rounding)
         out = self._fixed_words
         ranges = run_ranges(
             lambda start, stop: run(start, stop, np.empty((3, _TILE_ROWS)), out),
@@ -163,6 +167,22 @@ class RowGradients:
             self._threads,
             GRAIN,
         )
-        grad_peaks, hess_peaks, *sums = zip(*ranges, strict=True)
-        self._rounded = output, rounding, list(map(sum, sums))
-        return max(grad_peaks), max(hess_peaks)
+        grad_peak, hess_peak, grad_sum, hess_sum = reduce(_merge, ranges)
+        self._rounded = output, rounding, grad_sum, hess_sum
+        return grad_peak, hess_peak
+
+    def _rounder(self, output: int) -> Callable[..., _Summary]:
+        """The rounding kernel, bound to where this output's gradients come from."""
+        loss, inputs = self._deferred or (None, None)
+        known = self._rounders.get(output)
+        if known is not None and known[0] is loss and known[1] is inputs:
+            return known[2]
+        loop: GradientLoop = gradients.copy_stored
+        given: tuple[object, ...] = self._grad[output], self._hess[output], None, ()
+        if loss is not None and inputs is not None:
+            loop = loss.loop
+            given = inputs[output], loss.label, loss.weight, loss.class_constants(output)
+        examples = EVERY_ROW, self._keys, _NO_ROUNDING, 0, 0, np.empty((3, 0)), self._fixed_words
+        rounder = with_leading(gradients.rounding_kernel(loop), given, examples)
+        self._rounders[output] = loss, inputs, rounder
+        return rounder

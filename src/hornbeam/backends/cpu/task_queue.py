@@ -113,6 +113,8 @@ class TaskQueue:
         return result
 
     def release_workers(self) -> None:
+        if self._threads == 1:
+            return
         self._generation = (self._generation + 1) % 2**30
         self.control[_HEAD] = self._generation << _GENERATION_BITS
 

@@ -1,5 +1,6 @@
 """The scale at which a round's gradients and hessians become integers."""
 
+import functools
 import math
 
 import numpy as np
@@ -43,9 +44,11 @@ def choose_rounding(
         noise = stream(config.seed, "rounding", round, output)
         factors = (levels // 2) / grad_peak, levels / hess_peak
         return Rounding(*factors, config.stochastic_rounding, noise, levels + 1)
-    factors = _power_of_two(grad_peak), _power_of_two(hess_peak)
-    return Rounding(*factors, False, _NO_STREAM, 1 << FIXED_POINT_BITS)
+    return _by_powers_of_two(math.frexp(grad_peak)[1], math.frexp(hess_peak)[1])
 
 
-def _power_of_two(peak: float) -> float:
-    return math.ldexp(1.0, FIXED_POINT_BITS - math.frexp(peak)[1])
+@functools.lru_cache(maxsize=256)
+def _by_powers_of_two(grad_exponent: int, hess_exponent: int) -> Rounding:
+    grad_factor = math.ldexp(1.0, FIXED_POINT_BITS - grad_exponent)
+    hess_factor = math.ldexp(1.0, FIXED_POINT_BITS - hess_exponent)
+    return Rounding(grad_factor, hess_factor, False, _NO_STREAM, 1 << FIXED_POINT_BITS)

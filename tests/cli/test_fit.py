@@ -78,6 +78,14 @@ def test_a_file_without_a_header(run, hornbeam):
     assert np.corrcoef(found, Y)[0, 1] > 0.8
 
 
+def test_groups_and_times_are_numbered_as_other_columns_are(run, hornbeam):
+    TABLE[["size", "amount", "shop", "day"]].to_csv("bare.csv", index=False, header=False)
+    assert "On the latest" in run("--label 1 --time 3", "bare.csv").out
+    assert "whole" in run("--label 1 --group 2", "bare.csv").err
+    found = [float(row["prediction"]) for row in hornbeam("predict bare.csv").rows]
+    assert np.corrcoef(found, Y)[0, 1] > 0.8
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -87,6 +95,10 @@ def test_a_file_without_a_header(run, hornbeam):
         ("--label amount --group town", "town"),
         ("--label amount --time day --any-order", "only one"),
         ("--label amount --time day --valid orders.csv", "only one"),
+        ("--label amount --time amount", "--time and --label both"),
+        ("--label amount --group shop --ignore shop", "--group and --ignore both"),
+        ("--label amount num_leafs=3", "mean 'num_leaves'"),
+        ("--label amount effort=best", "--effort in place"),
         ("--label amount input_model=old.txt", "use train"),
         ("--label amount --model orders.csv", "orders.csv"),
     ],

@@ -120,3 +120,35 @@ def test_intervals_cover_and_are_wider_where_errors_are_larger():
     assert (upper - lower)[x[:, 2] > 0].mean() > 2 * (upper - lower)[x[:, 2] < 0].mean()
     with pytest.raises(hb.HornbeamError, match="level"):
         model.predict_interval(x, 90)
+
+
+@pytest.mark.parametrize(
+    "holdout", [{"time": "day"}, {"valid": (NEW[NEW_Y > 2], NEW_Y[NEW_Y > 2])}]
+)
+def test_drift_is_judged_by_the_training_rows(holdout, tmp_path):
+    model = fit(TABLE, "amount", **holdout)
+    assert model.report(tmp_path / "same.html", TABLE).warnings == ()
+    (warning,) = model.report(tmp_path / "moved.html", TABLE.assign(gappy=X["gappy"] + 3)).warnings
+    assert "'gappy' has drifted" in warning
+
+
+def test_a_crowded_instant_is_not_held_out_with_the_rows_after_it():
+    time = np.repeat([0, 1, 2], [20, 250, 30])
+    assert fit(X, Y, time=time).summary.title == "the latest 30 rows"
+
+
+def test_groups_that_all_last_to_the_end():
+    with pytest.raises(hb.HornbeamError, match="Give only time"):
+        fit(X, Y, time=np.arange(300) // 10, groups=np.arange(300) % 10)
+
+
+def test_a_validation_label_is_read_by_its_values():
+    whole = NEW_Y.round()
+    expected = fit(X, Y, valid=(NEW, whole))._text()
+    assert fit(X, Y, valid=(NEW, whole.astype("category")))._text() == expected
+
+
+def test_linear_leaves_do_not_run_wild_on_noise():
+    rng = np.random.default_rng(0)
+    model = fit(rng.lognormal(size=(600, 3)), rng.random(600) < 0.5, linear_tree=True)
+    assert min(tree.leaf_count.min() for tree in model.forest.trees) >= 20

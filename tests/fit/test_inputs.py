@@ -213,6 +213,12 @@ GAP = np.arange(len(Y)) == 257
         ((X, Y), {"valid": (NEW, NEW_Y), "time": "day"}, "valid"),
         ((MATRIX, VALUES), {"valid": MATRIX}, "pair"),
         ((X, Y > 1), {"valid": (NEW, NEW_Y * 0 + 5)}, "is 5"),
+        ((X, Y), {"valid": (NEW, (NEW_Y > 1).astype(str))}, "In valid: The label holds text"),
+        ((X, Y), {"valid": (NEW, NEW_Y, NEW_Y.abs())}, "third part"),
+        ((X, Y), {"valid": [(NEW, NEW_Y), (X, Y)]}, "one table"),
+        ((TABLE, "amount"), {"valid": 0.2}, "must be a table"),
+        ((X, np.where(Y > 1, 2**60 + 1, 5)), {}, "too large"),
+        ((X, Y), {"loss": lambda scores, data: None}, "use train"),
     ],
 )
 def test_refusals_name_the_cause(arguments, keywords, message):
@@ -223,3 +229,31 @@ def test_refusals_name_the_cause(arguments, keywords, message):
 def test_a_function_is_no_objective():
     with pytest.raises(ParameterError, match="use train"):
         hb.fit(X, Y, objective=lambda scores, data: None, **QUICK)
+
+
+def test_a_label_is_named_as_pandas_names_columns():
+    numbered = pd.DataFrame(np.column_stack([MATRIX, VALUES, -VALUES]))
+    assert fit(numbered, 4).feature_names == ["0", "1", "2", "3"]
+    assert fit(numbered, numbered.columns[3:]).output_names == ["3", "4"]
+    assert fit(numbered, [3, 4]).output_names == ["3", "4"]
+
+
+def test_records_are_a_table():
+    model = fit(TABLE.to_dict("records"), "amount")
+    assert np.array_equal(model.predict(NEW), fit(TABLE, "amount").predict(NEW))
+
+
+def test_it_tells_of_a_label_left_among_the_columns(capsys):
+    fit(TABLE, Y, verbosity=1)
+    said = capsys.readouterr().err
+    assert "On 300 held-out rows: r2" in said and "'amount' nearly is the label" in said
+
+
+def test_early_stopping_that_is_turned_off():
+    off = fit(X, Y, early_stopping_round=-1, learning_rate=None)
+    assert np.array_equal(off.predict(NEW), fit(X, Y, learning_rate=None).predict(NEW))
+
+
+def test_a_mostly_empty_category_is_pointed_out():
+    model = fit(X.assign(shop=X["shop"].where(np.arange(300) < 15)), Y)
+    assert "Column 'shop' is missing in 95% of the rows." in model.summary.warnings

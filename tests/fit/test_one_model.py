@@ -106,6 +106,7 @@ def test_it_is_saved_and_pickled_whole(model, tmp_path):
 
 
 def test_lightgbm_predicts_the_same(model):
+    assert "target_statistics" not in model.to_lightgbm().model_to_string()
     assert model.to_lightgbm().predict(model.transform(NEW)) == pytest.approx(model.predict(NEW))
 
 

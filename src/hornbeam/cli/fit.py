@@ -11,6 +11,7 @@ from hornbeam.cli.reading import add_reader_arguments
 from hornbeam.cli.training_files import (
     add_table_arguments,
     checked_settings,
+    feature_name,
     read_file,
     text_columns,
     top_features,
@@ -19,14 +20,14 @@ from hornbeam.columns.files import FileTable
 from hornbeam.comm import Communicator
 from hornbeam.errors import ParameterError
 from hornbeam.model.model import Model
-from hornbeam.runtime.display import counted, printable
+from hornbeam.runtime.display import counted
 from hornbeam.tasks.catalogue import SPECS, Kind
 from hornbeam.tasks.task import Labels
+from hornbeam.training.fitting.arguments import refuse_unknown
 from hornbeam.training.fitting.ensemble import fit_request
+from hornbeam.training.fitting.fit import results_of
 from hornbeam.training.fitting.plan import EFFORTS
 from hornbeam.training.fitting.request import Request
-
-_METRICS_SHOWN = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,6 +47,10 @@ def run(args: argparse.Namespace) -> None:
 
 def run_rank(args: argparse.Namespace, comm: Communicator) -> None:
     started = time.perf_counter()
+    keys = [word.partition("=")[0].strip() for word in args.settings if "=" in word]
+    if flag := next((key for key in keys if key in ("effort", "time")), None):
+        raise ParameterError(f"This command takes --{flag} in place of {flag}=.")
+    refuse_unknown(keys)
     values = checked_settings(args, comm)
     request = _read_request(args, values, workers.readers(values, comm))
     params = {name: v for name, v in values.items() if name not in fitting.READER_PARAMETERS}
@@ -70,18 +75,29 @@ def _read_request(args: argparse.Namespace, values: dict[str, Any], comm: Commun
     table = read(args.file, Labels())
     valid = read(args.valid[0], Labels(table.classes)) if args.valid else None
     text = dict.fromkeys(text_columns(args, table), args.text_vectors) or None
-    by_time = False if args.any_order else args.time
+    groups = groups and _feature_name(args, table, "--group", groups)
+    by_time = (
+        False if args.any_order else args.time and _feature_name(args, table, "--time", args.time)
+    )
     is_boolean = table.label_kind == "boolean"
     return Request(replace(table, text_feature=text), valid, groups, by_time, is_boolean)
 
 
+def _feature_name(args: argparse.Namespace, table: FileTable, flag: str, column: str) -> str:
+    """The feature that a column's name or number stands for."""
+    position, labels = table.file.position, args.label or ["0"]
+    roles = {
+        "--label": labels,
+        "--weight": [args.weight] * bool(args.weight),
+        "--ignore": args.ignore,
+    }
+    for other, names in roles.items():
+        if position(column) in map(position, names):
+            raise ParameterError(f"{flag} and {other} both name {column!r}. Leave one out.")
+    return feature_name(table.file, position(column), position(labels[0]))
+
+
 def _summary(model: Model, path: str, seconds: float) -> Iterator[str]:
     yield f"Fitted {counted(len(model.forest.trees), 'tree')} in {seconds:.1f} s. Saved {path}."
-    if summary := model.summary:
-        shown = summary.metrics[:_METRICS_SHOWN]
-        scores = (
-            f"{each.name} {each.value:.4g} (a constant: {each.constant:.4g})" for each in shown
-        )
-        yield f"On {summary.title}: {', '.join(scores)}"
-        yield from (f"Note: {printable(warning, 400)}" for warning in summary.warnings)
+    yield from results_of(model)
     yield from top_features(model)

@@ -9,7 +9,7 @@ import numpy as np
 
 from hornbeam.cli import settings, workers
 from hornbeam.cli.reading import FILE_HELP, read_options
-from hornbeam.columns.files import FileTable, open_file
+from hornbeam.columns.files import FileTable, TableFile, open_file
 from hornbeam.columns.files.datasets import Roles
 from hornbeam.columns.files.formats import expand
 from hornbeam.columns.schema import Schema
@@ -106,9 +106,13 @@ def text_columns(args: argparse.Namespace, table: FileTable) -> list[str]:
     """The names, as features, of the columns that --text lists."""
     if args.text_vectors and not args.text:
         raise ParameterError("--text-vectors needs --text, to say which column they are for.")
-    places, named = map(table.file.position, args.text), table.file.named
-    label = table.label_index or 0
-    return [table.file.names[at] if named else f"Column_{at - (at > label)}" for at in places]
+    places = map(table.file.position, args.text)
+    return [feature_name(table.file, at, table.label_index or 0) for at in places]
+
+
+def feature_name(file: TableFile, position: int, label: int) -> str:
+    """With no header, features are numbered without the label."""
+    return file.names[position] if file.named else f"Column_{position - (position > label)}"
 
 
 def top_features(model: Model) -> Iterator[str]:

@@ -27,6 +27,8 @@ from hornbeam.model.reports.inspection import feature_importance
 from hornbeam.model.scoring.predict import predict, predict_array, predict_rows
 from hornbeam.model.summary import Summary
 from hornbeam.model.tree import Tree
+from hornbeam.params import PARAMETERS
+from hornbeam.params.declaration import Role
 from hornbeam.runtime.files import atomic_write
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import thread_count
@@ -42,6 +44,7 @@ if TYPE_CHECKING:
     from hornbeam.report.writing import Report
 
 _CONTRIBUTIONS_AT_ONCE = 1 << 23
+_OWN_PARAMETERS = {name for name, each in PARAMETERS.items() if each.role is Role.OWN}
 
 
 class _Measured(NamedTuple):
@@ -220,7 +223,12 @@ class Model:
 
     def to_lightgbm(self) -> Any:
         """The same trees as a `lightgbm.Booster`, which predicts from `transform(data)`."""
-        return lightgbm_booster(self._for_lightgbm()._text(), self.forest.schema)
+        model = self._for_lightgbm()
+        # LightGBM would warn of each parameter that is Hornbeam's own.
+        model.forest.parameters = {
+            k: v for k, v in self.forest.parameters.items() if k not in _OWN_PARAMETERS
+        }
+        return lightgbm_booster(model._text(), self.forest.schema)
 
     def to_onnx(self, *, transformed: bool = False) -> "onnx.ModelProto":
         """An ONNX graph with an input for each column, whose outputs are `predict`'s and, for a

@@ -38,7 +38,7 @@ def summarise(
     "held-out folds of the training rows". Columns are compared with `model.summary`, if any;
     `unseen` has, by column, the share of rows whose category the model does not know.
     """
-    outcome = Outcome.of(model, targets, raw_scores)
+    outcome, unseen = Outcome.of(model, targets, raw_scores), unseen or {}
     gain = model.feature_importance("gain")
     ranked = np.argsort(-gain, kind="stable")[:_PROFILES].tolist()
     ranked = [at for at in ranked if model.inputs.features[at].kind != "empty"]
@@ -55,9 +55,10 @@ def summarise(
             known = {profile.position: profile for profile in earlier.profiles}
             for column, now in zip(read, profiles, strict=True):
                 if then := known.get(now.position):
-                    share = (unseen or {}).get(now.position, 0.0)
+                    share = unseen.get(now.position, 0.0)
                     warnings += findings.drift(column, now, then, earlier.num_rows, share)
-        warnings += (warning for column in read for warning in findings.oddity(column))
+        for column in read:
+            warnings += findings.oddity(column, unseen.get(column.position, 0.0))
         shapes = (columns.shape(column, tracks) for column in used[:_SHAPES])
         return Summary(
             title=title,

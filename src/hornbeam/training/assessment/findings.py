@@ -50,8 +50,8 @@ def leak(column: ColumnValues, outcome: Outcome) -> Iterator[str]:
             return
 
 
-def oddity(column: ColumnValues) -> Iterator[str]:
-    """An identifier, or a column that is mostly empty."""
+def oddity(column: ColumnValues, unseen: float) -> Iterator[str]:
+    """An identifier, or a column that is mostly empty. `unseen` is as for `drift`."""
     feature, present, count = column.feature, column.present, len(column.values)
     if count < _FEW_ROWS:
         return
@@ -71,8 +71,8 @@ def oddity(column: ColumnValues) -> Iterator[str]:
             f"Column {column.name} looks like an identifier: {distinct:,} different values in "
             f"{count:,} rows. What a model learns from one seldom holds for new rows."
         )
-    elif len(present) <= (1 - _MOSTLY_MISSING) * count and not feature.is_categorical:
-        yield f"Column {column.name} is missing in {1 - len(present) / count:.0%} of the rows."
+    elif (missing := (count - len(present)) / count - unseen) >= _MOSTLY_MISSING:
+        yield f"Column {column.name} is missing in {missing:.0%} of the rows."
 
 
 def weakness(metrics: Sequence[Estimate], num_rows: int) -> Iterator[str]:

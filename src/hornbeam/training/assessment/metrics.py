@@ -25,7 +25,7 @@ from hornbeam.training.assessment.thresholds import Thresholds
 _LEAST_PROBABILITY = 1e-15
 _NORMAL_90 = 1.6448536269514722  # standard deviations that hold 90%
 _CUTOFFS = (10, 5, 3, 1)
-_OF_EACH_TARGET = ("auc", "logloss", "f1", "r2", "rmse", "mae")
+_OF_EACH_TARGET = ("auc", "logloss", "f1", "quantile", "coverage", "r2", "rmse", "mae")
 _SURVIVAL_ROWS, _SURVIVAL_RESAMPLES = 500, 40
 
 

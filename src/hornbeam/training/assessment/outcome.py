@@ -14,7 +14,7 @@ from hornbeam.errors import DataError
 from hornbeam.model.model import Model
 from hornbeam.params import Config, parse_values
 from hornbeam.params.parsing import derive_config
-from hornbeam.runtime.display import printable
+from hornbeam.runtime.display import counted, printable
 from hornbeam.runtime.kernel import Array
 from hornbeam.tasks.catalogue import Kind, LinkFunction
 from hornbeam.tasks.links import Link
@@ -74,8 +74,8 @@ class Outcome:
         by_column = form in (Form.BINARY, Form.REGRESSION) or task.has_several_targets
         if by_column and targets.num_columns != task.outputs:
             raise DataError(
-                f"The model predicts {task.outputs} targets, but the label has "
-                f"{targets.num_columns} columns. Give a column for each."
+                f"The model predicts {counted(task.outputs, 'target')}, but the label has "
+                f"{counted(targets.num_columns, 'column')}. Give a column for each."
             )
         predicted = np.array(raw_scores, np.float64, order="C")
         link.apply(predicted, 0, targets.num_rows)

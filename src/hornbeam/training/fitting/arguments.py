@@ -1,10 +1,11 @@
 """The arguments of `fit`: checked, and sorted into tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from hornbeam.columns.frames import Frame, open_frame
+from hornbeam.columns.column import library_of
+from hornbeam.columns.frames import Frame, are_records, columns_of_records, open_frame
 from hornbeam.columns.inputs import is_path, reading
 from hornbeam.columns.matching import listed, suggestion
 from hornbeam.columns.table import Table, as_classes, label_column
@@ -41,14 +42,19 @@ def check_parameters(values: Mapping[str, Any]) -> None:
         raise ParameterError("num_iterations must be 1 or more, or left for fit to choose.")
 
 
-def checked_keywords(params: Mapping[str, Any]) -> dict[str, Any]:
-    """The parameters under their main names. A misspelt `weight=` must not pass with a warning."""
-    for name in params:
+def refuse_unknown(names: Iterable[str]) -> None:
+    """A misspelt `weight=` must not pass with a warning."""
+    for name in names:
         if main_name(name) is None:
             known = [*PARAMETERS, "weight", "groups", "time", "valid", "effort", "text_feature"]
             hint = hints.suggestion(name, dict(zip(known, known, strict=True)))
             raise ParameterError(f"fit has no argument {name!r}.{hint}")
-    if callable(params.get("objective")):
+
+
+def checked_keywords(params: Mapping[str, Any]) -> dict[str, Any]:
+    """The parameters under their main names."""
+    refuse_unknown(params)
+    if any(callable(value) for name, value in params.items() if main_name(name) == "objective"):
         raise ParameterError(
             "fit takes an objective's name. For a function of your own, use train."
         )
@@ -59,8 +65,11 @@ def open_rows(data: Any, label: Any, weight: Any, comm: Communicator) -> tuple[T
     """The table without the columns that `label` and `weight` name; and if its label is boolean."""
     if label is None:
         raise ParameterError("fit needs a label: the name of a column, or a value for each row.")
+    if library_of(label) == "pandas" and hasattr(label, "get_loc"):  # as `frame.columns[:2]`
+        label = [*map(str, label)] if _is_within(label, getattr(data, "columns", ())) else label
     if is_path(data):
         return _open_file(data, label, weight, comm)
+    data = columns_of_records(data) if are_records(data) else data
     frame = open_frame(data)
     names, rest = _label_names(label, frame), data
     if names or isinstance(weight, str):
@@ -89,12 +98,19 @@ def open_rows(data: Any, label: Any, weight: Any, comm: Communicator) -> tuple[T
     return table, column is not None and column.kind == "boolean"
 
 
+def _is_within(names: Any, columns: Any) -> bool:
+    return len(names) < len(columns) and set(names) <= set(columns)
+
+
 def _label_names(label: Any, frame: Frame | None) -> tuple[str, ...]:
     """A list of words is the rows' classes, unless it names columns and is not as long as those."""
-    if isinstance(label, str):
-        return (label,)
+    if isinstance(label, str | int):
+        return (str(label),)
     if frame is None or not isinstance(label, list | tuple) or not label:
         return ()
+    if len(label) != frame.num_rows and all(type(name) is int for name in label):
+        names = tuple(map(str, label))
+        return names if set(names) < set(frame.names) else ()
     are_words = all(isinstance(name, str) for name in label)
     are_names = are_words and (len(label) != frame.num_rows or set(label) <= set(frame.names))
     return tuple(label) if are_names and len(label) <= len(frame.names) else ()

@@ -9,8 +9,7 @@ from tqdm import tqdm
 
 from hornbeam.boosting.metrics import make_metrics
 from hornbeam.boosting.objectives import make_objective
-from hornbeam.boosting.objectives.cox import Cox
-from hornbeam.boosting.statistics.quantiles import leaf_quantiles
+from hornbeam.boosting.objectives.cox import RiskSets
 from hornbeam.boosting.statistics.sums import exact_mean
 from hornbeam.columns.views import in_memory
 from hornbeam.comm import SUM, Communicator
@@ -18,12 +17,14 @@ from hornbeam.data.targets import Targets
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.model.forest import Forest
 from hornbeam.model.model import Model
-from hornbeam.params import Config, parse_params
+from hornbeam.model.scoring.predict import add_raw_scores
+from hornbeam.params import parse_params
 from hornbeam.runtime import log
 from hornbeam.runtime.display import counted
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import thread_count
 from hornbeam.tasks.catalogue import SPECS, Kind
+from hornbeam.tasks.survival import BaselineHazard
 from hornbeam.training.agreement import agree_on
 from hornbeam.training.derive import (
     Recipe,
@@ -34,7 +35,8 @@ from hornbeam.training.derive import (
 )
 from hornbeam.training.fitting.arguments import check_parameters, checked_effort
 from hornbeam.training.fitting.blending import blend_weights
-from hornbeam.training.fitting.held_out_summary import held_out_summary
+from hornbeam.training.fitting.calibration import likeliest_aft_scale, shift_quantiles
+from hornbeam.training.fitting.held_out_summary import held_out_summary, with_profiles_of
 from hornbeam.training.fitting.holdouts import choose_holdouts, own_holdout
 from hornbeam.training.fitting.intervals import fit_error_model
 from hornbeam.training.fitting.joining import Weighted, joined_forest, joined_pipeline
@@ -53,6 +55,8 @@ _DERIVED = {"calendar_features": True, "target_statistics": True}
 _RANDOM_FOREST = {"bagging_fraction": 0.632, "bagging_freq": 1}
 # A category with this many values for each row is an identifier.
 _IDENTIFIER_SHARE = 0.95
+# Censoring makes the scores depend on the scale, so one that is far off is estimated again.
+_SCALE_TRIALS, _NEAR_SCALE = 3, 1.3
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ def fit_request(
     """`values` are the user's parameters, checked and under their main names. Collective."""
     checked_effort(effort)
     check_parameters(values)
-    check_request(request)
+    check_request(request, SPECS[values.get("objective", "regression")].kind is Kind.RANKING)
     given = {name: getattr(request, name) is not None for name in ("valid", "groups", "time")}
     agree_on({"effort": effort, **given}, team)
     if values.get("boosting") == "rf":
@@ -113,14 +117,10 @@ class Fitting:
         else:
             try:
                 valid = prepare(request.valid, config, comm, like=rows)
+                assert valid.labels is not None and valid.view is not None
+                numbered = Numbering(labels).apply(valid.targets, valid.labels.classes)
             except DataError as error:
                 raise DataError(f"In valid: {error}") from error
-            assert valid.labels is not None and valid.view is not None
-            numbered = (
-                Numbering(labels).apply(valid.targets, valid.labels.classes)
-                if labels.classes
-                else valid.targets
-            )
             valid = replace(valid, targets=numbered, labels=labels, view=in_memory(valid.view))
             self._holdouts = own_holdout(self._whole, valid, comm)
         self._say(self._holdouts.remark)
@@ -150,7 +150,8 @@ class Fitting:
             features=rows.data.num_features,
             outputs=objective.trees_per_round,
             mean_weight=exact_mean(weight, None, comm),
-            fits_means=kind in _KINDS_OF_MEANS and not objective.renews_leaves,
+            fits_means=kind in _KINDS_OF_MEANS
+            and not (objective.renews_leaves or self._config.linear_tree),
         )
 
     def _bin(self, request: Request, targets: Targets) -> tuple[Fold, list[Recipe]]:
@@ -179,6 +180,8 @@ class Fitting:
     def model(self) -> Model:
         config, comm, plan, holdouts = self._config, self._comm, self._plan, self._holdouts
         folds = [fold.extended(self._statistics, config, comm) for fold in holdouts.folds]
+        if config.objective == "aft" and "aft_scale" not in self._values:
+            self._choose_aft_scale(folds)
         crosses, crossed = self._crosses(folds[0]), None
         trained = []
         for member in plan.members:
@@ -214,7 +217,19 @@ class Fitting:
         stated = {**self._params(chosen[0][0].member), "num_iterations": forest.num_rounds}
         stated = {**stated, "boosting": "gbdt"} if config.boosting == "rf" else stated
         forest.parameters = pipeline.widen(parse_params(stated)).model_parameters()
-        return self._finished(Model(forest, pipeline, self._labels), scores)
+        return self._finished(Model(forest, pipeline, self._labels), scores, folds[0].train.rows)
+
+    def _choose_aft_scale(self, folds: list[Fold]) -> None:
+        for number in range(1, _SCALE_TRIALS + 1):
+            before = self._config.aft_scale
+            member = replace(self._plan.members[0], name=f"aft_scale {before:g} (trial {number})")
+            scores, held = self._train(member, folds).scores, self._holdouts.held.targets
+            scale = likeliest_aft_scale(scores, held, self._config, self._comm)
+            self._values["aft_scale"] = scale
+            self._config = parse_params(self._values)
+            if max(scale / before, before / scale) < _NEAR_SCALE:
+                break
+        self._say(f"Chose aft_scale={scale:g}.")
 
     def _crosses(self, fold: Fold) -> list[Recipe]:
         count = self._values.get("feature_crosses", self._plan.crossed_columns)
@@ -277,34 +292,31 @@ class Fitting:
         value, higher_is_better = self._measure(scores)
         return -value if higher_is_better else value
 
-    def _finished(self, model: Model, scores: Array) -> Model:
-        """With what the out-of-fold scores tell: calibration, a baseline hazard or intervals."""
-        config, comm, held = self._config, self._comm, self._holdouts.held
+    def _finished(self, model: Model, scores: Array, trained_on: Prepared) -> Model:
+        """With what the out-of-fold scores tell. `trained_on` are the first fold's rows."""
+        config, comm, holdouts, held = self._config, self._comm, self._holdouts, self._holdouts.held
         forest, task, errors = model.forest, model.task, None
         if all(tree.num_leaves == 1 for tree in forest.trees) and self._team.rank == 0:
             log.warning("No column tells anything about the label, so the model is a constant.")
-        if task.spec.name == "quantile" and not config.reg_sqrt and not task.has_several_targets:
-            scores = _calibrate_levels(forest, scores, held.targets, config, comm)
+        if task.spec.name == "quantile":
+            scores = shift_quantiles(forest, scores, held.targets, config, comm)
         elif task.spec.name == "cox":
-            objective = make_objective(config, held.targets, comm)
-            assert isinstance(objective, Cox)
-            forest.baseline = objective.risk_sets.baseline(scores[0], forest.num_rounds)
+            forest.baseline = self._baseline(forest, scores, trained_on)
         elif task.spec.kind is Kind.REGRESSION and task.outputs == 1:
             predicted = task.link(scores[0])
             errors = fit_error_model(held, predicted, len(forest.trees), self._threads, comm)
-        summary = held_out_summary(model, held, scores, self._holdouts.title, self._remarks, comm)
+        summary = held_out_summary(model, held, scores, holdouts.title, self._remarks, comm)
+        if summary and not holdouts.are_typical:
+            summary = with_profiles_of(trained_on, summary, model, comm)
         model._measure(summary, errors)
         return model
 
-
-def _calibrate_levels(
-    forest: Forest, scores: Array, targets: Targets, config: Config, comm: Communicator
-) -> Array:
-    """Move each quantile so that its share of the held-out labels lies below it."""
-    scores, one_leaf = np.sort(scores, axis=0), np.zeros(targets.num_rows, np.int32)
-    for output, level in enumerate(config.levels or (config.single_alpha,)):
-        errors = targets.label - scores[output]
-        (shift,) = leaf_quantiles(errors, targets.weight, one_leaf, 1, level, comm).tolist()
-        forest.trees[output] = forest.trees[output].shifted(shift)
-        scores[output] += shift
-    return scores
+    def _baseline(self, forest: Forest, scores: Array, trained_on: Prepared) -> BaselineHazard:
+        """A curve ends with the longest follow-up, which the latest rows do not have."""
+        rows = self._holdouts.held
+        if not self._holdouts.are_typical:
+            rows, scores = trained_on, np.zeros((1, trained_on.data.num_rows))
+            assert rows.view is not None
+            add_raw_scores(forest.trees, 1, rows.view, scores, self._threads)
+        risk_sets = RiskSets(self._config, rows.targets, self._comm)
+        return risk_sets.baseline(scores[0], forest.num_rounds)

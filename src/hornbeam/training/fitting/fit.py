@@ -1,6 +1,6 @@
 """`fit`: one call from a table to a model, with nothing to tune."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,10 +11,14 @@ from hornbeam.errors import ParameterError
 from hornbeam.model.model import Model
 from hornbeam.model.scoring.predict import prepare_for_batches
 from hornbeam.params import Config
+from hornbeam.runtime import log
+from hornbeam.runtime.display import printable
 from hornbeam.training.agreement import failing_together
 from hornbeam.training.fitting.arguments import checked_keywords, open_rows
 from hornbeam.training.fitting.ensemble import fit_request
 from hornbeam.training.fitting.request import Request
+
+_METRICS_SHOWN = 3
 
 
 def fit(
@@ -59,8 +63,22 @@ def fit(
         held, queries = _validation_rows(valid, table, label, weight, readers)
         request = Request(table, held, groups, time, is_boolean, queries)
         model = fit_request(request, effort, values, team)
+    if values.get("verbosity", 1) > 0 and team.rank == 0:
+        for line in results_of(model):
+            log.notice(line)
     prepare_for_batches(model.forest)
     return model
+
+
+def results_of(model: Model) -> Iterator[str]:
+    """The main metrics on the held-out rows, and whatever casts doubt on them."""
+    if summary := model.summary:
+        shown = summary.metrics[:_METRICS_SHOWN]
+        scores = (
+            f"{each.name} {each.value:.4g} (a constant: {each.constant:.4g})" for each in shown
+        )
+        yield f"On {summary.title}: {', '.join(scores)}"
+        yield from (f"Note: {printable(warning, 400)}" for warning in summary.warnings)
 
 
 def fit_tables(
@@ -80,6 +98,10 @@ def _validation_rows(
         return None, None
     if isinstance(valid, list) and len(valid) == 1:  # as scikit-learn's `eval_set` is given
         valid = valid[0] if isinstance(valid[0], tuple) else valid
+    elif isinstance(valid, list) and valid and all(isinstance(each, tuple) for each in valid):
+        raise ParameterError(f"fit measures on one table, but valid has {len(valid)}.")
+    if isinstance(valid, int | float):
+        raise ParameterError("valid must be a table. Without it, fit holds out rows itself.")
     if isinstance(valid, tuple | list) and len(valid) in (2, 3) and not _are_records(valid):
         rows, labels, *groups = valid
         return open_rows(rows, labels, None, comm)[0], groups[0] if groups else None

@@ -52,5 +52,6 @@ def latest_rows(times: Array, share: float, comm: Communicator) -> Array:
     if not len(every):
         return np.full(len(times), NEVER_HELD, np.int32)
     first = every[int(len(every) * (1 - share))]
-    is_late = times > first if first == every[0] else times >= first
+    takes_most = every.searchsorted(first) < len(every) / 2 and first < every[-1]
+    is_late = times > first if first == every[0] or takes_most else times >= first
     return np.where(is_late, 0, NEVER_HELD).astype(np.int32)

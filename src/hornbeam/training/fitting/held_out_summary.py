@@ -15,12 +15,52 @@ from hornbeam.model.model import Model
 from hornbeam.model.summary import Summary
 from hornbeam.runtime.hashing import stream, uniforms
 from hornbeam.runtime.kernel import Array
+from hornbeam.training.assessment.columns import profile, read_columns
 from hornbeam.training.dataset_file import in_one_matrix
 from hornbeam.training.derive import query_keys
 from hornbeam.training.prepared import Prepared
 from hornbeam.training.summary import summarise
 
 _MOST_ROWS, _MOST_CELLS = 5000, 1 << 22
+
+
+class _Sample:
+    """Some of the rows of all ranks, in an order that no rank decides. Collective."""
+
+    def __init__(self, rows: Prepared, width: int, comm: Communicator) -> None:
+        self._rows, self._width, self._comm = rows, width, comm
+        keys = query_keys(rows.targets, comm)
+        total = int(comm.allreduce(np.int64(len(keys)), SUM))
+        self.share = min(_MOST_ROWS, _MOST_CELLS // width) / total
+        self.own = np.flatnonzero(uniforms(stream(0, "summary"), keys) < self.share)
+        keys, ids = (
+            np.concatenate(comm.allgather(each[self.own]))
+            for each in (keys, row_keys(rows.targets, comm))
+        )
+        self._order = np.lexsort((ids, keys))
+        self._keys, self.size = keys[self._order], len(keys)
+
+    def gathered(self, values: Array) -> Array:
+        """`values` are for this rank's `own` rows."""
+        flat = np.concatenate(self._comm.allgather(np.array(values, np.float64).ravel()))
+        return flat.reshape(self.size, *values.shape[1:])[self._order]
+
+    def inputs(self) -> MemorySource:
+        """A text column is seen as its lengths."""
+        view, schema = self._rows.view, self._rows.data.schema
+        assert view is not None
+        schema = replace(schema, features=schema.features[: self._width])
+        (matrix,) = in_one_matrix(ChosenRows(FirstColumns(view, schema), self.own)).parts
+        return MemorySource(schema, self.size, (Batch(self.size, (self.gathered(dense(matrix)),)),))
+
+    def targets(self) -> Targets:
+        own, gather = self._rows.targets.take(self.own), self._comm.allgather_json
+        weight = starts = None
+        if any(gather(own.weight is not None)):
+            weight = self.gathered(np.ones(0) if own.weight is None else own.weight)
+        if any(gather(own.group_offsets is not None)):
+            starts = np.append(np.unique(self._keys, return_index=True)[1], self.size)
+        return Targets(self.gathered(own.label), weight, starts)
 
 
 def held_out_summary(
@@ -31,39 +71,21 @@ def held_out_summary(
     choices: Sequence[str],
     comm: Communicator,
 ) -> Summary | None:
-    """`scores` are out of fold. A text column is seen as its lengths. Collective."""
-    assert held.view is not None
-    width, keys = len(model.inputs.features), query_keys(held.targets, comm)
-    total = int(comm.allreduce(np.int64(len(keys)), SUM))
-    share = min(_MOST_ROWS, _MOST_CELLS // width) / total
-    rows = np.flatnonzero(uniforms(stream(0, "summary"), keys) < share)
-    keys, ids = (
-        np.concatenate(comm.allgather(each[rows])) for each in (keys, row_keys(held.targets, comm))
-    )
-    order = np.lexsort((ids, keys))
-    if not len(order):
+    """`scores` are out of fold. Collective."""
+    sample = _Sample(held, len(model.inputs.features), comm)
+    if not sample.size:
         return None
+    title = title if sample.share >= 1 else f"a sample of {title}"
+    raw = np.ascontiguousarray(sample.gathered(scores.T[sample.own]).T)
+    return summarise(model, sample.inputs(), sample.targets(), raw, title, choices)
 
-    def gathered(values: Array) -> Array:
-        flat = np.concatenate(comm.allgather(np.array(values, np.float64).ravel()))
-        return flat.reshape(len(order), *values.shape[1:])[order]
 
-    own, schema = (
-        held.targets.take(rows),
-        replace(held.data.schema, features=held.data.schema.features[:width]),
-    )
-    (matrix,) = in_one_matrix(ChosenRows(FirstColumns(held.view, schema), rows)).parts
-    has_weights, has_queries = map(
-        any,
-        zip(
-            *comm.allgather_json([own.weight is not None, own.group_offsets is not None]),
-            strict=True,
-        ),
-    )
-    weight = gathered(np.ones(0) if own.weight is None else own.weight) if has_weights else None
-    starts = np.append(np.unique(keys[order], return_index=True)[1], len(order))
-    targets = Targets(gathered(own.label), weight, starts if has_queries else None)
-    inputs = MemorySource(schema, len(order), (Batch(len(order), (gathered(dense(matrix)),)),))
-    title = title if share >= 1 else f"a sample of {title}"
-    raw = np.ascontiguousarray(gathered(scores.T[rows]).T)
-    return summarise(model, inputs, targets, raw, title, choices)
+def with_profiles_of(rows: Prepared, summary: Summary, model: Model, comm: Communicator) -> Summary:
+    """With the columns as they are in the training `rows`, which drift is judged by. Collective."""
+    features = model.inputs.features
+    sample = _Sample(rows, len(features), comm)
+    if not sample.size:
+        return summary
+    columns = read_columns(sample.inputs(), features, [each.position for each in summary.profiles])
+    with np.errstate(all="ignore"):
+        return replace(summary, profiles=tuple(map(profile, columns)))

@@ -30,6 +30,7 @@ class Holdouts:
     title: str  # what to call those rows
     remark: str
     retrains: bool = False  # whether the model is then trained on all rows
+    are_typical: bool = False  # whether `held` is a random share of the training rows
 
 
 def own_holdout(whole: Fold, valid: Prepared, comm: Communicator) -> Holdouts:
@@ -45,7 +46,7 @@ def choose_holdouts(
     """Collective."""
     rows, times = whole.train.rows, request.time
     assert rows.view is not None
-    cause = "By the given times"
+    cause = "Times are given"
     keys, are_grouped = whole.outcomes.keys, request.groups is not None or _has_queries(rows, comm)
     if times is None and not are_grouped:
         position = time_ordered_column(rows.view, comm, keys)
@@ -64,6 +65,11 @@ def choose_holdouts(
         numbers = stratified_folds(label, keys, are_classes, plan.parts, config.seed, comm)
     folds_used = _usable(numbers, rows.targets, config, plan.parts, comm)
     masks = [numbers == fold for fold in folds_used[: 1 if by_time else plan.folds]]
+    if not masks and by_time and are_grouped:
+        raise DataError(
+            "No rows can be held out to measure on: the latest would part a group. Give only time, "
+            "to predict later rows of the same groups, or only groups, to predict for new ones."
+        )
     if not masks:
         what = "row of each class" if config.spec.has_classes else "row"
         what = "event" if config.spec.kind is Kind.SURVIVAL else what
@@ -81,7 +87,7 @@ def choose_holdouts(
         remark = f"{cause}, so {title} are held out, and the model is then trained on all."
     places = [np.flatnonzero(mask[chosen]) for mask in masks]
     folds = [whole.holding_out(mask) for mask in masks]
-    return Holdouts(folds, rows.take(chosen), places, title, remark, by_time)
+    return Holdouts(folds, rows.take(chosen), places, title, remark, by_time, not by_time)
 
 
 def _has_queries(rows: Prepared, comm: Communicator) -> bool:

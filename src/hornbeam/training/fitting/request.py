@@ -33,7 +33,9 @@ class Request:
     valid_groups: Any = None  # for ranking, if `groups` does not name a column of `valid` too
 
 
-def check_request(request: Request) -> None:
+def check_request(request: Request, is_ranking: bool) -> None:
+    if request.valid_groups is not None and not is_ranking:
+        raise ParameterError("valid has a third part, which is for the queries of a ranking only.")
     if request.time is True:
         raise ParameterError("time must name a column, hold a value for each row, or be False.")
     if request.valid is not None and request.time is not None and request.time is not False:
@@ -79,6 +81,8 @@ def settle_columns(request: Request, comm: Communicator, threads: int) -> tuple[
         kept = tuple(feature for feature in features if feature.name != name)
         if not kept:
             raise DataError(f"The table has no column to learn from, besides the groups' {name!r}.")
+        if not schema.named:  # columns go by position, so it keeps its place
+            kept = tuple(Feature(name, "empty") if f.name == name else f for f in features)
         source = as_features(source, schema=replace(schema, features=kept))
     categorical = [features[at].name for at in declared - {*named} if features[at].name != name]
     table = replace(

@@ -38,6 +38,11 @@ def settle_task(request: Request, values: Mapping[str, Any], comm: Communicator)
         label, classes = as_classes(Column("boolean" if request.is_boolean else "number", label))
     known = replace(table, label=label, classes=classes, label_names=labels.names)
     choice = choose_task(known, values, comm, request.is_boolean)
+    if (
+        labels.classes is None
+        and np.abs(np.array(choice.labels.classes or 0, float)).max() >= 2**53
+    ):
+        raise DataError("The label's classes are too large to be exact as numbers. Make them text.")
     # Each row keeps its key in every fold, so the order of the rows decides nothing more.
     targets = replace(targets, label=label, row_id=row_keys(targets, comm))
     if choice.labels.classes is not None:

@@ -133,7 +133,8 @@ def best_rounds(
     `progress` is told of each few rounds that are done.
     """
     config = trials[0].config
-    patience = config.early_stopping_round or min(math.ceil(_PATIENCE / config.learning_rate), 200)
+    usual = min(math.ceil(_PATIENCE / config.learning_rate), 200)
+    patience = config.early_stopping_round if config.early_stopping_round > 0 else usual
     best, least, rounds = 0, math.inf, 0
     while rounds < config.num_iterations and rounds - best < max(patience, _PATIENCE_SHARE * best):
         rounds = min(rounds + STRIDE, config.num_iterations)

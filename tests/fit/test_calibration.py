@@ -47,3 +47,17 @@ def test_the_quantile_of_each_of_several_targets_holds(reg_sqrt):
     model = fit(X, label, objective="quantile", alpha=0.9, num_iterations=30, reg_sqrt=reg_sqrt)
     held_out = [model.evaluate()[f"coverage[{target}]"] for target in (0, 1)]
     assert held_out == pytest.approx([0.9, 0.9], abs=0.003)
+
+
+def test_normal_deviations_are_those_of_the_held_out_errors():
+    new, new_y = numbers(2000, seed=1)
+    model = fit(X, Y, objective="normal", num_iterations=2)
+    mean, deviation = model.predict(new).T
+    assert np.std((new_y - mean) / deviation) == pytest.approx(1, abs=0.07)
+
+
+def test_the_estimator_gives_curves():
+    options = {"effort": "fast", "num_iterations": 3, "num_threads": 1}
+    estimator = hb.AutoRegressor(loss="cox", **options).fit(X, FOLLOWED)
+    expected = hb.fit(X, FOLLOWED, objective="cox", verbosity=0, **options)
+    assert np.array_equal(estimator.predict_survival(X, [1]), expected.predict_survival(X, [1]))

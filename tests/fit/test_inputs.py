@@ -218,6 +218,7 @@ GAP = np.arange(len(Y)) == 257
         ((X, Y), {"valid": [(NEW, NEW_Y), (X, Y)]}, "one table"),
         ((TABLE, "amount"), {"valid": 0.2}, "must be a table"),
         ((X, np.where(Y > 1, 2**60 + 1, 5)), {}, "too large"),
+        ((X, Y > 1), {"class_weight": "balanced"}, "is_unbalance"),
         ((X, Y), {"loss": lambda scores, data: None}, "use train"),
     ],
 )
@@ -235,7 +236,29 @@ def test_a_label_is_named_as_pandas_names_columns():
     numbered = pd.DataFrame(np.column_stack([MATRIX, VALUES, -VALUES]))
     assert fit(numbered, 4).feature_names == ["0", "1", "2", "3"]
     assert fit(numbered, numbered.columns[3:]).output_names == ["3", "4"]
-    assert fit(numbered, [3, 4]).output_names == ["3", "4"]
+    model = fit(numbered, [3, 4])
+    assert model.output_names == ["3", "4"]
+    for label in ([3, 4], numbered.columns[3:]):
+        assert model.evaluate(numbered, label)["r2"] == model.evaluate(numbered)["r2"]
+
+
+def test_categories_that_are_numbers_can_be_amounts():
+    whole = Y.round() * 10
+    model = fit(X, whole.astype("category"), objective="regression")
+    assert model._text() == fit(X, whole)._text()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: model.evaluate(weight=Y), "weight needs its rows"),
+        (lambda model: model.report(TABLE), "path comes first"),
+        (lambda model: model.predict_interval(X, [0.5, 0.9]), "level must be"),
+    ],
+)
+def test_mistaken_calls_of_the_model(call, message):
+    with pytest.raises(HornbeamError, match=message):
+        call(fit(X, Y))
 
 
 def test_records_are_a_table():

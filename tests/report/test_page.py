@@ -73,7 +73,8 @@ def test_a_fitted_model_needs_no_data_even_after_saving(path, tmp_path):
     model = fitted(TABLE, "late")
     page = model.save(tmp_path / "model.txt").report(path).html
     assert hb.load(tmp_path / "model.txt").report(path).html == page
-    assert "ROC" in page and "Chose objective=binary" in page
+    assert "ROC" in page and all(choice in page for choice in model.summary.choices[-2:])
+    assert "Blended" in page
     assert f"{model.evaluate()['auc']:.3f}" in page
 
 

@@ -71,6 +71,18 @@ def open_frame(data: Any) -> Frame | None:
     return None
 
 
+def names_as_text(given: Any, frame: Frame | None) -> Any:
+    """Names as pandas has them, such as `[3, 4]` or `frame.columns[:2]`, as `frame` spells them.
+
+    Anything else, such as a value for each row, is given back as it is.
+    """
+    is_index = library_of(given) == "pandas" and hasattr(given, "get_loc")
+    if frame is None or not (is_index or isinstance(given, list)) or len(given) == frame.num_rows:
+        return given
+    names = [str(name) for name in given[: len(frame.names)]]
+    return names if set(names) < set(frame.names) and len(names) == len(given) else given
+
+
 def are_records(data: Any) -> bool:
     return isinstance(data, list | tuple) and bool(data) and isinstance(data[0], Mapping)
 

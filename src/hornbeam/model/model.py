@@ -1,6 +1,7 @@
 """`Model`: a forest that knows its columns and its task."""
 
 import functools
+import numbers
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -112,12 +113,13 @@ class Model:
 
         The chance is over rows like those of training. Ranges are wider where errors were larger.
         """
-        if not 0 < level < 1:
-            raise ParameterError(f"level must be above 0 and below 1, as 0.9 is, but is {level}.")
+        if not (isinstance(level, numbers.Real) and 0 < level < 1):
+            raise ParameterError(f"level must be above 0 and below 1, as 0.9 is, but is {level!r}.")
         if (errors := self._still_measured.errors) is None:
             raise ParameterError(
                 "Intervals need a regression of one label from hornbeam.fit, on four rows or more. "
-                "With train, use objective='quantile' and alpha=[0.05, 0.95]."
+                "Otherwise use objective='quantile' and alpha=[0.05, 0.95], whose predict gives "
+                "the bounds."
             )
         threads = thread_count(num_threads)
         source = self._features(data, {}, threads)

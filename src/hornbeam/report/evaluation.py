@@ -84,8 +84,9 @@ def evaluate(
     model: Model, data: Any, fields: Fields, options: ReadOptions | None = None
 ) -> Evaluation:
     if data is None:
-        if (summary := model.summary) is None or fields.label is not None:
+        if (summary := model.summary) is None:
             raise DataError("Give labelled rows to measure the model on.")
+        fields.refuse_without_rows()
         caption = measured_on(summary.title, summary.num_rows)
         return Evaluation(summary.metrics, summary.num_rows, caption)
     labelled = read_labelled(model, data, fields, options)

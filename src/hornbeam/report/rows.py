@@ -16,7 +16,7 @@ from hornbeam.columns.files.libsvm import LibSvmFile
 from hornbeam.columns.files.lightgbm_style import open_for_schema, read_as_trained
 from hornbeam.columns.files.sources import ColumnSource
 from hornbeam.columns.files.table import folded
-from hornbeam.columns.frames import Frame, open_frame
+from hornbeam.columns.frames import Frame, names_as_text, open_frame
 from hornbeam.columns.inputs import is_path, open_inputs, reading
 from hornbeam.columns.matching import listed, locate_features, suggestion, with_levels
 from hornbeam.columns.source import FeatureSource
@@ -56,6 +56,10 @@ class Fields:
     label: Any = None
     weight: Any = None
     group: Any = None
+
+    def refuse_without_rows(self) -> None:
+        for name in (name for name, value in vars(self).items() if value is not None):
+            raise DataError(f"A {name} needs its rows. Give the data too.")
 
 
 def read_rows(
@@ -138,7 +142,8 @@ def _refuse_features(model: Model, label_names: Sequence[str]) -> None:
 def _frame_table(model: Model, data: Any, fields: Fields) -> Table:
     frame = open_frame(data)
     columns = frame.names if frame else []
-    names = _label_names(fields.label, columns, frame.num_rows if frame else np.shape(data)[0])
+    num_rows = frame.num_rows if frame else np.shape(data)[0]
+    names = _label_names(names_as_text(fields.label, frame), columns, num_rows)
     if fields.label is None:
         names = _default_label(model, columns, fields)
     _refuse_features(model, names or ())

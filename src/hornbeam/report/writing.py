@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from hornbeam.columns.files import ReadOptions
+from hornbeam.columns.inputs import is_path
 from hornbeam.columns.matching import listed, with_levels
-from hornbeam.errors import DataError, writing
+from hornbeam.errors import ParameterError, writing
 from hornbeam.model.model import Model
 from hornbeam.model.summary import Summary
 from hornbeam.report.markup import tag
@@ -42,12 +43,14 @@ def write_report(
     fields: Fields,
     options: ReadOptions | None = None,
 ) -> Report:
+    if not is_path(path):
+        raise ParameterError('The page\'s path comes first, as in report("report.html", data).')
     summary, label = model.summary, model.task.labels.names
     if data is not None:
         labelled = read_labelled(model, data, fields, options)
         summary, label = _measured(model, labelled), labelled.label_names or label
-    elif fields.label is not None:
-        raise DataError("A label needs its rows. Give the report data too.")
+    else:
+        fields.refuse_without_rows()
     page = render(model, summary, label)
     with writing(path), atomic_write(path) as file:
         file.write(page.encode())

@@ -69,7 +69,11 @@ class _AutoModel(BaseEstimator):  # type: ignore[misc]
             X = checked_table(X)
         if len(label) == 1:
             raise DataError("There is nothing to learn from one sample.")
-        keywords.setdefault("objective", self._study_labels(label))
+        usual = self._study_labels(label)
+        keywords = {"objective": usual} | {
+            "objective" if main_name(name) == "objective" else name: value
+            for name, value in keywords.items()
+        }
         if label.ndim == 1:
             name = getattr(y, "name", None)
             y = Frame([str(name)], len(label), lambda _: label, named=isinstance(name, str))
@@ -170,6 +174,10 @@ class AutoRegressor(RegressorMixin, _AutoModel):  # type: ignore[misc]
     def predict_interval(self, X: Any, level: float = 0.9) -> Array:
         """For each row, the ends of a range that holds its label with that chance."""
         return self._call("predict_interval", X, level)
+
+    def predict_survival(self, X: Any, times: Any) -> Array:
+        """For each row and each of `times`, the probability that the event has not come by then."""
+        return self._call("predict_survival", X, times)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """As `HornbeamRegressor.score`."""

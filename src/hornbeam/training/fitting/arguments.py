@@ -4,8 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from hornbeam.columns.column import library_of
-from hornbeam.columns.frames import Frame, are_records, columns_of_records, open_frame
+from hornbeam.columns.frames import (
+    Frame,
+    are_records,
+    columns_of_records,
+    names_as_text,
+    open_frame,
+)
 from hornbeam.columns.inputs import is_path, reading
 from hornbeam.columns.matching import listed, suggestion
 from hornbeam.columns.table import Table, as_classes, label_column
@@ -24,6 +29,12 @@ _REPLACED = {
     "weight_column": "Pass weight=.",
     "group_column": "Pass groups=.",
     "ignore_column": "Drop the column from the table.",
+}
+
+_INSTEAD = {
+    "class_weight": " Give each row its class's weight, or pass is_unbalance=True.",
+    "sample_weight": " Pass weight=.",
+    "eval_set": " Pass valid=.",
 }
 
 
@@ -48,6 +59,7 @@ def refuse_unknown(names: Iterable[str]) -> None:
         if main_name(name) is None:
             known = [*PARAMETERS, "weight", "groups", "time", "valid", "effort", "text_feature"]
             hint = hints.suggestion(name, dict(zip(known, known, strict=True)))
+            hint = _INSTEAD.get(name, hint)
             raise ParameterError(f"fit has no argument {name!r}.{hint}")
 
 
@@ -65,13 +77,11 @@ def open_rows(data: Any, label: Any, weight: Any, comm: Communicator) -> tuple[T
     """The table without the columns that `label` and `weight` name; and if its label is boolean."""
     if label is None:
         raise ParameterError("fit needs a label: the name of a column, or a value for each row.")
-    if library_of(label) == "pandas" and hasattr(label, "get_loc"):  # as `frame.columns[:2]`
-        label = [*map(str, label)] if _is_within(label, getattr(data, "columns", ())) else label
     if is_path(data):
         return _open_file(data, label, weight, comm)
     data = columns_of_records(data) if are_records(data) else data
     frame = open_frame(data)
-    names, rest = _label_names(label, frame), data
+    names, rest = _label_names(names_as_text(label, frame), frame), data
     if names or isinstance(weight, str):
         if frame is None:
             raise ParameterError(
@@ -98,19 +108,12 @@ def open_rows(data: Any, label: Any, weight: Any, comm: Communicator) -> tuple[T
     return table, column is not None and column.kind == "boolean"
 
 
-def _is_within(names: Any, columns: Any) -> bool:
-    return len(names) < len(columns) and set(names) <= set(columns)
-
-
 def _label_names(label: Any, frame: Frame | None) -> tuple[str, ...]:
     """A list of words is the rows' classes, unless it names columns and is not as long as those."""
     if isinstance(label, str | int):
         return (str(label),)
     if frame is None or not isinstance(label, list | tuple) or not label:
         return ()
-    if len(label) != frame.num_rows and all(type(name) is int for name in label):
-        names = tuple(map(str, label))
-        return names if set(names) < set(frame.names) else ()
     are_words = all(isinstance(name, str) for name in label)
     are_names = are_words and (len(label) != frame.num_rows or set(label) <= set(frame.names))
     return tuple(label) if are_names and len(label) <= len(frame.names) else ()

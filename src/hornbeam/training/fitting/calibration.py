@@ -7,15 +7,19 @@ import numpy as np
 from hornbeam.boosting.metrics.survival import AftLoss
 from hornbeam.boosting.objectives.durations import read_durations
 from hornbeam.boosting.statistics.quantiles import leaf_quantiles
+from hornbeam.boosting.statistics.sums import exact_mean
 from hornbeam.comm import SUM, Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.model.forest import Forest
 from hornbeam.params import Config
 from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.portable_math import exp_of, log_of
 
 # From 0.02 to 7.8, each about a tenth above the last.
 _AFT_SCALES = tuple(float(f"{2 * 11**step / (100 * 10**step):.2g}") for step in range(63))
 _FEWEST_EVENTS = 20
+# In standard deviations. One wild label is not to widen every row's forecast.
+_FURTHEST = 8.0
 
 
 def shift_quantiles(
@@ -34,6 +38,15 @@ def shift_quantiles(
         forest.trees[output] = forest.trees[output].shifted(shift)
         scores[output] += shift
     return scores
+
+
+def scale_deviation(forest: Forest, scores: Array, targets: Targets, comm: Communicator) -> Array:
+    """Scale a normal model's deviations to those of the held-out errors."""
+    standard = (targets.label - scores[0]) / exp_of(scores[1])
+    variance = exact_mean(np.minimum(standard * standard, _FURTHEST**2), targets.weight, comm)
+    shift = float(log_of(variance)) / 2 if variance > 0 else 0.0
+    forest.trees[1] = forest.trees[1].shifted(shift)
+    return np.array([scores[0], scores[1] + shift])
 
 
 def likeliest_aft_scale(

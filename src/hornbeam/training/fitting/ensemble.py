@@ -35,7 +35,11 @@ from hornbeam.training.derive import (
 )
 from hornbeam.training.fitting.arguments import check_parameters, checked_effort
 from hornbeam.training.fitting.blending import blend_weights
-from hornbeam.training.fitting.calibration import likeliest_aft_scale, shift_quantiles
+from hornbeam.training.fitting.calibration import (
+    likeliest_aft_scale,
+    scale_deviation,
+    shift_quantiles,
+)
 from hornbeam.training.fitting.held_out_summary import held_out_summary, with_profiles_of
 from hornbeam.training.fitting.holdouts import choose_holdouts, own_holdout
 from hornbeam.training.fitting.intervals import fit_error_model
@@ -300,6 +304,8 @@ class Fitting:
             log.warning("No column tells anything about the label, so the model is a constant.")
         if task.spec.name == "quantile":
             scores = shift_quantiles(forest, scores, held.targets, config, comm)
+        elif task.spec.name == "normal":
+            scores = scale_deviation(forest, scores, held.targets, comm)
         elif task.spec.name == "cox":
             forest.baseline = self._baseline(forest, scores, trained_on)
         elif task.spec.kind is Kind.REGRESSION and task.outputs == 1:

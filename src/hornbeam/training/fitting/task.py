@@ -36,6 +36,8 @@ def settle_task(request: Request, values: Mapping[str, Any], comm: Communicator)
     needs_classes = spec and spec.labels in (LabelRule.ZERO_OR_ONE, LabelRule.CLASS_NUMBER)
     if needs_classes and classes is None and label.ndim == 1:
         label, classes = as_classes(Column("boolean" if request.is_boolean else "number", label))
+    elif spec and not spec.has_classes and classes and not labels.are_words:
+        label, classes = Numbering(Labels()).apply(targets, classes).label, None
     known = replace(table, label=label, classes=classes, label_names=labels.names)
     choice = choose_task(known, values, comm, request.is_boolean)
     if (

@@ -152,3 +152,31 @@ def test_linear_leaves_do_not_run_wild_on_noise():
     rng = np.random.default_rng(0)
     model = fit(rng.lognormal(size=(600, 3)), rng.random(600) < 0.5, linear_tree=True)
     assert min(tree.leaf_count.min() for tree in model.forest.trees) >= 20
+
+
+def test_a_validation_label_needs_the_same_columns():
+    label = pd.DataFrame({"up": Y, "down": -Y})
+    with pytest.raises(hb.HornbeamError, match="In valid: The label has 'down' as column 0"):
+        fit(X, label, valid=(X, label[["down", "up"]]))
+
+
+def test_a_validation_pair_has_its_weights_under_the_same_name():
+    weight = (NEW_Y > 1) * 1.0
+    model = fit(X.assign(w=1.0), Y, weight="w", valid=(NEW.assign(w=weight), NEW_Y))
+    assert model.evaluate()["r2"] == pytest.approx(model.evaluate(NEW, NEW_Y, weight=weight)["r2"])
+
+
+def test_a_class_on_one_side_of_the_latest_rows():
+    order = np.arange(300)
+    with pytest.raises(hb.HornbeamError, match="every row is of one class"):
+        fit(X, (Y > 1) & (order > 250), time=order)
+    (warning,) = fit(X, (Y > 1) & (order < 200), time=order).summary.warnings
+    assert "cannot show the model's auc" in warning
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("objective", "usual"), [("binary", 0), ("poisson", 0), ("l2", np.nan)])
+def test_every_fold_learns_each_of_many_rare_targets(objective, usual):
+    label = np.column_stack([Y > 1, np.where(np.eye(300, 9), 1, usual)])
+    model = fit(X, label, objective=objective, verbosity=0)
+    assert model.summary.title == "291 held-out rows"

@@ -280,3 +280,14 @@ def test_early_stopping_that_is_turned_off():
 def test_a_mostly_empty_category_is_pointed_out():
     model = fit(X.assign(shop=X["shop"].where(np.arange(300) < 15)), Y)
     assert "Column 'shop' is missing in 95% of the rows." in model.summary.warnings
+
+
+@pytest.mark.filterwarnings("error")
+def test_times_that_have_lost_their_zone_are_warned_of():
+    table = X.assign(day=X["day"].dt.tz_localize("Asia/Tokyo"))
+    model = fit(table, Y, verbosity=0)
+    for same in (table["day"].dt.tz_convert("UTC"), table["day"].astype(object)):
+        assert np.array_equal(model.predict(X.assign(day=same)), model.predict(table))
+    for use in (model.predict, model.explain):
+        with pytest.warns(HornbeamWarning, match="'day' has no time zone.*Asia/Tokyo"):
+            use(X)

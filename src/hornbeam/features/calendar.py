@@ -6,9 +6,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from hornbeam.columns.frames import open_frame
 from hornbeam.columns.schema import Feature
 from hornbeam.columns.source import Batch
 from hornbeam.features.stage import ColumnReader, Derived, with_columns
+from hornbeam.runtime import log
 from hornbeam.runtime.kernel import Array
 
 _HOUR, _DAY = 3600, 86400
@@ -54,6 +56,23 @@ class CalendarStage:
 
     def apply(self, batch: Batch) -> Batch:
         return with_columns(batch, self.columns)
+
+    def warn_of_lost_zones(self, table: Any, features: Sequence[Feature]) -> None:
+        """Times with no zone are read as UTC, though they are likely to be local ones."""
+        zoned = [date for date in self.dates if date.zone not in (None, "UTC")]
+        if not zoned or not hasattr(table, "shape") or (frame := open_frame(table)) is None:
+            return
+        for date in zoned:
+            if (name := features[date.position].name) not in frame.names:
+                continue
+            column = frame.column(at := frame.names.index(name), may_mix=True)
+            # Python's own objects each have their zone, which the column does not show.
+            is_typed = str(getattr(frame.native(at), "dtype", "")) != "object"
+            if is_typed and column.kind in ("date", "timestamp") and column.zone is None:
+                log.warning(
+                    f"Column {name!r} has no time zone, so it is read as UTC, but in training it "
+                    f"had {date.zone}. If its times are local, give it that zone."
+                )
 
     def to_json(self) -> dict[str, Any]:
         return {"columns": [date._asdict() | {"parts": list(date.parts)} for date in self.dates]}

@@ -16,6 +16,7 @@ from hornbeam.columns.features import as_features, declare
 from hornbeam.columns.schema import Feature, Schema
 from hornbeam.columns.source import Batch, FeatureSource
 from hornbeam.errors import ParameterError
+from hornbeam.features.calendar import CalendarStage
 from hornbeam.features.stage import Stage
 from hornbeam.params import Config
 from hornbeam.runtime.kernel import Array
@@ -88,8 +89,15 @@ class Pipeline:
 
     def read(self, table: Any, threads: int = 1) -> FeatureSource:
         """The outputs for a table of inputs, whose columns are matched by name."""
-        source = as_features(table, schema=self.inputs, threads=threads)
+        source = self.read_inputs(table, threads)
         return StagedSource(self.outputs, source, self.stages) if self.stages else source
+
+    def read_inputs(self, table: Any, threads: int) -> FeatureSource:
+        source = as_features(table, schema=self.inputs, threads=threads)
+        for stage in self.stages:
+            if isinstance(stage, CalendarStage):
+                stage.warn_of_lost_zones(table, self.inputs.features)
+        return source
 
     def by_input(self, values: Array) -> Array:
         """Sum the last axis from outputs to inputs. Anything after the outputs stays last."""

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from hornbeam.columns.column import Column, library_of
-from hornbeam.columns.features import as_features
 from hornbeam.columns.files import ReadOptions, TableFile, open_features, options_of
 from hornbeam.columns.files.datasets import Roles, matches_by_position, read_table
 from hornbeam.columns.files.libsvm import LibSvmFile
@@ -72,7 +71,7 @@ def read_rows(
             source = open_features(data, model.inputs, params, options or options_of(data))
         return _rows_of_file(source, data)
     table = open_inputs(data, model.inputs, {})
-    source = as_features(table, schema=model.inputs, threads=thread_count(0))
+    source = model.pipeline.read_inputs(table, thread_count(0))
     return Rows(source, lambda positions: _from_frame(table, model, positions), "the given table")
 
 

@@ -82,6 +82,8 @@ def weakness(metrics: Sequence[Estimate], num_rows: int) -> Iterator[str]:
     beats = main.higher_is_better and main.low > main.constant
     if np.isfinite(main.value) and not (beats or any(e.high < e.constant for e in losses)):
         yield "On these rows the model is not clearly better than one constant prediction for all."
+    if np.isnan(main.value) and num_rows > 1:
+        yield f"These rows' labels are all alike, so they cannot show the model's {main.name}."
     if num_rows < _FEW_ROWS:
         yield f"The results rest on very few rows ({num_rows}), and even their intervals are rough."
 

@@ -49,7 +49,7 @@ from hornbeam.training.fitting.request import Request, check_request, settle_col
 from hornbeam.training.fitting.rows import Fold, Part
 from hornbeam.training.fitting.task import settle_task
 from hornbeam.training.fitting.trials import Trial, train_in_folds
-from hornbeam.training.labels import Numbering
+from hornbeam.training.labels import Numbering, check_label_names
 from hornbeam.training.prepare import bin_view, prepare, read_columns
 from hornbeam.training.prepared import Prepared
 from hornbeam.training.run import check_job
@@ -122,6 +122,7 @@ class Fitting:
             try:
                 valid = prepare(request.valid, config, comm, like=rows)
                 assert valid.labels is not None and valid.view is not None
+                check_label_names(valid.labels, labels, "The label", "the training label")
                 numbered = Numbering(labels).apply(valid.targets, valid.labels.classes)
             except DataError as error:
                 raise DataError(f"In valid: {error}") from error

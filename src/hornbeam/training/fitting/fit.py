@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from hornbeam.boosting.growth.strategies import holders_of_rows
+from hornbeam.columns.frames import open_frame
 from hornbeam.columns.table import Table
 from hornbeam.comm import Communicator, single
 from hornbeam.errors import ParameterError
@@ -104,11 +105,16 @@ def _validation_rows(
         raise ParameterError("valid must be a table. Without it, fit holds out rows itself.")
     if isinstance(valid, tuple | list) and len(valid) in (2, 3) and not _are_records(valid):
         rows, labels, *groups = valid
-        return open_rows(rows, labels, None, comm)[0], groups[0] if groups else None
+        frame = open_frame(rows)
+        own = weight if isinstance(weight, str) and frame and weight in frame.names else None
+        return open_rows(rows, labels, own, comm)[0], groups[0] if groups else None
     names = label if isinstance(label, str | int) else list(table.label_names)
     if names == []:
         raise ParameterError("The label is not a column's name, so valid must be a pair (X, y).")
-    return open_rows(valid, names, weight if isinstance(weight, str) else None, comm)[0], None
+    try:
+        return open_rows(valid, names, weight if isinstance(weight, str) else None, comm)[0], None
+    except ParameterError as error:
+        raise ParameterError(f"In valid: {error}") from error
 
 
 def _are_records(items: Sequence[Any]) -> bool:

@@ -1,5 +1,6 @@
 """How a `fit` measures its members: on folds, on the latest rows, or on the user's own."""
 
+import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from hornbeam.params import Config
 from hornbeam.runtime.display import counted
 from hornbeam.runtime.kernel import Array
 from hornbeam.tasks.catalogue import Kind, LabelRule
-from hornbeam.training.fitting.folds import grouped_folds, latest_rows, stratified_folds
+from hornbeam.training.fitting.folds import NEVER_HELD, grouped_folds, latest_rows, stratified_folds
 from hornbeam.training.fitting.plan import Plan
 from hornbeam.training.fitting.request import Request
 from hornbeam.training.fitting.rows import Fold, Part
@@ -63,6 +64,8 @@ def choose_holdouts(
         label = label if label.ndim == 1 else np.nan_to_num(label[:, int(is_survival)])
         are_classes = bool(rows.labels and rows.labels.classes)
         numbers = stratified_folds(label, keys, are_classes, plan.parts, config.seed, comm)
+        if rows.targets.label.ndim == 2 and not is_survival:
+            numbers = _keeping_rare_rows(numbers, rows.targets, config, plan.parts, comm)
     folds_used = _usable(numbers, rows.targets, config, plan.parts, comm)
     masks = [numbers == fold for fold in folds_used[: 1 if by_time else plan.folds]]
     if not masks and by_time and are_grouped:
@@ -78,6 +81,8 @@ def choose_holdouts(
             f"No rows can be held out to measure on: fit needs more than one {what} to learn "
             "from. Pass more rows, or valid=."
         )
+    if by_time and rows.labels and rows.labels.classes:
+        _check_earlier_classes(rows.targets.label[~masks[0]], comm)
     chosen = np.flatnonzero(np.any(masks, axis=0))
     count = int(comm.allreduce(np.int64(len(chosen)), SUM))
     title = f"the latest {counted(count, 'row')}" if by_time else counted(count, "held-out row")
@@ -101,6 +106,30 @@ def _by_group(times: Array, groups: Array, comm: Communicator) -> Array:
     np.fmax.at(latest, places, times)
     by_row: Array = np.fmax.reduce(comm.allgather(latest))[places]
     return by_row
+
+
+def _check_earlier_classes(label: Array, comm: Communicator) -> None:
+    if len(np.unique(np.concatenate(comm.allgather(np.unique(label))))) < 2:
+        raise DataError(
+            "Before the latest rows, which are held out, every row is of one class. To hold out "
+            "rows at random, pass time=False, or --any-order on the command line."
+        )
+
+
+def _keeping_rare_rows(
+    numbers: Array, targets: Targets, config: Config, parts: int, comm: Communicator
+) -> Array:
+    """Rows that one of several targets needs are never held out, if one fold has them all."""
+    kinds = _needed_rows(targets.label, config)
+    if config.spec.has_classes:
+        kinds += [column == value for column in targets.label.T for value in (0, 1)]
+    kinds = kinds if targets.weight is None else [kind & (targets.weight > 0) for kind in kinds]
+    sizes = np.array([np.bincount(numbers[kind], minlength=parts) for kind in kinds])
+    in_one_fold = np.count_nonzero(comm.allreduce(sizes, SUM), axis=1) == 1
+    kept = numbers.copy()
+    for kind in itertools.compress(kinds, in_one_fold):
+        kept[kind] = NEVER_HELD
+    return kept
 
 
 def _usable(

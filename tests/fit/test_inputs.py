@@ -215,6 +215,8 @@ GAP = np.arange(len(Y)) == 257
         ((X, Y > 1), {"valid": (NEW, NEW_Y * 0 + 5)}, "is 5"),
         ((X, Y), {"valid": (NEW, (NEW_Y > 1).astype(str))}, "In valid: The label holds text"),
         ((X, Y), {"valid": (NEW, NEW_Y, NEW_Y.abs())}, "third part"),
+        ((X, Y > 1), {"valid": (NEW, NEW[["size", "gappy"]])}, "In valid: .* 2 columns"),
+        ((X, Y.abs()), {"valid": (NEW, NEW_Y), "objective": "poisson"}, "In valid: .* negative"),
         ((X, Y), {"valid": [(NEW, NEW_Y), (X, Y)]}, "one table"),
         ((TABLE, "amount"), {"valid": 0.2}, "must be a table"),
         ((X, np.where(Y > 1, 2**60 + 1, 5)), {}, "too large"),

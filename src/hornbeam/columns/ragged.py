@@ -103,15 +103,15 @@ class Ragged:
     def __len__(self) -> int:
         return len(self._offsets) - 1
 
-    def __getitem__(self, index: int | slice) -> Any:
+    def __getitem__(self, which: int | slice) -> Any:
         """A view of one row's values, or a ragged column of consecutive rows."""
-        if isinstance(index, slice):
-            start, stop, step = index.indices(len(self))
+        if isinstance(which, slice):
+            start, stop, step = which.indices(len(self))
             if step != 1:
                 raise IndexError(f"A ragged column is sliced with a step of 1, not {step}.")
             offsets = self._offsets[start : max(start, stop) + 1]
             return self._trusted(self._values[offsets[0] : offsets[-1]], offsets - offsets[0])
-        row = operator.index(index)
+        row = operator.index(which)
         if not -len(self) <= row < len(self):
             raise IndexError(f"There is no row {row} in a column of {len(self):,} rows.")
         row %= len(self)

@@ -119,6 +119,10 @@ class Numbering:
                     "numbers. Give all sets the same kind of label."
                 )
             return replace(targets, label=np.array(own, np.float64)[targets.label.astype(np.int64)])
+        if targets.num_columns > 1:
+            raise DataError(
+                f"The label has {targets.num_columns} columns, but the training label has one."
+            )
         numbers = self.labels.encode(targets.label, own)
         if (numbers < 0).any():
             row = int(numbers.argmin())

@@ -10,6 +10,7 @@ from tqdm import tqdm
 from hornbeam.boosting.metrics import make_metrics
 from hornbeam.boosting.objectives import make_objective
 from hornbeam.boosting.objectives.cox import RiskSets
+from hornbeam.boosting.objectives.labels import check_targets
 from hornbeam.boosting.statistics.sums import exact_mean
 from hornbeam.columns.views import in_memory
 from hornbeam.comm import SUM, Communicator
@@ -124,6 +125,8 @@ class Fitting:
                 assert valid.labels is not None and valid.view is not None
                 check_label_names(valid.labels, labels, "The label", "the training label")
                 numbered = Numbering(labels).apply(valid.targets, valid.labels.classes)
+                check_targets(config, numbered, comm)
+                make_metrics(config, numbered, comm)  # some have needs of their own, such as events
             except DataError as error:
                 raise DataError(f"In valid: {error}") from error
             valid = replace(valid, targets=numbered, labels=labels, view=in_memory(valid.view))

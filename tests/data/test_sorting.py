@@ -16,7 +16,8 @@ DRAWS = {
 
 
 def sorted_floats(pieces):
-    return sort_features(*join([Sample(0, np.array([0, len(p)]), p) for p in pieces], 0, 1)[1:])
+    joined = join([Sample(0, np.array([0, len(p)]), p) for p in pieces], 0, 1)
+    return sort_features(joined.starts, joined.values)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

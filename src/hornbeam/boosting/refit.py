@@ -16,7 +16,7 @@ from hornbeam.boosting.scores import leaves_of
 from hornbeam.boosting.statistics.leaf_sums import leaf_sums
 from hornbeam.columns.source import FeatureSource
 from hornbeam.comm import Communicator
-from hornbeam.data.targets import Targets
+from hornbeam.data.targets import Targets, has_init_score
 from hornbeam.errors import ParameterError
 from hornbeam.model.forest import Forest
 from hornbeam.model.scoring.predict import add_raw_scores
@@ -36,7 +36,7 @@ def refit(
     outputs, result = forest.trees_per_round, forest.copy()
     result.state.pop("dart", None)
     start = np.zeros(outputs)
-    if config.boost_from_average and targets.init_score is None:
+    if config.boost_from_average and not has_init_score(targets, comm):
         start = objective.start_scores()
     scores = (
         np.zeros((outputs, targets.num_rows))

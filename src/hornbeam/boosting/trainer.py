@@ -30,6 +30,7 @@ from hornbeam.boosting.scores import Scores
 from hornbeam.boosting.shared.grower import SharedGrower
 from hornbeam.boosting.training_set import TrainingSet
 from hornbeam.comm import SUM, Communicator
+from hornbeam.data.targets import has_init_score
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.model.forest import Forest
 from hornbeam.model.tree import Tree
@@ -258,7 +259,7 @@ class Trainer:
 
     def _start_scores(self, outputs: bool | list[bool]) -> Array | None:
         """Begin these outputs from the objective's best constant, which their first trees hold."""
-        given = any(self._comm.allgather_json(self._targets.init_score is not None))
+        given = has_init_score(self._targets, self._comm)
         if self._objective is None or given or self._config.boosting == "rf":
             return None
         start = self._mode.snap(np.where(outputs, self._objective.start_scores(), 0.0))

@@ -100,6 +100,11 @@ def row_keys(targets: Targets, comm: Communicator) -> Array:
     return np.arange(first, first + targets.num_rows, dtype=np.int64)
 
 
+def has_init_score(targets: Targets, comm: Communicator) -> bool:
+    """Whether any rank has starting scores. A rank with no rows may be given none."""
+    return any(comm.allgather_json(targets.init_score is not None))
+
+
 def with_agreed_columns(targets: Targets, comm: Communicator) -> Targets:
     """Check that all ranks' labels have as many columns, and give those to a rank without rows."""
     counts = comm.allgather_json(targets.num_columns if targets.num_rows else None)

@@ -46,3 +46,12 @@ def test_a_dataset_takes_no_classes_from_an_earlier_training():
     model, expected = hb.train(PARAMS, rows, 3).model, trained(FRAME, LABEL).model
     assert model.classes == ["no", "yes"]
     assert_array_equal(model.predict_proba(FRAME), expected.predict_proba(FRAME))
+
+
+def test_numbers_written_as_text_are_classes_only_if_the_objective_says_so():
+    x, label = np.arange(90.0).reshape(-1, 1), ["0.13", "-1.2", "7"] * 30
+    with pytest.raises(DataError, match="numbers as text"):
+        hb.train({}, hb.Dataset(x, label), 1)
+    booster = hb.train({"objective": "multiclass"}, hb.Dataset(x, label), 1)
+    assert set(booster.model.classes) == set(label)
+    assert set(hb.HornbeamClassifier(n_estimators=1).fit(x, label).classes_) == set(label)

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 
-from hornbeam.columns.features import as_features, as_vector
+from hornbeam.columns.features import as_features
 from hornbeam.columns.schema import Feature, Schema, merge_schemas
+from hornbeam.columns.vectors import as_vector
 from hornbeam.errors import DataError, DataTypeError, HornbeamWarning, ParameterError
 from tests.columns.tables import assert_same_features, dense
 
@@ -286,7 +287,8 @@ def test_vectors_of_other_types():
 
 def test_numpy_input_loads_no_table_library():
     program = (
-        "import sys; from hornbeam.columns.features import as_features, as_vector;"
+        "import sys; from hornbeam.columns.features import as_features;"
+        "from hornbeam.columns.vectors import as_vector;"
         "as_features([[1.0]]); as_vector([1], 'label');"
         "print({'pyarrow', 'pandas', 'duckdb', 'narwhals'} & set(sys.modules))"
     )

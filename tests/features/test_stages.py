@@ -46,7 +46,14 @@ def trees(booster):
 def test_calendar_parts_are_those_of_pandas(zone):
     seconds = np.random.default_rng(0).integers(-(10**9), 3 * 10**9, 500)
     local = pd.to_datetime(seconds, unit="s", utc=True).tz_convert(zone or "UTC")
-    expected = [local.minute, local.hour, local.weekday, local.day, local.month, local.day_of_year]
+    expected = [
+        local.minute,
+        local.hour,
+        local.day_of_week,
+        local.day,
+        local.month,
+        local.day_of_year,
+    ]
     found = calendar_parts(np.append(seconds, [np.nan, np.inf]), zone, list(PERIODS))
     assert_array_equal(np.array(found)[:, :-2], expected)
     assert np.isnan(np.array(found)[:, -2:]).all()
@@ -164,3 +171,8 @@ def test_nothing_is_derived_from_a_monotone_column():
 def test_the_file_has_a_version_that_older_releases_refuse():
     assert "hornbeam_format=2" in fit(1).model_to_string()
     assert "hornbeam_format=1" in hb.train(SMALL, hb.Dataset(X, Y), 1).model_to_string()
+
+
+def test_a_label_far_from_zero_has_statistics_as_sharp():
+    near, far = (fit(label=Y + offset, feature_crosses=0).transform(NEW_X) for offset in (0, 1.7e9))
+    assert_allclose(far - far[0], near - near[0], atol=1e-4)

@@ -108,3 +108,10 @@ def test_every_task(task, params, shape, tmp_path):
     if task in ("cox", "aft"):
         survival = model.predict_survival(NEW, [0.3, 1, 3])
         assert (np.diff(survival) <= 0).all() and survival[:, 0].mean() > 0.6
+
+
+def test_gains_are_those_of_one_model_however_many_folds_are_joined():
+    total = ((Y - Y.mean()) ** 2).sum()
+    gains = sum(tree.split_gain.sum() for tree in fit(X, Y, effort="best").forest.trees)
+    # At a rate of 0.3, each tree takes 1 - 0.7² of its gain off the squared error.
+    assert 0.5 * total < 0.51 * gains < total

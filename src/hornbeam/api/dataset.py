@@ -17,7 +17,7 @@ from hornbeam.api.errors import StateError, require_type
 from hornbeam.api.raw_data import join_raw, take_raw
 from hornbeam.api.row_fields import RowFields, public_field
 from hornbeam.api.sequence import open_sequences
-from hornbeam.columns.features import categorical_positions, declare
+from hornbeam.columns.declarations import categorical_positions, declare
 from hornbeam.columns.inputs import is_path, open_labelled
 from hornbeam.columns.matching import suggestion
 from hornbeam.columns.source import FeatureSource

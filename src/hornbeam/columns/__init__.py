@@ -1,4 +1,4 @@
-"""Columns: casts that cannot overflow, ragged columns, and the door through which data enters."""
+"""Columns: casts that cannot overflow, ragged columns, and reading tables and files."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

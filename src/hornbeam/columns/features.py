@@ -1,13 +1,13 @@
-"""The door for data in memory: any table becomes a `FeatureSource`, any column a vector."""
+"""Any table in memory as a `FeatureSource`."""
 
-import numbers
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from hornbeam.columns.column import Array, Column, as_column, library_of, native_numbers, unwrapped
+from hornbeam.columns.column import Array, Column, as_column, library_of, native_numbers
+from hornbeam.columns.declarations import categorical_positions, declare, is_automatic
 from hornbeam.columns.frames import (
     Frame,
     are_records,
@@ -21,17 +21,15 @@ from hornbeam.columns.matching import (
     feature_values,
     infer_feature,
     is_parsed_from_text,
-    listed,
     locate_features,
     place_loose_categories,
-    suggestion,
     with_text_parsed,
 )
-from hornbeam.columns.matrices import as_device_array, as_host_array, as_matrix
+from hornbeam.columns.matrices import as_matrix
 from hornbeam.columns.schema import Feature, Schema, first_repeated
 from hornbeam.columns.source import Batch, FeatureSource
 from hornbeam.columns.sparse_columns import SparseColumn, SparseFrameSource
-from hornbeam.errors import DataError, DataTypeError, ParameterError
+from hornbeam.errors import DataError
 from hornbeam.runtime import log
 from hornbeam.runtime.pool import run_tasks
 
@@ -105,114 +103,6 @@ def as_features(
     return _from_frame(frame, schema, threads)
 
 
-def as_vector(values: Any, what: str) -> Array:
-    """One number a row, as float64 with NaN for null; whole-number types stay exact as integers."""
-    values = unwrapped(values)
-    frame = open_frame(values) if not isinstance(values, dict) else None
-    if frame is not None:
-        if len(frame.names) != 1:
-            raise DataError(f"{what} must be one column, but has {len(frame.names)}.")
-        values = frame.native(0)
-    elif library_of(values) not in ("pandas", "polars", "pyarrow"):
-        values = _one_dimension(values, what)
-    column = as_column(values, what)
-    if column.levels is not None:
-        if (text_rows := column.text_rows()).any():
-            row = int(np.argmax(text_rows))
-            value = str(column.levels[column.values[row]])
-            raise DataTypeError(
-                f"{what} holds text ({value[:40]!r} in row {row}). Encode it as numbers."
-            )
-        return feature_values(Feature(what), column)
-    if column.kind not in ("number", "boolean", "empty"):
-        raise DataTypeError(f"{what} holds {column.kind} values. Convert them to numbers.")
-    if column.kind == "number" and column.values.dtype.kind in "iu":
-        exact = np.uint64 if column.values.dtype == np.uint64 else np.int64
-        return column.values.astype(exact, copy=False)
-    return column.values.astype(np.float64, copy=False)
-
-
-def _one_dimension(values: Any, what: str) -> Array:
-    if (on_device := as_device_array(values)) is not None:
-        values = on_device.get()
-    array = values if isinstance(values, np.ndarray) else as_host_array(values, what)
-    if array.ndim == 0:
-        raise DataTypeError(
-            f"{what} must be a list, array or series, but is a {type(values).__name__}."
-        )
-    if array.ndim > 2 or array.shape[1:] not in ((), (1,)):
-        raise DataError(f"{what} must have one value a row, but has shape {array.shape}.")
-    return (np.asarray(array) if isinstance(array, np.matrix) else array).reshape(len(array))
-
-
-def declare(schema: Schema, feature_name: Any, categorical_feature: Any) -> Schema:
-    """`schema` with the user's names, and with the listed columns of numbers as category codes."""
-    if not _is_automatic(feature_name):
-        schema = _renamed(schema, feature_name)
-    chosen = categorical_positions(categorical_feature, schema)
-    if not chosen:
-        return schema
-    features = list(schema.features)
-    for position in chosen:
-        features[position] = replace(features[position], kind="category")
-    return replace(schema, features=tuple(features))
-
-
-def categorical_positions(choice: Any, schema: Schema) -> set[int] | None:
-    """The features that `categorical_feature` lists, or None if it leaves the choice open."""
-    if _is_automatic(choice):
-        return None
-    known = {f.alias: position for position, f in enumerate(schema.features) if f.alias}
-    known |= {name: position for position, name in enumerate(schema.names)}
-    if isinstance(choice, str) and choice not in known:
-        items = [item for item in choice.removeprefix("name:").split(",") if item]
-        by_name = choice.startswith("name:")
-        choice = [int(item) if item.isdecimal() and not by_name else item for item in items]
-    positions = set()
-    for item in [choice] if isinstance(choice, str | numbers.Number) else choice:
-        if isinstance(item, str):
-            item = item if item in known else item.removeprefix("name:")
-            if item not in known:
-                raise ParameterError(
-                    f"categorical_feature names {item!r}, which is not one of the features "
-                    f"{listed(schema.names)}.{suggestion(item, schema.names)}"
-                )
-            positions.add(known[item])
-        elif isinstance(item, int | np.integer) and not isinstance(item, bool):
-            if not 0 <= item < len(schema.features):
-                raise ParameterError(
-                    f"categorical_feature lists {item}, but the features are numbered 0 to "
-                    f"{len(schema.features) - 1}."
-                )
-            positions.add(int(item))
-        else:
-            raise ParameterError(f"categorical_feature lists {item!r}. Use names or positions.")
-    return positions
-
-
-def _is_automatic(choice: Any) -> bool:
-    return choice is None or (isinstance(choice, str) and choice == "auto")
-
-
-def _renamed(schema: Schema, feature_name: Any) -> Schema:
-    if isinstance(feature_name, str) or not hasattr(feature_name, "__iter__"):
-        raise ParameterError(f"feature_name must be a list of names, but is {feature_name!r}.")
-    names = [str(name) for name in feature_name]
-    if len(names) != len(schema.features):
-        raise ParameterError(
-            f"feature_name has {len(names)} names, but the data has {len(schema.features)} columns."
-        )
-    if names == schema.names:
-        return schema
-    if (twice := first_repeated(names)) is not None:
-        raise ParameterError(f"feature_name has {twice!r} twice. Give each feature its own name.")
-    features = []
-    for feature, name in zip(schema.features, names, strict=True):
-        alias = (feature.alias or feature.name) if schema.named else name
-        features.append(replace(feature, name=name, alias=None if alias == name else alias))
-    return replace(schema, features=tuple(features), named=True)
-
-
 def _from_matrix(
     matrix: Any, schema: Schema | None, feature_name: Any, categorical_feature: Any
 ) -> MemorySource:
@@ -259,7 +149,7 @@ def _from_new_frame(
     free_text: Container[Any],
 ) -> FeatureSource:
     _check_has_columns(len(frame.names))
-    if _is_automatic(feature_name) and (twice := first_repeated(frame.names)) is not None:
+    if is_automatic(feature_name) and (twice := first_repeated(frame.names)) is not None:
         raise DataError(f"The table has several columns named {twice!r}. Give each its own name.")
     outline = declare(Schema(tuple(map(Feature, frame.names)), frame.named), feature_name, None)
     if frame.matrix is not None:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from hornbeam.columns.column import Array, Column, as_column, library_of, plain_values, unwrapped
-from hornbeam.columns.features import as_vector
 from hornbeam.columns.frames import open_frame
 from hornbeam.columns.matching import feature_values, infer_feature
 from hornbeam.columns.matrices import as_host_array
 from hornbeam.columns.schema import Category, first_repeated
+from hornbeam.columns.vectors import as_vector
 from hornbeam.errors import DataError
 
 FIELDS = ("label", "weight", "group", "position", "init_score", "row_id")

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.columns.features import as_features, declare
+from hornbeam.columns.declarations import declare
+from hornbeam.columns.features import as_features
 from hornbeam.columns.schema import Feature, Schema
 from hornbeam.columns.source import Batch, FeatureSource
 from hornbeam.errors import ParameterError

@@ -21,7 +21,7 @@ from hornbeam.columns.table import label_matrix
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.runtime.kernel import Array
 
-_OWN_DOOR = ("pandas", "polars", "pyarrow", "cupy")
+_READ_DIRECTLY = ("pandas", "polars", "pyarrow", "cupy")
 _NOT_NUMBERS = (str, bytes, datetime.date, datetime.time, datetime.timedelta)
 
 
@@ -114,7 +114,7 @@ def _is_more_than_numbers(X: Any) -> bool:
         first = X[0] if X else None
         return isinstance(first, Mapping | Sequence) or getattr(first, "ndim", 0) == 2
     if library := library_of(X):
-        return library in _OWN_DOOR
+        return library in _READ_DIRECTLY
     is_foreign_array = hasattr(X, "__cuda_array_interface__") or hasattr(X, "__dlpack__")
     return is_foreign_array or is_path(X) or isinstance(X, Mapping | Sequence)
 

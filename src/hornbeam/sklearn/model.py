@@ -17,8 +17,8 @@ from hornbeam.api.dataset import Dataset
 from hornbeam.api.evaluation import functions_in
 from hornbeam.api.rounds import model_of
 from hornbeam.api.training import train
-from hornbeam.columns.features import as_vector
 from hornbeam.columns.table import Table
+from hornbeam.columns.vectors import as_vector
 from hornbeam.comm import Communicator
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.model.model import Model

@@ -1,15 +1,16 @@
 """Labels on their way to training: checked, and with classes numbered alike in every set."""
 
 import itertools
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from hornbeam.boosting.objectives.labels import check_targets
-from hornbeam.columns.features import as_vector
 from hornbeam.columns.schema import sort_categories
 from hornbeam.columns.table import Table, as_classes, holds_words, label_column, label_matrix
+from hornbeam.columns.vectors import as_vector
 from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets, make_targets, raise_together, with_agreed_columns
 from hornbeam.errors import DataError
@@ -19,6 +20,8 @@ from hornbeam.runtime import log
 from hornbeam.runtime.kernel import Array
 from hornbeam.tasks.catalogue import Kind
 from hornbeam.tasks.task import Classes, Labels, Task
+
+_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 
 
 def targets_of(table: Table, num_rows: int, comm: Communicator) -> tuple[Targets, Labels | None]:
@@ -94,9 +97,18 @@ def class_parameters(labels: Labels | None, values: dict[str, Any]) -> dict[str,
     if labels is None or labels.classes is None:
         return {}
     count = len(labels.classes)
+    if "objective" not in values and count > 2 and all(map(_spells_number, labels.classes)):
+        raise DataError(
+            f"The label holds numbers as text, such as {labels.classes[0]!r}. Convert it to "
+            "numbers, or set objective=multiclass if they are classes."
+        )
     objective = values.get("objective", "multiclass" if count > 2 else "binary")
     several = Task(objective).spec.kind is Kind.MULTICLASS
     return {"objective": objective} | ({"num_class": max(count, 2)} if several else {})
+
+
+def _spells_number(value: object) -> bool:
+    return isinstance(value, str) and _NUMBER.fullmatch(value) is not None
 
 
 @dataclass(frozen=True)

@@ -21,16 +21,18 @@ from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.pool import thread_count
 from hornbeam.tasks.task import Labels
 from hornbeam.training.derive import (
+    extend,
+    outcomes_for,
+    reader_of,
+    training_view,
+    with_derived_bins,
+)
+from hornbeam.training.feature_choice import (
     category_sizes,
     choose_combinations,
     choose_statistics,
     constrained_inputs,
-    extend,
-    outcomes_for,
-    reader_of,
     replaced_categories,
-    training_view,
-    with_derived_bins,
 )
 from hornbeam.training.labels import targets_of
 from hornbeam.training.prepared import Prepared, binning_of

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hornbeam.columns.features import declare
+from hornbeam.columns.declarations import declare
 from hornbeam.columns.matching import check_width, locate_features
 from hornbeam.columns.schema import Feature, Schema, merge_schemas
 from hornbeam.columns.source import FeatureSource

@@ -48,7 +48,7 @@ def summarise(
     with np.errstate(all="ignore"):
         metrics, tracks = estimates(outcome), columns.tracks_of(sample)
         profiles = tuple(map(columns.profile, read))
-        warnings = [*findings.weakness(metrics, targets.num_rows)]
+        warnings = [*findings.score_warnings(metrics, targets.num_rows)]
         for column in used[:_LEAK_SUSPECTS]:
             warnings += findings.leak(column, sample)
         if (earlier := model.summary) is not None:
@@ -58,7 +58,7 @@ def summarise(
                     share = unseen.get(now.position, 0.0)
                     warnings += findings.drift(column, now, then, earlier.num_rows, share)
         for column in read:
-            warnings += findings.oddity(column, unseen.get(column.position, 0.0))
+            warnings += findings.column_warnings(column, unseen.get(column.position, 0.0))
         shapes = (columns.shape(column, tracks) for column in used[:_SHAPES])
         return Summary(
             title=title,

@@ -9,7 +9,7 @@ from hornbeam.boosting.statistics.leaf_rows import RowsOfLeaves
 from hornbeam.boosting.statistics.quantiles import leaf_quantiles
 from hornbeam.boosting.statistics.sums import exact_mean
 from hornbeam.comm import SUM, Communicator
-from hornbeam.data.targets import Targets
+from hornbeam.data.targets import Targets, has_init_score
 from hornbeam.errors import DataError
 from hornbeam.params import Config
 from hornbeam.runtime import log
@@ -62,7 +62,7 @@ class Huber(Regression):
 
     def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
         super().__init__(config, targets, comm)
-        if targets.init_score is None:
+        if not has_init_score(targets, comm):
             _check_scale(self, config, "alpha", config.single_alpha, 10)
 
 
@@ -85,7 +85,7 @@ class Fair(Regression):
         overshoots = far >= max(config.min_data_in_leaf, 1)
         overshoots &= far * rate * rate / 4 >= config.min_sum_hessian_in_leaf
         self.constants = (float(config.fair_c), float(overshoots))
-        if targets.init_score is None:
+        if not has_init_score(targets, comm):
             _check_scale(self, config, "fair_c", config.fair_c, 1000)
 
 

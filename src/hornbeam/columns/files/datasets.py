@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from hornbeam.columns.column import Array, as_column
-from hornbeam.columns.features import as_features, as_vector, categorical_positions, declare
+from hornbeam.columns.declarations import categorical_positions, declare
+from hornbeam.columns.features import as_features
 from hornbeam.columns.files import side_files
 from hornbeam.columns.files.libsvm import LibSvmFile
 from hornbeam.columns.files.sources import ColumnSource, SparseSource, infer_features
@@ -18,6 +19,7 @@ from hornbeam.columns.matching import check_width, feature_values, infer_feature
 from hornbeam.columns.schema import TEMPORAL_KINDS, Feature, Schema
 from hornbeam.columns.source import FeatureSource
 from hornbeam.columns.table import Table
+from hornbeam.columns.vectors import as_vector
 from hornbeam.errors import DataError, DataTypeError, ParameterError
 from hornbeam.runtime import log
 

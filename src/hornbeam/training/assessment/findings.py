@@ -50,7 +50,7 @@ def leak(column: ColumnValues, outcome: Outcome) -> Iterator[str]:
             return
 
 
-def oddity(column: ColumnValues, unseen: float) -> Iterator[str]:
+def column_warnings(column: ColumnValues, unseen: float) -> Iterator[str]:
     """An identifier, or a column that is mostly empty. `unseen` is as for `drift`."""
     feature, present, count = column.feature, column.present, len(column.values)
     if count < _FEW_ROWS:
@@ -75,7 +75,7 @@ def oddity(column: ColumnValues, unseen: float) -> Iterator[str]:
         yield f"Column {column.name} is missing in {missing:.0%} of the rows."
 
 
-def weakness(metrics: Sequence[Estimate], num_rows: int) -> Iterator[str]:
+def score_warnings(metrics: Sequence[Estimate], num_rows: int) -> Iterator[str]:
     """A model is of some use if its main metric, or any loss, clearly beats a constant's."""
     main = metrics[0]
     losses = [e for e in metrics if not (e.higher_is_better or e.target or e.name == "coverage")]

@@ -64,7 +64,7 @@ def _mean(measures: list[Measured]) -> Measured:
     return Measured(samples / len(defined), constants / len(defined))
 
 
-def _surprise(probability: Array | float) -> Array:
+def _minus_log(probability: Array | float) -> Array:
     return -log_of(np.maximum(probability, _LEAST_PROBABILITY))
 
 
@@ -87,8 +87,8 @@ def _binary(outcome: Outcome) -> Measures:
         "average_precision": Measured(cuts.average_precision(boot), rate),
     }
     if outcome.has_probabilities:
-        loss = label * _surprise(chance) + (1 - label) * _surprise(1 - chance)
-        entropy = rate * _surprise(rate) + (1 - rate) * _surprise(1 - rate)
+        loss = label * _minus_log(chance) + (1 - label) * _minus_log(1 - chance)
+        entropy = rate * _minus_log(rate) + (1 - rate) * _minus_log(1 - rate)
         found["logloss"] = Measured(boot.mean(loss), float(entropy))
         spread = outcome.mean(np.square(label - rate))
         found["brier"] = Measured(boot.mean(np.square(label - chance)), spread)
@@ -123,8 +123,8 @@ def _multiclass(outcome: Outcome) -> Measures:
 
     found = {"accuracy": Measured(over_classes(right) / everyone, largest)}
     if outcome.has_probabilities:
-        loss = _surprise(outcome.predicted[label, np.arange(len(label))])
-        found["logloss"] = Measured(boot.mean(loss), total(shares * _surprise(shares)))
+        loss = _minus_log(outcome.predicted[label, np.arange(len(label))])
+        found["logloss"] = Measured(boot.mean(loss), total(shares * _minus_log(shares)))
     f1 = over_classes(_ratio(2 * right, actual + said)) / over_classes(actual + said > 0)
     agreement = over_classes(right) * everyone - over_classes(actual * said)
     spreads = [over_classes(each * (over_classes(each) - each)) for each in (actual, said)]

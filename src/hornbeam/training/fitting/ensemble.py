@@ -27,13 +27,8 @@ from hornbeam.runtime.pool import thread_count
 from hornbeam.tasks.catalogue import SPECS, Kind
 from hornbeam.tasks.survival import BaselineHazard
 from hornbeam.training.agreement import agree_on
-from hornbeam.training.derive import (
-    Recipe,
-    category_sizes,
-    choose_combinations,
-    choose_statistics,
-    outcomes_for,
-)
+from hornbeam.training.derive import Recipe, outcomes_for
+from hornbeam.training.feature_choice import category_sizes, choose_combinations, choose_statistics
 from hornbeam.training.fitting.arguments import check_parameters, checked_effort
 from hornbeam.training.fitting.blending import blend_weights
 from hornbeam.training.fitting.calibration import (

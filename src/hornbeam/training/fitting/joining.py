@@ -86,6 +86,7 @@ def _moved(trees: Sequence[Tree], places: Array, weight: float) -> list[Tree]:
     moved = []
     for tree in trees:
         linear = tree.linear and replace(tree.linear, features=places[tree.linear.features])
-        split_feature = features[id(tree.split_feature)]
-        moved.append(replace(tree, split_feature=split_feature, linear=linear).scaled(weight))
+        split_feature, gain = features[id(tree.split_feature)], tree.split_gain * weight
+        tree = replace(tree, split_feature=split_feature, split_gain=gain, linear=linear)
+        moved.append(tree.scaled(weight))
     return moved

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from hornbeam.columns.column import Column, as_column
-from hornbeam.columns.features import advise, as_features, categorical_positions
+from hornbeam.columns.declarations import categorical_positions
+from hornbeam.columns.features import advise, as_features
 from hornbeam.columns.matching import feature_values, infer_feature
 from hornbeam.columns.schema import Feature
 from hornbeam.columns.table import Table, as_classes

@@ -23,6 +23,8 @@ _BLOCKS = 10
 _PRIOR_ROWS = 5.0
 # With more classes or targets than this, the first or the commonest get statistics.
 _MOST_COLUMNS = 8
+# A label is far from 0 if it is over this many times its range.
+_FAR = 256
 
 
 class Group(NamedTuple):
@@ -59,7 +61,18 @@ def outcomes_of(targets: Targets, num_classes: int, keys: Array, comm: Communica
         names = (
             tuple(f"mean_{at}" for at in range(values.shape[1])) if label.ndim == 2 else ("mean",)
         )
-    return Outcomes(np.where(np.isfinite(values), values, np.nan), names, targets.weight, keys)
+    values = np.where(np.isfinite(values), values, np.nan)
+    counted = values if targets.weight is None else values[targets.weight > 0]
+    return Outcomes(values - _offsets(counted, comm), names, targets.weight, keys)
+
+
+def _offsets(values: Array, comm: Communicator) -> Array:
+    """The least of each column that lies so far from 0 that float32 would blur its means; or 0."""
+    own = np.fmax.reduce(np.stack([values, -values]), axis=1, initial=-np.inf)
+    highest, minus_lowest = comm.allreduce(own, MAX)
+    is_far = np.abs(highest / _FAR) > np.abs(highest + minus_lowest)
+    offsets: Array = np.where(is_far, -minus_lowest, 0.0)
+    return offsets
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from hornbeam.columns.features import categorical_positions
+from hornbeam.columns.declarations import categorical_positions
 from hornbeam.columns.matching import listed, suggestion
 from hornbeam.columns.schema import Feature, Schema
 from hornbeam.columns.source import FeatureSource

@@ -3,9 +3,12 @@
 It runs wherever Hornbeam is tried: on other systems, old versions, a wheel and a warmed cache.
 """
 
+import contextlib
 import csv
+import io
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,7 @@ import pyarrow.csv
 
 import hornbeam as hb
 from hornbeam import cli, launch
+from tests import digests
 
 FLIGHTS = Path(__file__).parents[2] / "examples/flights.csv"
 
@@ -46,6 +50,8 @@ def fitting(folder):
     chance, is_late = model.predict_proba(unseen)[:, 1], np.array(unseen["delayed"]) == "yes"
     assert chance[is_late].mean() > chance[~is_late].mean() + 0.03
     command("evaluate", FLIGHTS, "--model", folder / "fitted.txt")
+    model.report(folder / "report.html", unseen)
+    assert "sched_dep_time" in (folder / "report.html").read_text(encoding="utf-8")
 
 
 def free_text(folder):
@@ -82,6 +88,16 @@ def python(folder):
     assert booster.model.predict(x[:1].to_pylist()[0]) == booster.model.predict(x[:1])
 
 
+def explanations(folder):
+    """Predictions and SHAP values have the same bits everywhere."""
+    x, signal = digests.table()
+    data = hb.Dataset(x, signal > 1, categorical_feature=[3, 4])
+    booster = hb.train(digests.SMALL | {"objective": "binary", "num_leaves": 63}, data, 6)
+    answers = booster.predict(x), booster.predict(x, pred_contrib=True)
+    checksums = [zlib.crc32(answer.tobytes()) for answer in answers]
+    assert checksums == [3940679734, 758768119], checksums
+
+
 def saving_over_an_open_file(folder):
     path, x = folder / "served.txt", np.random.default_rng(2).normal(size=(300, 4))
     booster = hb.train({"verbosity": -1}, hb.Dataset(x, x[:, 0]), 3)
@@ -100,10 +116,20 @@ def saving_over_an_open_file(folder):
 def workers_on_windows(folder):
     if sys.platform == "win32":
         arguments = ["train", FLIGHTS, "--label", "delayed", "--model", folder / "no.txt"]
-        assert cli.main([*map(str, arguments), "--worker-num", "2"]) == 1
+        with contextlib.redirect_stderr(io.StringIO()) as said:
+            assert cli.main([*map(str, arguments), "--worker-num", "2"]) == 1
+        assert "do not run on Windows" in said.getvalue()
 
 
-STOPS = [the_command_line, fitting, free_text, python, saving_over_an_open_file, workers_on_windows]
+STOPS = [
+    the_command_line,
+    fitting,
+    free_text,
+    python,
+    explanations,
+    saving_over_an_open_file,
+    workers_on_windows,
+]
 
 
 def main():

@@ -23,7 +23,12 @@ pytest.importorskip("pyspark", reason="pyspark is not installed")
 
 from pyspark.ml.linalg import SparseVector, Vectors  # noqa: E402
 
-from hornbeam.spark import HornbeamClassifier, HornbeamRanker, HornbeamRegressor  # noqa: E402
+from hornbeam.spark import (  # noqa: E402
+    HornbeamClassifier,
+    HornbeamRanker,
+    HornbeamRegressor,
+    HornbeamRegressorModel,
+)
 
 TABLE = shop_table()
 SHOP = {"features_col": FEATURES, "num_workers": 2, **PARAMS}
@@ -185,6 +190,20 @@ def test_fewer_rows_than_workers(frame):
     for empty in [frame.limit(0), frame.where("size > 99")]:
         with pytest.raises(DataError, match="no rows"):
             estimator.fit(empty)
+
+
+def test_an_address_that_a_task_cannot_use_is_named(frame):
+    estimator = HornbeamRegressor(label_col="amount", **SHOP)
+    for param in (estimator.listen_address, estimator.advertise_address):
+        with pytest.raises(CommError, match=r"^rank 0: the address \$NO_SUCH_IP names a variable"):
+            estimator.fit(frame, {param: "$NO_SUCH_IP"})
+
+
+def test_scoring_over_the_connect_of_spark_3_is_refused(spark):
+    frame = type("DataFrame", (), {"__module__": "pyspark.sql.connect.dataframe"})()
+    booster = hb.train(PARAMS, hb.Dataset(TABLE[FEATURES], TABLE["amount"]), 1)
+    with pytest.raises(ParameterError, match="Spark Connect needs PySpark 4"):
+        HornbeamRegressorModel(booster).transform(frame)
 
 
 def test_labels_that_evaluators_would_misread_get_a_warning(frame):

@@ -7,7 +7,7 @@ import pickle
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from hornbeam.comm import new_secret
+from hornbeam.comm import Communicator, new_secret
 from hornbeam.comm.frames import MAX_MESSAGE_BYTES
 from hornbeam.comm.group import whole_number
 from hornbeam.comm.heartbeat import HEARTBEAT_TIMEOUT
@@ -15,7 +15,7 @@ from hornbeam.comm.rendezvous import check_limits, listen
 from hornbeam.errors import CommError, ParameterError
 from hornbeam.launch.job import MAX_WORKERS, arguments_by_rank
 from hornbeam.launch.pickling import pickle_job
-from hornbeam.launch.reports import error_of, results_of, run_rank
+from hornbeam.launch.reports import error_of, report_of, results_of, run_rank
 
 T = TypeVar("T")
 
@@ -66,8 +66,12 @@ def run_spark(
     return results_of([pickle.loads(row.report) for row in sorted(rows)])
 
 
+def is_connect_frame(frame: Any) -> bool:
+    return type(frame).__module__.startswith("pyspark.sql.connect")
+
+
 def refuse_connect(frame: Any) -> None:
-    if type(frame).__module__.startswith("pyspark.sql.connect"):
+    if is_connect_frame(frame):
         raise ParameterError(
             "Training does not run over Spark Connect, which hides the cluster's task slots. Use a "
             "classic session (spark-submit, or a builder with master() in place of remote())."
@@ -136,13 +140,37 @@ def _task(
     shard = pa.RecordBatchReader.from_batches(
         head[0].schema if head else schema, itertools.chain(head, batches)
     )
-    executor = context.getTaskInfos()[rank].address.rpartition(":")[0].strip("[]")
-    with listen(executor, host, advertise) as listener:
-        addresses = list(map(json.loads, context.allGather(json.dumps(listener.address))))
-        communicator = listener.connect(rank, addresses, secret, **options)
-    report = run_rank(communicator, lambda: pickle.loads(function)(communicator, shard))
+    try:
+        communicator = _meet(context, secret, host, advertise, options)
+    except _AddressError as error:
+        report = report_of(CommError(*error.args), rank)
+    else:
+        report = run_rank(communicator, lambda: pickle.loads(function)(communicator, shard))
     if report.lost_a_peer:  # Spark does not notice a frozen task, and would wait for it
         raise error_of(report, rank)
     yield pa.record_batch(
         {"rank": pa.array([rank], pa.int32()), "report": pa.array([pickle.dumps(report)])}
     )
+
+
+class _AddressError(Exception):
+    """A rank cannot use the address that it was given, which no further attempt would mend."""
+
+
+def _meet(
+    context: Any, secret: bytes, host: str | None, advertise: str | None, options: dict[str, Any]
+) -> Communicator:
+    """The tasks swap their addresses, or the reasons why they have none."""
+    rank = context.partitionId()
+    executor = context.getTaskInfos()[rank].address.rpartition(":")[0].strip("[]")
+    try:
+        listener = listen(executor, host, advertise)
+    except CommError as error:
+        problem = f"rank {rank}: {error}"
+        context.allGather(json.dumps(problem))
+        raise _AddressError(problem) from error
+    with listener:
+        offers = list(map(json.loads, context.allGather(json.dumps(listener.address))))
+        if problems := [offer for offer in offers if isinstance(offer, str)]:
+            raise _AddressError(problems[0])
+        return listener.connect(rank, offers, secret, **options)

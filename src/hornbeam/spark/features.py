@@ -16,6 +16,7 @@ from pyspark.sql import DataFrame, functions, types
 from hornbeam.columns.matching import listed, suggestion
 from hornbeam.columns.schema import first_repeated
 from hornbeam.errors import DataError, DataTypeError, ParameterError
+from hornbeam.launch.spark import is_connect_frame
 from hornbeam.runtime.kernel import Array
 
 _SPARSE = 0  # the `type` field of a vector
@@ -66,6 +67,8 @@ class Features:
 def choose_features(frame: Any, features_col: str | list[str]) -> tuple[Features, list[Any]]:
     """How to read the features, and the Spark columns to select for that."""
     if not isinstance(frame, DataFrame):
+        if is_connect_frame(frame):  # which is a DataFrame from Spark 4 on
+            raise ParameterError("Scoring over Spark Connect needs PySpark 4 or later.")
         raise DataTypeError(
             f"The data must be a Spark DataFrame, but is of type {type(frame)}. "
             "Convert it with spark.createDataFrame."

@@ -15,19 +15,23 @@ from tests.tables import binned
 ROWS = 1500
 GROUP = [1, 2, 31, 32, 33, 401] + [50] * 20
 RANKING = ("lambdarank", "rank_xendcg")
+SURVIVAL = ("cox", "aft")
+ON_HOST = ("normal", *SURVIVAL)
 
 
 def check(card, name, weighted, **params):
     random = np.random.default_rng(0)
-    outputs = 4 if name.startswith("multiclass") else 1
+    classes = 4 if name.startswith("multiclass") else 1
     label = random.integers(0, 2 if name == "binary" else 4, ROWS).astype(float)
-    if name not in (*RANKING, "binary") and outputs == 1:
+    if name not in (*RANKING, "binary") and classes == 1:
         label = random.uniform(0.01, 1 if name.startswith("cross") else 5, ROWS)
     weight = random.uniform(0, 3, ROWS) * (random.random(ROWS) < 0.9) if weighted else None
     group = GROUP if name in RANKING else None
-    targets = make_targets(ROWS, label=label, weight=weight, group=group)
-    config = parse_params({"objective": name, "num_class": outputs, **params})
+    given = np.column_stack([label, label < 4]) if name in SURVIVAL else label
+    targets = make_targets(ROWS, label=given, weight=weight, group=group)
+    config = parse_params({"objective": name, "num_class": classes, **params})
     objective = make_objective(config, targets, single())
+    outputs = objective.trees_per_round
     data = binned(np.arange(ROWS)[:, None] % 2)
     backend = CudaBackend(card.open(), Setup(data, outputs, None, None, None, 7, 5, 1, -1, 0))
     noise = random.normal(size=(outputs, ROWS))
@@ -44,7 +48,8 @@ def check(card, name, weighted, **params):
 @pytest.mark.parametrize("name", _OBJECTIVES)
 def test_every_objective(card, name, weighted):
     check(card, name, weighted, sigmoid=1.3, alpha=0.7, fair_c=0.8, scale_pos_weight=2)
-    assert card.launched.count(f"{losses.FORMULAS.get(name, name)}_gradients") == 4
+    launches = card.launched.count(f"{losses.FORMULAS.get(name, name)}_gradients")
+    assert launches == (0 if name in ON_HOST else 4)
 
 
 @pytest.mark.parametrize("level", [1, 1000])

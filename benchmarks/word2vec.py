@@ -71,7 +71,7 @@ def compile_kernels():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--corpus", type=Path, required=True, help="from make_corpus.py")
+    parser.add_argument("--corpus", type=Path, required=True, help="plain text, a sentence a line")
     parser.add_argument("--runs", nargs="+", choices=RUNS, default=["gensim", "hornbeam", "geo"])
     parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])

@@ -1,6 +1,7 @@
 import copy
 import logging
 import pickle
+import sys
 
 import lightgbm
 import numpy as np
@@ -115,6 +116,13 @@ def test_cv_continues_a_model_and_saves(tmp_path):
         np.testing.assert_allclose(loaded.predict(X), models.predict(X), atol=1e-12)
     with pytest.raises(ModelFileError, match="CVBooster"):
         hb.CVBooster().model_from_string(stopped().model_to_string())
+
+
+def test_cv_says_which_folds_need_scikit_learn(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn", None)
+    with pytest.raises(ImportError, match="pip install scikit-learn"):
+        hb.cv(BINARY, hb.Dataset(*classes(2)), 2, nfold=2)
+    assert hb.cv(QUIET, hb.Dataset(X, Y), 2, nfold=2, stratified=False)["valid l2-mean"]
 
 
 def test_cv_keeps_queries_whole():

@@ -119,20 +119,28 @@ def _default_folds(
     if not 2 <= nfold <= size:
         raise ParameterError(f"nfold must be from 2 to the {size} rows, but is {nfold}.")
     if ranking:
-        from sklearn.model_selection import GroupKFold
-
         if data.group is None or len(data.group) < nfold:
             raise DataError(f"Ranking in {nfold} folds needs a group of at least {nfold} queries.")
-        return GroupKFold(nfold)
+        return _splitters().GroupKFold(nfold)
     if stratified:
-        from sklearn.model_selection import StratifiedKFold
-
         label = data.label
         if label is None or (label % 1).any() or _commonest(label) < nfold:
             raise DataError("Stratified folds need class labels. Pass stratified=False.")
-        return StratifiedKFold(nfold, shuffle=shuffle, random_state=seed if shuffle else None)
+        state = seed if shuffle else None
+        return _splitters().StratifiedKFold(nfold, shuffle=shuffle, random_state=state)
     rows = np.random.RandomState(seed).permutation(size) if shuffle else np.arange(size)
     return [(np.setdiff1d(rows, test), test) for test in np.array_split(rows, nfold)]
+
+
+def _splitters() -> Any:
+    try:
+        from sklearn import model_selection
+    except ImportError as error:
+        raise ImportError(
+            "Stratified and ranking folds need scikit-learn: pip install scikit-learn. "
+            "Or pass folds=, or stratified=False."
+        ) from error
+    return model_selection
 
 
 def _commonest(label: Any) -> int:

@@ -9,7 +9,6 @@ follow a path at the same features share their values, so each such pattern is w
 Results are by the model's input columns, and have a last axis for its outputs.
 """
 
-import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -19,6 +18,7 @@ from scipy.special import beta
 from hornbeam.errors import ParameterError
 from hornbeam.model import tree as bits
 from hornbeam.model.model import Model
+from hornbeam.model.scoring.quadrature import gauss_legendre
 from hornbeam.model.tree import Tree
 from hornbeam.runtime.kernel import Array
 
@@ -46,7 +46,7 @@ def interactions(model: Model, rows: Array) -> Array:
 
 def _product_interactions(known: Array, unknown: Array) -> Array:
     """A value is an integral, over the chance that each other feature is known, of a polynomial."""
-    chances, weights = _quadrature(len(unknown) // 2 + 1)
+    chances, weights = gauss_legendre(len(unknown) // 2 + 1)
     gains = (known - unknown)[..., None]
     factors = unknown[:, None] + gains * chances
     relative = np.divide(gains, factors, out=np.zeros_like(factors), where=factors > 0)
@@ -55,13 +55,6 @@ def _product_interactions(known: Array, unknown: Array) -> Array:
     diagonal = np.arange(len(unknown))
     pairs[:, diagonal, diagonal] += weighted.sum(axis=2) - pairs.sum(axis=2)
     return pairs
-
-
-@functools.cache
-def _quadrature(count: int) -> tuple[Array, Array]:
-    """Gauss-Legendre points and weights on [0, 1], exact for a degree below `2 * count`."""
-    points, weights = np.polynomial.legendre.leggauss(count)
-    return (points + 1) / 2, weights / 2
 
 
 def interventional(model: Model, rows: Array, background: Array) -> Array:

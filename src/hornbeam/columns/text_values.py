@@ -85,6 +85,8 @@ def warn_of_values_as_text(feature: Feature, is_plain_text: bool) -> None:
     # Words sort before or after the numbers, so both ends are in the sample.
     ends = (*levels[:MAX_STRAYS], *levels[-MAX_STRAYS:])
     sample = dict.fromkeys(itertools.chain(levels[:: 1 + len(levels) // _SAMPLED_LEVELS], ends))
+    if not is_plain_text and all(str(level).isdecimal() for level in sample):
+        return
     if 2 * sum(any(map(str.isdigit, str(level)[:40])) for level in sample) <= len(sample):
         return
     text = spellings.trimmed(pa.array(map(str, sample), pa.large_string()))

@@ -147,6 +147,8 @@ def cross_entropy(score: float, label: float, weight: float, constants: Constant
 @inline
 def cross_entropy_lambda(score: float, label: float, weight: float, constants: Constants) -> Pair:
     """The weight is an exposure: the probability is 1 - exp(-weight softplus(score))."""
+    if weight == 1.0:  # the same loss, with one exponential in place of five and two logarithms
+        return cross_entropy(score, label, weight, constants)
     score = -300.0 if score < -300.0 else score
     hazard = weight * softplus(score)
     p = -expm1(-hazard)

@@ -94,6 +94,7 @@ POINTWISE(cross_entropy) {
 }
 
 POINTWISE(cross_entropy_lambda) {
+  if (weight == 1.0) return cross_entropy_formula(score, label, weight, constants);
   score = score < -300.0 ? -300.0 : score;
   double hazard = weight * portable::softplus(score), p = -portable::expm1(-hazard);
   double slope = weight / (1.0 + portable::exp(-score));

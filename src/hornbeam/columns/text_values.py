@@ -115,7 +115,9 @@ def as_dates(feature: Feature) -> Feature | None:
     sample = pa.array(levels[:: 1 + len(levels) // _SAMPLED_LEVELS], pa.large_string())
     sample = spellings.trimmed(sample)
     sample = sample.filter(~spellings.means_missing(sample, ()))
-    if len(sample) < 2 or not np.isin(spellings.forms(sample), ("date", "month")).all():
+    if len(sample) < 2 or not spellings.matches(sample, r".*\d.*").all():
+        return None
+    if not np.isin(spellings.forms(sample), ("date", "month")).all():
         return None
     kind = "timestamp" if any(":" in level for level in levels) else "date"
     dates = Feature(feature.name, kind, alias=feature.alias)

@@ -51,9 +51,9 @@ def _member(
 
 _BAGGED: dict[str, Any] = {"bagging_fraction": 0.8, "bagging_freq": 1}
 _RANDOM: dict[str, Any] = {"extra_trees": True, "lambda_l2": 3.0}
-_SHALLOW = _member("shallow trees", 6, 0.12, 5, 0.7, False, **_BAGGED)
-_CROSSED = _member("crossed columns", 16, 0.08, 20, 0.3, True, **_BAGGED)
-_RANDOM_CROSSED = _member("random splits of crossed columns", 32, 0.09, 2, 0.7, True, **_RANDOM)
+_SHALLOW = _member("shallow trees", 6, 0.15, 5, 0.7, False, **_BAGGED)
+_CROSSED = _member("crossed columns", 16, 0.1, 20, 0.3, True, **_BAGGED)
+_RANDOM_CROSSED = _member("random splits of crossed columns", 32, 0.11, 2, 0.7, True, **_RANDOM)
 _RANDOM_PLAIN = _member("random splits", 64, 0.09, 2, 0.6, False, **_RANDOM)
 _SHALLOW_CROSSED = _member("shallow trees of crossed columns", 4, 0.12, 10, 0.3, True, **_BAGGED)
 

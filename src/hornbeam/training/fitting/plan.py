@@ -74,7 +74,7 @@ _FAST = _RANDOM_CROSSED.changed(num_leaves=16, learning_rate=0.2)
 # For each effort: from how many rows on, the parts, the folds and the most members.
 _SIZES = {
     "fast": ((0, 3, 3, 1), (30_000, 10, 1, 1)),
-    "default": ((0, 4, 4, 3), (40_000, 6, 2, 3), (120_000, 10, 1, 2), (400_000, 10, 1, 1)),
+    "default": ((0, 4, 4, 3), (40_000, 6, 2, 3), (120_000, 10, 1, 3), (400_000, 10, 1, 2)),
     "best": ((0, 8, 8, 5), (40_000, 5, 5, 5), (120_000, 8, 3, 3), (400_000, 10, 1, 3)),
 }
 _CROSSED_COLUMNS = {"fast": 4, "default": 6, "best": 8}
@@ -97,7 +97,7 @@ def plan_for(effort: str, problem: Problem) -> Plan:
             members, most = tuple(m for m in members if m is not _SEPARATE), most - (most == 3)
     elif folds == 1:
         # With no folds to average, random splits lose their edge, and take more rounds.
-        members = (_DEEP, *members)
+        members = (_DEEP, _SHALLOW, *(m for m in members if m is not _SHALLOW))
     rounds = min(_MOST_ROUNDS[effort], max(_MOST_TREES // problem.outputs, _FEWEST_ROUNDS))
     rounds *= _LONE_FOLD_ROUNDS if folds == 1 else 1
     sized = (_sized(member, problem).changed(num_iterations=rounds) for member in members[:most])

@@ -90,3 +90,22 @@ def test_category_sets_of_a_tree(monkeypatch):
 def test_size_of_a_model(arrays, message):
     with pytest.raises(DataError, match=message):
         Scorer([replace(Tree.constant(0.0, 1), **arrays)] * 2**14, 1)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"objective": "l1"},
+        {"objective": "l1", "boost_from_average": False},
+        {"objective": "quantile"},
+        {"objective": "quantile", "alpha": [0.1, 0.9], "tree_output": "shared"},
+    ],
+)
+def test_quantiles_of_huge_labels_are_refused_and_a_few_such_outliers_are_not(params):
+    x = np.random.default_rng(0).normal(size=(300, 3))
+    params, largest = {**params, "verbosity": -1}, np.finfo(float).max
+    with pytest.raises(DataError, match="would predict a number beyond"):
+        hb.train(params, hb.Dataset(x, np.sign(x[:, 0] + 0.3) * largest), 6)
+    y = x[:, 0].copy()
+    y[0] = -largest
+    assert np.abs(hb.train(params, hb.Dataset(x, y), 6).predict(x)).max() < 5

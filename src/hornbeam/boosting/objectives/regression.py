@@ -16,6 +16,8 @@ from hornbeam.runtime import log
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.portable_math import exp_of, log_of
 
+# Sums of such steps stay too small to make any finite label's residual overflow.
+_LARGEST_QUANTILE = 1e280
 _FORMULAS = {
     "regression": losses.squared,
     "regression_l1": losses.absolute,
@@ -159,6 +161,12 @@ class Percentile(Regression):
         self, values: Array, leaf_of_row: RowsOfLeaves, num_leaves: int, threads: int
     ) -> Array:
         weight = self.quantile_weight
-        return leaf_quantiles(
+        quantiles = leaf_quantiles(
             values, weight, leaf_of_row, num_leaves, self.level, self.comm, threads
         )
+        if np.count_nonzero(np.abs(quantiles) > _LARGEST_QUANTILE):
+            raise DataError(
+                f"Objective {self.name} would predict a number beyond ±{_LARGEST_QUANTILE:g}. "
+                "Rescale the labels, or drop the rows whose huge label stands for a missing one."
+            )
+        return quantiles

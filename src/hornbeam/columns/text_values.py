@@ -85,8 +85,6 @@ def warn_of_values_as_text(feature: Feature, is_plain_text: bool) -> None:
     # Words sort before or after the numbers, so both ends are in the sample.
     ends = (*levels[:MAX_STRAYS], *levels[-MAX_STRAYS:])
     sample = dict.fromkeys(itertools.chain(levels[:: 1 + len(levels) // _SAMPLED_LEVELS], ends))
-    if not is_plain_text and all(str(level).isdecimal() for level in sample):
-        return
     if 2 * sum(any(map(str.isdigit, str(level)[:40])) for level in sample) <= len(sample):
         return
     text = spellings.trimmed(pa.array(map(str, sample), pa.large_string()))
@@ -115,9 +113,7 @@ def as_dates(feature: Feature) -> Feature | None:
     sample = pa.array(levels[:: 1 + len(levels) // _SAMPLED_LEVELS], pa.large_string())
     sample = spellings.trimmed(sample)
     sample = sample.filter(~spellings.means_missing(sample, ()))
-    if len(sample) < 2 or not spellings.matches(sample, r".*\d.*").all():
-        return None
-    if not np.isin(spellings.forms(sample), ("date", "month")).all():
+    if len(sample) < 2 or not np.isin(spellings.forms(sample), ("date", "month")).all():
         return None
     kind = "timestamp" if any(":" in level for level in levels) else "date"
     dates = Feature(feature.name, kind, alias=feature.alias)

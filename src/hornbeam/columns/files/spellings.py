@@ -88,10 +88,13 @@ def means_missing(text: Any, extra: tuple[str, ...]) -> Array:
 def forms(text: Any) -> Array:
     """For each string, the first kind whose reading fits, "amount" for $5 or 5%, or else ""."""
     found = np.full(len(text), "", object)
+    # The patterns of dates and times are slow to compile, and all need a digit.
+    has_digit = matches(text, r".*\d.*")
     sources = [(kind, kind, text) for kind in READINGS_OF_KIND]
     for form, kind, source in (*sources, ("amount", "number", split_units(text)[0])):
+        may_fit = has_digit if kind in ("date", "month", "time") else True
         for reading in READINGS_OF_KIND[kind]:
-            if len(open_rows := np.flatnonzero(found == "")):
+            if len(open_rows := np.flatnonzero((found == "") & may_fit)):
                 fits = READINGS[reading](source.take(open_rows)).is_valid()
                 found[open_rows[np.asarray(fits)]] = form
     return found

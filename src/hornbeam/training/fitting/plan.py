@@ -69,6 +69,8 @@ _SEPARATE = _member("a tree for each output", 8, 0.15, 5, 0.3, False, **_BAGGED)
 
 # The most useful first.
 _MEMBERS = (_RANDOM_CROSSED, _SHALLOW, _CROSSED, _RANDOM_PLAIN, _SHALLOW_CROSSED)
+# With no folds to average, random splits lose their edge, and take more rounds.
+_MEMBERS_OF_ONE_FOLD = (_DEEP, _SHALLOW, _RANDOM_CROSSED)
 _MEMBERS_OF_MANY_OUTPUTS = (_SHARED, _RANDOM_SHARED, _SEPARATE, _SHALLOW_SHARED)
 _FAST = _RANDOM_CROSSED.changed(num_leaves=16, learning_rate=0.2)
 # For each effort: from how many rows on, the parts, the folds and the most members.
@@ -96,8 +98,7 @@ def plan_for(effort: str, problem: Problem) -> Plan:
         if problem.outputs > _MOST_SEPARATE_OUTPUTS:
             members, most = tuple(m for m in members if m is not _SEPARATE), most - (most == 3)
     elif folds == 1:
-        # With no folds to average, random splits lose their edge, and take more rounds.
-        members = (_DEEP, _SHALLOW, *(m for m in members if m is not _SHALLOW))
+        members = _MEMBERS_OF_ONE_FOLD
     rounds = min(_MOST_ROUNDS[effort], max(_MOST_TREES // problem.outputs, _FEWEST_ROUNDS))
     rounds *= _LONE_FOLD_ROUNDS if folds == 1 else 1
     sized = (_sized(member, problem).changed(num_iterations=rounds) for member in members[:most])

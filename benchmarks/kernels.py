@@ -64,19 +64,18 @@ def histogram_against_floor(x: Array, y: Array) -> None:
 
 
 def serial_share(x: Array, y: Array) -> None:
-    """On one thread: the time outside the two calls that share out their work."""
+    """On one thread: the time outside the calls that share out their work."""
     params = {"objective": "binary", "num_leaves": 255, "num_threads": 1}
     booster = hornbeam.Booster(params, hornbeam.Dataset(x, y))
     booster.update()
     with cProfile.Profile() as profile:
         for _ in range(10):
             booster.update()
-    shared = {("task_queue.py", "run"), ("pool.py", "run_tasks")}
     stats = pstats.Stats(profile)
     parallel = sum(
         cumulative
         for (path, _, name), (_, _, _, cumulative, _) in stats.stats.items()
-        if (path.rpartition("/")[2], name) in shared
+        if (path.rpartition("/")[2], name) in {("grower.py", "_grow"), ("team.py", "call")}
     )
     print(f"serial share of a round: {1 - parallel / stats.total_tt:.1%}")
 

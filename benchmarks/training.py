@@ -71,6 +71,8 @@ LEARNERS: dict[str, Callable[[Workload, int], Predictor]] = {
     "lightgbm-columns": partial(train_like_lightgbm, "lightgbm", {"force_col_wise": True}),
     "xgboost": train_xgboost,
 }
+USUAL_LEARNERS = list(LEARNERS)
+LEARNERS["hornbeam-lean"] = partial(train_like_lightgbm, "hornbeam", {"low_memory": True})
 
 
 def held_out_loss(objective: str, label: Any, prediction: Any) -> float:
@@ -123,7 +125,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"any of {', '.join(HEADLINE | FURTHER)}")
     parser.add_argument("--data", type=Path, default=Path("data"), help="has tables/*.parquet")
-    parser.add_argument("--learners", nargs="+", choices=LEARNERS, default=list(LEARNERS))
+    parser.add_argument("--learners", nargs="+", choices=LEARNERS, default=USUAL_LEARNERS)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--json", type=Path, help="also write the results here")

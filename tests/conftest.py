@@ -25,7 +25,7 @@ def pytest_sessionfinish(session):
 @pytest.fixture(autouse=True)
 def threads_on_small_tables(monkeypatch):
     """The tables of most tests are so small that one thread would grow their trees."""
-    monkeypatch.setattr("hornbeam.backends.cpu.backend.VALUES_PER_THREAD", 1)
+    monkeypatch.setattr("hornbeam.runtime.team.GRAIN_FACTOR", 2**-16)
 
 
 @pytest.fixture

@@ -15,6 +15,11 @@ DRAWS = {
 }
 
 
+@pytest.fixture(autouse=True, params=[False, True], ids=["numpy", "digits"])
+def either_sort(request, monkeypatch):
+    monkeypatch.setattr("hornbeam.data.sorting.SORTS_BY_DIGITS", request.param)
+
+
 def sorted_floats(pieces):
     joined = join([Sample(0, np.array([0, len(p)]), p) for p in pieces], 0, 1)
     return sort_features(joined.starts, joined.values)

@@ -10,13 +10,12 @@ def store(out, pair, index, values):
     if index < 0:
         raise IndexError("below zero")
     out[index] = pair[0] * values[index] + pair[1]
-    return index + 1 < len(out)
 
 
 @kernel
 def store_from(call, index, values):
-    while invoke(call, (index, values)):
-        index += 1
+    for later in range(index, len(values)):
+        invoke(call, (later, values))
 
 
 def test_a_kernel_calls_another_by_its_address_and_passes_on_its_errors():
@@ -30,5 +29,5 @@ def test_a_kernel_calls_another_by_its_address_and_passes_on_its_errors():
 
 def test_python_calls_a_kernel_with_its_leading_arguments():
     out, values = np.zeros(2), np.ones(2)
-    assert with_leading(store, (out, (2, 0.5)), (0, values))(0, values)
+    with_leading(store, (out, (2, 0.5)), (0, values))(0, values)
     assert out.tolist() == [2.5, 0]

@@ -44,6 +44,7 @@ class Setup:
     threads: int
     device: int  # the GPU to use, or -1 to choose by rank
     rank: int
+    low_memory: bool = False  # whether to do without copies that only save time
 
 
 class Loss(Protocol):
@@ -222,10 +223,12 @@ class CompiledBackend(Protocol):
 
     # As `Backend.speculation`, where a batch costs no call from Python.
     compiled_speculation: float
+    # A node with fewer rows should give up its histogram as soon as it has been searched.
+    least_kept_rows: int
 
-    def lend_run(self, borrower: Callable[[KernelCall], int]) -> int:
-        """Return `borrower(run)`, between `start_tree` and `finish_tree`.
+    def lend_run(self) -> KernelCall:
+        """A `run` for the next kernel called, between `start_tree` and `finish_tree`.
 
         `invoke(run, (expansions, costs))` is `Backend.run` with all stages and all features, and
-        `costs` of length 0 for None. If it returns False, the borrower must return at once.
+        `costs` of length 0 for None.
         """

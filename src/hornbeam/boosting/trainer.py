@@ -106,7 +106,7 @@ class Trainer:
     def _backend_for(self, config: Config, max_splits: int) -> Backend:
         """The backend in use if it still serves, else a new one."""
         draws, balanced = sampling.draws_rows(config), sampling.is_balanced(config)
-        device = config.device_type, config.gpu_device_id, self._threads
+        device = config.device_type, config.gpu_device_id, self._threads, config.low_memory
         kept = features_to_keep(config, self._data, self.forest, self._team)
         features = None if kept is None else kept.tobytes()
         needs = max_splits, draws, balanced, config.bagging_by_query, device, features
@@ -129,6 +129,7 @@ class Trainer:
             threads=self._threads,
             device=config.gpu_device_id,
             rank=comm.local_rank,
+            low_memory=config.low_memory,
         )
         backend = make_backend(config, setup)
         self._scores = Scores(backend, setup, self._parts, kept)

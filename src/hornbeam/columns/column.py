@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -39,11 +40,15 @@ class Column:
         is_text = [isinstance(level, str) for level in self.levels]
         return np.array([*is_text, False]).take(self.values)
 
-    def used_levels(self) -> list[Category]:
+    def level_is_used(self) -> Array:
         assert self.levels is not None
         used = np.zeros(len(self.levels) + 1, dtype=bool)
         used[self.values] = True
-        return [self.levels[index] for index in np.flatnonzero(used[:-1]).tolist()]
+        return used[:-1]
+
+    def used_levels(self) -> list[Category]:
+        assert self.levels is not None
+        return list(itertools.compress(self.levels, self.level_is_used().tolist()))
 
 
 def library_of(value: object) -> str:

@@ -133,7 +133,11 @@ def _codes(feature: Feature, column: Column, tally: UnseenValues | None) -> Arra
     assert column.levels is not None
     known = feature.codes
     table = np.array([*(known.get(level, -1) for level in column.levels), -1], dtype=np.int32)
-    if known and (unseen := np.flatnonzero(table[:-1] < 0)).size:
+    unseen = np.flatnonzero(table[:-1] < 0)
+    if known and unseen.size:
+        # A slice of a table keeps all its levels, most of which no row may have.
+        unseen = unseen[column.level_is_used()[unseen]]
+    if known and unseen.size:
         table[unseen] = [feature.code_of(column.levels[index]) for index in unseen.tolist()]
         _check_unseen(feature, column)
         if tally is None:

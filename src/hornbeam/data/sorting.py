@@ -1,9 +1,10 @@
-"""Sorting a feature's sample, by the digits of its bits.
+"""Sorting a feature's sample, which is most of the time that choosing bins takes.
 
-NumPy's vector sort is about as fast where the processor suits it, but ten times slower on AMD's
-Zen 4, and sorting is most of the time that choosing bins takes.
+NumPy's vector sort is several times as fast as sorting by the digits of the bits, except on AMD's
+Zen 4, where it is ten times slower.
 """
 
+import llvmlite.binding
 import numpy as np
 
 from hornbeam.runtime.kernel import Array, kernel
@@ -11,6 +12,7 @@ from hornbeam.runtime.kernel import Array, kernel
 _DIGIT_BITS = 11
 _DIGIT = np.uint64(2**_DIGIT_BITS - 1)
 _FEW_VALUES = 1 << 14
+SORTS_BY_DIGITS = llvmlite.binding.get_host_cpu_name() == "znver4"
 # Up to this many are sorted by insertion, without a call from Python.
 _MOST_BY_INSERTION = 48
 
@@ -50,7 +52,7 @@ def sort_features(starts: Array, values: Array) -> Array:
 
 
 def _sort_many(values: Array) -> None:
-    if len(values) < _FEW_VALUES:
+    if len(values) < _FEW_VALUES or not SORTS_BY_DIGITS:
         values.sort()
         return
     keys = values.view(f"u{values.itemsize}")

@@ -7,8 +7,8 @@ _INTRODUCTION = """\
 # Parameters
 
 Names, aliases, defaults and meanings are LightGBM 4's. Those for checkpoints, derived features and
-[many outputs](outputs.md), and `count_rows_by_hessian`, are Hornbeam's own. A list is a Python
-sequence, or text with commas.
+[many outputs](outputs.md), `count_rows_by_hessian` and `low_memory` are Hornbeam's own. A list is a
+Python sequence, or text with commas.
 
 - An unknown name gets a warning that offers the nearest one. A value out of range is an error.
 - If a parameter is given twice, its main name wins, then its shortest alias, with a warning.

@@ -16,6 +16,9 @@ class Running:
     num_threads: int = param(
         0, "Threads to use. 0 or less: `OMP_NUM_THREADS`, or else every core.",
         "num_thread nthread nthreads n_jobs", role=RUN)
+    low_memory: bool = param(
+        False, "On the CPU, store the bins once and not twice. Training is then slower.",
+        role=RUN)
     device_type: str = param(
         "cpu", "Where trees are grown.", "device", choices=spellings("cpu", "cuda gpu"), role=RUN)
     gpu_device_id: int = param(-1, "Which GPU to use. -1: the current one.", role=RUN)
@@ -91,7 +94,7 @@ class Accepted:
     """Accepted, with no effect"""
 
     deterministic: bool = param(False, "Training is always deterministic.", role=NO_EFFECT)
-    force_col_wise: bool = param(False, "The layout is chosen from the data.", role=NO_EFFECT)
+    force_col_wise: bool = param(False, "To save memory, use `low_memory`.", role=NO_EFFECT)
     force_row_wise: bool = param(False, "The layout is chosen from the data.", role=NO_EFFECT)
     histogram_pool_size: float = param(
         -1.0, "Histogram memory is managed automatically.", "hist_pool_size", role=NO_EFFECT)

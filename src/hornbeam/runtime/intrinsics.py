@@ -51,15 +51,20 @@ def add_pair(_: Any, array: Any, index: Any, first: Any, second: Any) -> Any:
     return types.void(array, index, types.int64, types.int64), generate
 
 
+def emit_prefetch(builder: Any, address: Any, locality: int = 3) -> None:
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    read, data = _I32(0), _I32(1)
+    builder.call(
+        function, [builder.bitcast(address, cgutils.voidptr_t), read, _I32(locality), data]
+    )
+
+
 def _prefetcher(locality: int) -> Callable[..., Any]:
     def fetch(_: Any, array: Any, index: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
             address = element_address(context, builder, signature.args, arguments, span=0)
-            kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-            function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-            read, data = _I32(0), _I32(1)
-            address = builder.bitcast(address, cgutils.voidptr_t)
-            builder.call(function, [address, read, _I32(locality), data])
+            emit_prefetch(builder, address, locality)
 
         return types.void(array, index), generate
 

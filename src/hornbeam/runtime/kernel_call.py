@@ -21,7 +21,7 @@ _addresses: dict[object, int] = {}
 
 
 class KernelCall(NamedTuple):
-    """A kernel that returns a bool, with its leading arguments."""
+    """A kernel that returns nothing, with its leading arguments."""
 
     address: int
     arguments: tuple[Any, ...]
@@ -35,7 +35,7 @@ def with_leading(
 
 
 def bind(
-    compiled: Callable[..., bool], arguments: tuple[Any, ...], examples: tuple[Any, ...]
+    compiled: Callable[..., None], arguments: tuple[Any, ...], examples: tuple[Any, ...]
 ) -> KernelCall:
     """`invoke` must pass further arguments of exactly the types of `examples`. Nothing checks."""
     entry_point = pinned(compiled, *arguments, *examples)
@@ -52,17 +52,16 @@ def bind(
 def invoke(_: Any, call: Any, further: Any) -> Any:
     """Inside a kernel: make the `call`, with the tuple of `further` arguments after its own."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         convention, kinds = context.call_conv, (*call[1], *further)
         address, leading = cgutils.unpack_tuple(builder, arguments[0])
         values = cgutils.unpack_tuple(builder, leading) + cgutils.unpack_tuple(
             builder, arguments[1]
         )
-        kind = convention.get_function_type(types.boolean, kinds)
+        kind = convention.get_function_type(types.none, kinds)
         function = builder.inttoptr(address, kind.as_pointer())
-        status, result = convention.call_function(builder, function, types.boolean, kinds, values)
+        status, _ = convention.call_function(builder, function, types.none, kinds, values)
         with cgutils.if_unlikely(builder, status.is_error):
             convention.return_status_propagate(builder, status)
-        return result
 
-    return types.boolean(call, further), generate
+    return types.none(call, further), generate

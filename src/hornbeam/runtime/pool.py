@@ -6,12 +6,16 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+import numpy as np
+
 from hornbeam.runtime import log
 from hornbeam.runtime.cores import usable_cores
 
 _Result = TypeVar("_Result")
 
 MAX_THREADS = 1024
+# Changes whenever there are tasks for the pool, for which idle workers of teams then come back.
+demand = np.zeros(1, np.int64)
 
 
 class _Pool:
@@ -104,6 +108,7 @@ def run_tasks(task: Callable[[int], _Result], count: int, threads: int) -> list[
 
     helpers = min(threads, count) - 1
     reserve(helpers)
+    demand[0] += 1
     for _ in range(helpers):
         offer(assist)
     try:

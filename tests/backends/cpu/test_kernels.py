@@ -1,5 +1,7 @@
 """Corners of the CPU's kernels that the contract's small tables do not reach."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -8,9 +10,7 @@ import hornbeam as hb
 from hornbeam.backends.cpu.backend import CpuBackend
 from hornbeam.backends.cpu.bundles import bundle_features
 from hornbeam.backends.cpu.node_rows import NodeRows
-from hornbeam.backends.cpu.task_queue import TaskQueue, post, take
 from hornbeam.backends.protocol import Setup
-from hornbeam.runtime.kernel import kernel
 from tests.boosting.modes import MODES
 from tests.boosting.reference import ReferenceTree
 from tests.tables import binned, fit, mixed_table, trees_text
@@ -51,30 +51,38 @@ def test_several_blocks_of_columns_give_the_reference_tree():
         assert (booster.predict(x[leaf.rows]) == leaf.output).all()
 
 
-def test_a_workers_failure_reaches_the_caller():
-    queue = TaskQueue(2)
-
-    def fail(*_):
-        raise IndexError("from the worker")
-
-    def wait():
-        while not queue.control.any():
-            pass
-
-    with pytest.raises(IndexError, match="from the worker"):
-        queue.run(wait, fail)
+@pytest.mark.parametrize("mode", MODES)
+def test_nodes_that_keep_no_histogram_give_the_same_trees(mode, monkeypatch):
+    x, signal = mixed_table(3000)
+    trees = set()
+    for least in (0, 200, 10_000):
+        monkeypatch.setattr(
+            "hornbeam.backends.cpu.backend.rows_worth_a_histogram", lambda *_, n=least: n
+        )
+        trees.add(trees_text(fit(MODES[mode], x, signal)))
+    assert len(trees) == 1
 
 
-def test_a_worker_of_an_earlier_generation_takes_no_task():
-    @kernel
-    def post_and_take(control, generation):
-        post(control, 3)
-        return take(control, 1, generation)
+@pytest.mark.parametrize("mode", ["plain", "bagging", "quantized"])
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_low_memory_gives_the_same_model(mode, form):
+    x, signal = mixed_table(150_000)
+    params = {"max_bin": 300, "num_leaves": 90, "feature_fraction": 0.8, "num_threads": 3}
+    usual, lean = (
+        fit(params | MODES[mode] | {"low_memory": low}, form(x), signal) for low in (False, True)
+    )
+    assert lean.model_to_string() == usual.model_to_string()
 
-    for generation, expected in ((0, -1), (1, 0)):
-        queue = TaskQueue(2)
-        queue.release_workers()
-        assert post_and_take(queue.control, generation) == expected
+
+def test_low_memory_makes_no_copy_of_the_bins():
+    x = np.random.default_rng(0).integers(0, 200, (100_000, 200), np.uint8)
+    data, peaks = hb.Dataset(x, x[:, 0]).construct(), []
+    for low in (False, True) * 2:  # the first two load the kernels
+        tracemalloc.start()
+        hb.train({"low_memory": low, "num_leaves": 2, "num_threads": 1}, data, 1)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[3] >= x.size
 
 
 @pytest.mark.parametrize("levels", [4, 30])

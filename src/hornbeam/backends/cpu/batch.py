@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from hornbeam.backends.cpu import task_queue
 from hornbeam.backends.cpu.blocks import Blocks, list_used_columns
+from hornbeam.backends.cpu.column_sums import DenseColumns, sum_columns
 from hornbeam.backends.cpu.columns import Columns
 from hornbeam.backends.cpu.histogram import subtract, sum_dense, sum_sparse, unpack
 from hornbeam.backends.cpu.node_rows import (
@@ -36,6 +36,7 @@ from hornbeam.backends.protocol import Stage
 from hornbeam.backends.records import FROM_SIBLING, TreeTables
 from hornbeam.runtime.intrinsics import atomic_add, lock, unlock
 from hornbeam.runtime.kernel import Array, Record, inline, kernel
+from hornbeam.runtime.team import Part, run_job, team_kernel, wait_for_zero
 
 _SUBTRACT, _SEARCH = int(Stage.SUBTRACT), int(Stage.SEARCH)
 
@@ -63,6 +64,7 @@ def _sum(
     packed: Blocks,
     sums: Sums,
     narrow: Array | None,
+    in_place: DenseColumns | None,
     thread: int,
 ) -> None:
     expansion, block = plan.expansions[task.expansion], packed.blocks[task.block]
@@ -76,6 +78,9 @@ def _sum(
         total = 0, 0
         if block.stride == 0:
             total = sum_sparse(some, sums.gradients, packed, cells)
+        elif in_place is not None:
+            features = tables.features
+            sum_columns(some, sums.gradients, packed, block, features, in_place, cells, thread)
         elif narrow is None:
             sum_dense(some, sums.gradients, packed, block, cells, None)
         else:
@@ -124,9 +129,10 @@ def _finish(
             )
 
 
-@kernel
-def work(
-    control: Array,
+@team_kernel
+def do_task(
+    part: Part,
+    team: Array,
     plan: Plan,
     tables: TreeTables,
     rows: NodeRows,
@@ -135,46 +141,45 @@ def work(
     sums: Sums,
     scratch: SearchScratch,
     narrow: Array | None,
-    thread: int,
-    generation: int,
-    expansions: Array,
-    costs: Array,
-) -> bool:
-    """Carry out tasks for as long as this thread is wanted. Return False if another has failed.
-
-    Thread 0 first posts those of `expansions`, and needs no `generation`. `costs` may be empty.
-    """
-    if thread == 0:
-        count = plan_tasks(plan, tables, rows, len(sums.cells), expansions, costs)
-        generation = task_queue.post(control, count)
-    while True:
-        number = task_queue.take(control, thread, generation)
-        if number < 0:
-            return not task_queue.has_failed(control)
-        number = nearest_task(plan, number, thread, len(sums.cells))
-        task = plan.tasks[number]
-        expansion, counters = plan.expansions[task.expansion], plan.counters[task.expansion]
-        if task.kind == DIVIDE:
-            rule = rule_of(tables.splits[expansion.parent], tables.features)
-            parent = rows.segments[expansion.parent]
-            categories = tables.categories[expansion.parent]
-            divide_piece(task, rows, parent, columns, rule, categories, thread)
-            task.divided = number
-            atomic_add(counters, DIVIDING, -1)
-        if task.kind == MOVE or (task.kind == DIVIDE and task.pieces == 1):
-            if not task_queue.wait_for_zero(counters, DIVIDING, control):
-                return False
+    in_place: DenseColumns | None,
+) -> None:
+    thread = part.thread
+    number = nearest_task(plan, part.number, thread, len(sums.cells))
+    task = plan.tasks[number]
+    expansion, counters = plan.expansions[task.expansion], plan.counters[task.expansion]
+    if task.kind == DIVIDE:
+        rule = rule_of(tables.splits[expansion.parent], tables.features)
+        parent = rows.segments[expansion.parent]
+        categories = tables.categories[expansion.parent]
+        divide_piece(task, rows, parent, columns, rule, categories, thread)
+        task.divided = number
+        atomic_add(counters, DIVIDING, -1)
+    if task.kind == MOVE or (task.kind == DIVIDE and task.pieces == 1):
+        if wait_for_zero(counters, DIVIDING, team):
             move_piece(task, expansion, plan.tasks[task.divided :], rows, thread)
             atomic_add(counters, MOVING, -1)
-        elif task.kind != DIVIDE:
-            waited_for = SUMMING + task.block if task.kind == FINISH else MOVING
-            if not task_queue.wait_for_zero(counters, waited_for, control):
-                return False
-            finishes = task.kind == FINISH
-            if not finishes:
-                _sum(task, plan, tables, rows, packed, sums, narrow, thread)
-                was_last = atomic_add(counters, SUMMING + task.block, -1) == 1
-                finishes = was_last and task.kind == SUM_AND_FINISH
-            if finishes:
-                _finish(task, plan, tables, packed, sums, scratch, thread)
-        task_queue.finish(control)
+    elif task.kind != DIVIDE:
+        finishes = task.kind == FINISH
+        if not wait_for_zero(counters, SUMMING + task.block if finishes else MOVING, team):
+            return
+        if not finishes:
+            _sum(task, plan, tables, rows, packed, sums, narrow, in_place, thread)
+            was_last = atomic_add(counters, SUMMING + task.block, -1) == 1
+            finishes = was_last and task.kind == SUM_AND_FINISH
+        if finishes:
+            _finish(task, plan, tables, packed, sums, scratch, thread)
+
+
+@kernel
+def run_batch(
+    team: Array,
+    job: Array,
+    plan: Plan,
+    tables: TreeTables,
+    rows: NodeRows,
+    expansions: Array,
+    costs: Array,
+) -> None:
+    """`job` is a `do_task` with the same team, plan, tables and rows. `costs` may be empty."""
+    threads = len(rows.scratch)
+    run_job(team, job, threads, plan_tasks(plan, tables, rows, threads, expansions, costs))

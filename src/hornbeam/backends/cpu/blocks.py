@@ -29,6 +29,8 @@ _BLOCK_CELLS = 1 << 14
 # longer than reading every row's gradient twice.
 _FEW_ROWS = 1 << 17
 _LEAST_THREAD_COLUMNS = 3
+# Keeping a bin until its node is split takes about as long as this many additions to a cell.
+_ADDITIONS_PER_BIN = 0.75
 
 BLOCK = record(
     start="i8",  # in `Blocks.data`
@@ -100,14 +102,27 @@ def _decoding(meanings: Array, num_bins: int) -> list[int]:
     return [*np.argsort(meanings, kind="stable").tolist(), *ends.tolist()]
 
 
-def pack_rows(rows: BinnedRows, bins: Bins, threads: int, tree_threads: int) -> Blocks:
-    """`threads` do the packing, and `tree_threads` will sum the blocks."""
+def _alone(features: list[int], columns: Array) -> list[Bundle]:
+    return [Bundle([f], own, np.empty((1, 0))) for f, own in zip(features, columns, strict=True)]
+
+
+def pack_rows(
+    rows: BinnedRows, bins: Bins, threads: int, tree_threads: int, layout_only: bool = False
+) -> Blocks:
+    """`threads` do the packing, and `tree_threads` will sum the blocks.
+
+    With `layout_only` no bins are copied, and a member's `column` counts the narrow columns of
+    `rows` and then the wide ones.
+    """
     narrow, wide, sparse = (
         np.flatnonzero(rows.storage == kind).tolist() for kind in (NARROW, WIDE, SPARSE)
     )
-    columns = bundle_features(narrow, rows.narrow, bins.counts, threads)
+    if layout_only:
+        columns = _alone(narrow, rows.narrow)
+    else:
+        columns = bundle_features(narrow, rows.narrow, bins.counts, threads)
     sizes = [COLUMN_CELLS] * len(columns) + bins.counts[wide].tolist()
-    columns += [Bundle([f], own, np.empty((1, 0))) for f, own in zip(wide, rows.wide, strict=True)]
+    columns += _alone(wide, rows.wide)
 
     members: list[tuple[int, ...]] = []
     decode: list[int] = []
@@ -134,7 +149,7 @@ def pack_rows(rows: BinnedRows, bins: Bins, threads: int, tree_threads: int) -> 
         blocks.append((*layout, len(members), len(members) + len(sparse), bins.total, 0))
         members += [(feature, bins.offsets[feature], len(cells), 0, 0, 1) for feature in sparse]
 
-    data = aligned_empty(size, np.uint8)
+    data = aligned_empty(0 if layout_only else size, np.uint8)
     packed = Blocks(
         np.array(blocks, BLOCK),
         np.array(members, MEMBER),
@@ -144,10 +159,31 @@ def pack_rows(rows: BinnedRows, bins: Bins, threads: int, tree_threads: int) -> 
         data.view(np.uint16),
         rows.row_starts,
         rows.entries,
-        *_shorten(rows.entries, bins.total, threads),
+        *_shorten(rows.entries[: 0 if layout_only else None], bins.total, threads),
     )
-    _fill(packed, [bundle.codes for bundle in columns], cells, rows.num_rows, threads)
+    if not layout_only:
+        _fill(packed, [bundle.codes for bundle in columns], cells, rows.num_rows, threads)
     return packed
+
+
+def additions_by_block(packed: Blocks, num_rows: int) -> Array:
+    """How many cells the average row adds to."""
+    blocks, entries = packed.blocks, len(packed.entries) / max(num_rows, 1)
+    return np.where(blocks["stride"] > 0, blocks["narrow"] + blocks["wide"], entries)
+
+
+def rows_worth_a_histogram(packed: Blocks, bins: Bins, num_rows: int) -> int:
+    """A node with fewer is quicker to sum again, in both its children, than to subtract from.
+
+    Its histogram would be out of the cache by then, and would have pushed others out. A second sum
+    costs more than that only for bundles and sparse features.
+    """
+    blocks, members = packed.blocks, packed.members
+    dense = members[: blocks["stop_member"][blocks["stride"] > 0].max(initial=0)]
+    plain_bins = int(bins.counts[dense["feature"][dense["codes"] == 0]].sum())
+    saved = plain_bins - (bins.total - plain_bins) - int(dense["codes"].sum())
+    additions = additions_by_block(packed, num_rows).sum()
+    return max(0, int(_ADDITIONS_PER_BIN * saved / max(additions, 1)))
 
 
 @kernel

@@ -1,7 +1,6 @@
 """Choosing a round's rows, and rounding their gradients to fixed point."""
 
 import functools
-from collections.abc import Callable
 
 import numpy as np
 
@@ -17,7 +16,8 @@ from hornbeam.backends.protocol import (
 from hornbeam.backends.records import record
 from hornbeam.runtime.hashing import draw_bits, draw_uniform
 from hornbeam.runtime.intrinsics import float_bits
-from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
+from hornbeam.runtime.kernel import Array, Scalar, inline
+from hornbeam.runtime.team import Part, TeamKernel, span_of, team_kernel
 
 GRADIENT = record(grad="i4", hess="i4")
 SPARE_COUNTS = 8
@@ -70,23 +70,24 @@ def copy_stored(
 
 
 @functools.cache
-def rounding_kernel(loop: GradientLoop) -> Callable[..., tuple[int, int, int, int]]:
-    @kernel
+def rounding_kernel(loop: GradientLoop) -> TeamKernel:
+    @team_kernel
     def round_gradients(
+        part: Part,
         inputs: Array,
         label: Array,
         weight: Array | None,
         constants: Constants,
-        selected: Array,
         keys: Array,
-        rounding: Rounding,
-        start: int,
-        stop: int,
-        tile: Array,
+        tiles: Array,
         out: Array,
-    ) -> tuple[int, int, int, int]:
-        """Return the two peaks' bits, and the two sums: junk if `rounding` does not suit them."""
+        summaries: Array,
+        selected: Array,
+        rounding: Rounding,
+    ) -> None:
+        """A part's summary is its two peaks, and its two sums: junk if `rounding` does not suit."""
         grad_peak = hess_peak = grad_sum = hess_sum = 0
+        (start, stop), tile = span_of(part, len(out)), tiles[part.thread]
         offsets = tile[2]
         for i in range(len(offsets)):
             offsets[i] = 0.5
@@ -107,16 +108,18 @@ def rounding_kernel(loop: GradientLoop) -> Callable[..., tuple[int, int, int, in
                     offsets[i] = draw_uniform(rounding.stream, own_keys[i])
                 sums = _round_pairs(grad, hess, offsets, rounding, out[first:])
                 grad_sum, hess_sum = grad_sum + sums[0], hess_sum + sums[1]
-        return grad_peak, hess_peak, grad_sum, hess_sum
+        summary = summaries[part.number]
+        summary[0], summary[1], summary[2], summary[3] = grad_peak, hess_peak, grad_sum, hess_sum
 
     return round_gradients
 
 
-@kernel
+@team_kernel
 def find_importance(
-    grad: Array, hess: Array, eligible: Array, start: int, stop: int, tile: Array, out: Array
+    part: Part, grad: Array, hess: Array, eligible: Array, tiles: Array, out: Array
 ) -> None:
     """A row that is not eligible gets -1."""
+    (start, stop), tile = span_of(part, len(out)), tiles[part.thread, 0]
     for first in range(start, stop, len(tile)):
         rows = slice(first, min(first + len(tile), stop))
         own, own_eligible = out[rows], eligible[rows]
@@ -130,9 +133,11 @@ def find_importance(
             own[i] = own[i] if own_eligible[i] else -1
 
 
-@kernel
-def count_importance(importance: Array, high_digit: int, counts: Array) -> None:
-    """`counts` ends with spare places for the rows that do not count, which spares a branch."""
+@team_kernel
+def count_importance(part: Part, of_rows: Array, high_digit: int, of_parts: Array) -> None:
+    """A part's counts end with places for the rows that do not count, which spares a branch."""
+    start, stop = span_of(part, len(of_rows))
+    importance, counts = of_rows[start:stop], of_parts[part.number]
     digits = 1 << IMPORTANCE_DIGIT_BITS
     for i in range(len(importance)):
         high, low = importance[i] >> IMPORTANCE_DIGIT_BITS, importance[i] & (digits - 1)
@@ -140,20 +145,19 @@ def count_importance(importance: Array, high_digit: int, counts: Array) -> None:
         counts[np.uint64(digit if counted else digits + (i & (SPARE_COUNTS - 1)))] += 1
 
 
-@kernel
+@team_kernel
 def draw_rows(
+    part: Part,
     keys: Array,
     eligible: Array,
     positive: Array,
     stream: np.uint64,
     positive_fraction: float,
     negative_fraction: float,
-    start: int,
-    stop: int,
     selected: Array,
 ) -> None:
-    """Make the draw of a RowDraw for the rows start:stop."""
-    rows = slice(start, stop)
+    """Make the draw of a RowDraw."""
+    rows = slice(*span_of(part, len(selected)))
     keys, eligible, positive, selected = keys[rows], eligible[rows], positive[rows], selected[rows]
     # `draw_uniform` is below a fraction if its 53 bits are below this, which vectorises.
     positive_limit = np.int64(np.ceil(positive_fraction * 2.0**53))
@@ -165,17 +169,17 @@ def draw_rows(
         selected[i] &= eligible[i]
 
 
-@kernel
+@team_kernel
 def keep_important(
+    part: Part,
     grad: Array,
     hess: Array,
     importance: Array,
     draw: RowDraw,
-    start: int,
-    stop: int,
     selected: Array,
 ) -> None:
     """Add the important rows to those drawn, and amplify the drawn rows that are not important."""
+    start, stop = span_of(part, len(selected))
     own, chosen = importance[start:stop], selected[start:stop]
     least, amplification = np.int32(draw.importance), draw.amplification
     for output in range(len(grad)):

@@ -1,6 +1,6 @@
-"""Turning a thread's cells into cumulative sums, four bins at a time.
+"""Turning a thread's cells into cumulative sums, eight bins at a time.
 
-LLVM cannot vectorise a running sum. Here each cell takes one addition of a pair, and four sums are
+LLVM cannot vectorise a running sum. Here each cell takes one addition of a pair, and eight sums are
 then transposed, so that a row of the histogram takes one store for them.
 """
 
@@ -11,9 +11,11 @@ from numba import types
 from numba.core import cgutils
 
 from hornbeam.backends.cpu.row_adder import COUNT_BITS
-from hornbeam.runtime.intrinsics import element_address, intrinsic
+from hornbeam.runtime.intrinsics import element_address, emit_prefetch, intrinsic
 
-GROUP = 4
+GROUP = 8
+# A store that misses the cache holds up all later ones, so its line is fetched this far ahead.
+_GROUPS_AHEAD = 6
 _I64 = ir.IntType(64)
 _PAIR, _LANES = ir.VectorType(_I64, 2), ir.VectorType(_I64, GROUP)
 
@@ -35,7 +37,15 @@ def accumulate_groups(_: Any, cells: Any, cell: Any, rows: Any, at: Any, groups:
             return builder.bitcast(address, vector.as_pointer())
 
         def pick(first: Any, second: Any, *lanes: int) -> Any:
-            return builder.shuffle_vector(first, second, ir.VectorType(cgutils.int32_t, 4)(lanes))
+            return builder.shuffle_vector(
+                first, second, ir.VectorType(cgutils.int32_t, len(lanes))(lanes)
+            )
+
+        def join(vectors: list[Any]) -> Any:
+            if len(vectors) == 1:
+                return vectors[0]
+            half = len(vectors) // 2
+            return pick(join(vectors[:half]), join(vectors[half:]), *range(4 * half))
 
         total = cgutils.alloca_once_value(builder, _PAIR(None))
         with cgutils.for_range(builder, count) as group:
@@ -48,13 +58,16 @@ def accumulate_groups(_: Any, cells: Any, cell: Any, rows: Any, at: Any, groups:
             whole = ir.VectorType(_I64, 2 * GROUP)
             builder.store(whole(None), pointer(cells, cell_array, start, whole), align=8)
 
-            even, odd = pick(sums[1], sums[3], 0, 1, 2, 3), pick(sums[2], sums[4], 0, 1, 2, 3)
-            grads, packed = pick(even, odd, 0, 4, 2, 6), pick(even, odd, 1, 5, 3, 7)
+            # Shuffles that stay within pairs are the cheapest, so every other sum is joined first.
+            even, odd = join(sums[1::2]), join(sums[2::2])
+            firsts = [lane + side for lane in range(0, GROUP, 2) for side in (0, GROUP)]
+            grads, packed = (pick(even, odd, *(lane + i for lane in firsts)) for i in (0, 1))
             hesses = builder.ashr(packed, _LANES([COUNT_BITS] * GROUP))
             counts = builder.and_(packed, _LANES([2**COUNT_BITS - 1] * GROUP))
             arrays = cgutils.unpack_tuple(builder, row_arrays)
             for array, lanes in zip(arrays, (grads, hesses, counts), strict=True):
                 place = pointer(rows[0], array, builder.add(first_bin, step), _LANES)
+                emit_prefetch(builder, builder.gep(place, [_I64(_GROUPS_AHEAD)]))
                 builder.store(lanes, place, align=8)
         last = builder.load(total)
         return cgutils.pack_array(builder, [builder.extract_element(last, _I64(i)) for i in (0, 1)])

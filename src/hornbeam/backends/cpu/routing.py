@@ -15,13 +15,12 @@ from hornbeam.backends.cpu.partition import (
 )
 from hornbeam.backends.cpu.vectors import WORD
 from hornbeam.backends.records import BRANCH, BinnedTree
-from hornbeam.runtime.kernel import Array, inline, kernel
-from hornbeam.runtime.kernel_call import with_leading
-from hornbeam.runtime.pool import run_ranges
+from hornbeam.runtime.kernel import Array, inline
+from hornbeam.runtime.team import Part, sharing, span_of, team_kernel, threads_for
 
 # Rows go down a tree this many words at a time, so that their numbers and scores stay in the cache.
 _ROUTED_WORDS = 256
-_GRAIN_WORDS = 256
+_ROWS_PER_THREAD = 2048
 EVERY_WORD = np.empty(0, np.uint64)
 
 
@@ -58,19 +57,19 @@ def _route_rows(
                     scores[row] += value
 
 
-@kernel
+@team_kernel
 def _route(
+    part: Part,
     features: Array,
     columns: Columns,
+    scratch_by_thread: Array,
     tree: BinnedTree,
     mask: Array,
     scores: Array,
-    start: int,
-    stop: int,
-    scratch: Array,
-    segments: Array,
+    segments_by_thread: Array,
 ) -> None:
-    """`Router.add` for the words start:stop."""
+    start, stop = span_of(part, -(-len(scores) // WORD))
+    scratch, segments = scratch_by_thread[part.thread], segments_by_thread[part.thread]
     rows = scratch[: (len(scratch) - SCRATCH_BYTES) // 2]
     while start < stop:
         if len(mask):
@@ -83,22 +82,19 @@ def _route(
         _route_rows(rows[:size], tree, features, columns, scratch[len(rows) :], segments, scores)
 
 
-def _scratch(tree: BinnedTree, words: int) -> tuple[Array, Array]:
-    scratch = np.empty(2 * WORD * min(words, _ROUTED_WORDS) + SCRATCH_BYTES, np.uint32)
-    return scratch, np.empty((len(tree.branches) + 1, 2), np.int64)
-
-
 class Router:
     """Adds trees to the scores of one set of rows."""
 
-    def __init__(self, features: Array, columns: Columns, threads: int) -> None:
-        self._leading, self._threads = (features, columns), threads
+    def __init__(self, features: Array, columns: Columns, num_rows: int, threads: int) -> None:
+        self._leading = features, columns
+        self._threads = threads_for(num_rows, _ROWS_PER_THREAD, threads)
 
     @cached_property
     def _route(self) -> Callable[..., None]:
+        scratch = np.empty((self._threads, 2 * WORD * _ROUTED_WORDS + SCRATCH_BYTES), np.uint32)
         tree = BinnedTree(np.empty(0, BRANCH), np.empty((0, 0), np.uint32), np.empty(1))
-        examples = tree, EVERY_WORD, np.empty(0), 0, 0, *_scratch(tree, 0)
-        return with_leading(_route, self._leading, examples)
+        examples = tree, EVERY_WORD, np.empty(0), np.empty((0, 0, 2), np.int64)
+        return sharing(_route, (*self._leading, scratch), examples)
 
     def add(self, tree: BinnedTree, mask: Array, scores: Array) -> None:
         """To the rows of `mask`, or to all if that is EVERY_WORD."""
@@ -110,8 +106,5 @@ class Router:
             np.ascontiguousarray(tree.categories, np.uint32),
             np.ascontiguousarray(tree.leaf_values, np.float64),
         )
-
-        def route_range(start: int, stop: int) -> None:
-            self._route(tree, mask, scores, start, stop, *_scratch(tree, stop - start))
-
-        run_ranges(route_range, -(-len(scores) // WORD), self._threads, _GRAIN_WORDS)
+        segments = np.empty((self._threads, len(tree.branches) + 1, 2), np.int64)
+        self._route(self._threads, self._threads, tree, mask, scores, segments)

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable
-from functools import cached_property, partial, reduce
+from functools import cached_property
 from typing import cast
 
 import numpy as np
@@ -21,29 +21,26 @@ from hornbeam.backends.protocol import (
     Setup,
 )
 from hornbeam.runtime.kernel import Array
-from hornbeam.runtime.kernel_call import with_leading
 from hornbeam.runtime.memory import aligned_empty
-from hornbeam.runtime.pool import run_ranges
+from hornbeam.runtime.team import TeamKernel, share, sharing, threads_for
 
 EVERY_ROW = np.empty(0, bool)
-# A pass over fewer rows than this is over before another thread has woken.
-GRAIN = 1 << 16
+# A pass over fewer rows than this takes less time than they take to reach another core.
+ROWS_PER_THREAD = 1 << 12
 _TILE_ROWS = 512
 _TWO_INTEGERS, _TWO_FLOATS = struct.Struct("qq"), struct.Struct("dd")
 # With a limit of zero a pass only measures.
 _NO_ROUNDING = Rounding(0.0, 0.0, False, np.uint64(0), 0)
 
-# Of a range of rows: the bits of the gradients' and the hessians' peaks, and their two sums.
-_Summary = tuple[int, int, int, int]
-
-
-def _merge(a: _Summary, b: _Summary) -> _Summary:
-    return max(a[0], b[0]), max(a[1], b[1]), a[2] + b[2], a[3] + b[3]
-
 
 class RowGradients:
     def __init__(self, setup: Setup, scores: Array) -> None:
         self._threads, self._num_rows = setup.threads, scores.shape[1]
+        self._row_threads = threads_for(self._num_rows, ROWS_PER_THREAD, setup.threads)
+        self._tiles = aligned_empty(self._row_threads * 3 * _TILE_ROWS, float).reshape(
+            -1, 3, _TILE_ROWS
+        )
+        self._summaries = np.zeros((self._row_threads, 4), np.int64)
         self._training_scores = scores
         self._keys = np.empty(0, np.int64) if setup.keys is None else np.array(setup.keys)
         self._eligible = EVERY_ROW if setup.eligible is None else setup.eligible
@@ -57,7 +54,7 @@ class RowGradients:
         # For which output and rounding `_fixed` was filled, and its sums.
         self._rounded: tuple[int, Rounding, int, int] | None = None
         # For each output, a loss and its inputs (None for stored gradients) and their kernel.
-        self._rounders: dict[int, tuple[object, object, Callable[..., _Summary]]] = {}
+        self._rounders: dict[int, tuple[object, object, Callable[..., None]]] = {}
         self._importance: Array | None = None  # of the present gradients, for GOSS
         self._every_mask = mask_of(np.ones(self._num_rows, bool))
         self._masks = np.empty_like(self._every_mask), np.empty_like(self._every_mask)
@@ -83,35 +80,31 @@ class RowGradients:
 
     def read_importance(self) -> Array:
         if self._importance is None:
-            find = partial(gradients.find_importance, *self.read_gradients(), self._eligible)
             out = np.empty(self._num_rows, np.int32)
-            run_ranges(
-                lambda start, stop: find(start, stop, np.empty(_TILE_ROWS), out),
-                self._num_rows,
-                self._threads,
-                GRAIN,
-            )
+            given = *self.read_gradients(), self._eligible, self._tiles
+            self._share(gradients.find_importance, *given, out)
             self._importance = out
         return self._importance
 
     def count_importance(self, high_digit: int) -> Array:
         importance, digits = self.read_importance(), 1 << IMPORTANCE_DIGIT_BITS
+        counts = np.zeros((self._row_threads, digits + gradients.SPARE_COUNTS), np.int64)
+        self._share(gradients.count_importance, importance, high_digit, counts)
+        return counts[:, :digits].sum(axis=0)  # type: ignore[no-any-return]
 
-        def count_range(start: int, stop: int) -> Array:
-            counts = np.zeros(digits + gradients.SPARE_COUNTS, np.int64)
-            gradients.count_importance(importance[start:stop], high_digit, counts)
-            return counts[:digits]
-
-        first, *others = run_ranges(count_range, self._num_rows, self._threads, GRAIN)
-        return sum(others, first)
+    def _share(self, compiled: TeamKernel, *arguments: object) -> None:
+        share(compiled, self._row_threads, self._row_threads, *arguments)
 
     def select_rows(self, draw: RowDraw | None) -> None:
         self._selected = self._eligible
         if draw is not None:
             self._selected = np.empty(self._num_rows, bool)
+            threads = self._row_threads
+            self._draw_rows(threads, threads, *draw[:3], self._selected)
             if draw.importance >= 0:
-                self.read_importance()
-            run_ranges(partial(self._draw_range, draw), self._num_rows, self._threads, GRAIN)
+                importance = self.read_importance()
+                given = self._grad, self._hess, importance
+                self._share(gradients.keep_important, *given, draw, self._selected)
             self._importance = None
         self.write_selection(self._selected)
 
@@ -127,16 +120,7 @@ class RowGradients:
     @cached_property
     def _draw_rows(self) -> Callable[..., None]:
         leading = self._keys, self._eligible, self._positive
-        return with_leading(gradients.draw_rows, leading, (np.uint64(0), 1.0, 1.0, 0, 0, EVERY_ROW))
-
-    def _draw_range(self, draw: RowDraw, start: int, stop: int) -> None:
-        selected = self._selected
-        self._draw_rows(
-            draw.stream, draw.positive_fraction, draw.negative_fraction, start, stop, selected
-        )
-        if draw.importance >= 0:
-            given = self._grad, self._hess, self.read_importance()
-            gradients.keep_important(*given, draw, start, stop, selected)
+        return sharing(gradients.draw_rows, leading, (np.uint64(0), 1.0, 1.0, EVERY_ROW))
 
     def read_selection(self) -> Array:
         return self._selected if len(self._selected) else np.ones(self._num_rows, bool)
@@ -159,19 +143,12 @@ class RowGradients:
 
     def _round(self, output: int, rounding: Rounding) -> tuple[int, int]:
         """Fill `_fixed`, and return the bits of the two peaks."""
-        run = partial(self._rounder(output), self._selected, self._keys, rounding)
-        out = self._fixed_words
-        ranges = run_ranges(
-            lambda start, stop: run(start, stop, np.empty((3, _TILE_ROWS)), out),
-            self._num_rows,
-            self._threads,
-            GRAIN,
-        )
-        grad_peak, hess_peak, grad_sum, hess_sum = reduce(_merge, ranges)
-        self._rounded = output, rounding, grad_sum, hess_sum
-        return grad_peak, hess_peak
+        self._rounder(output)(self._row_threads, self._row_threads, self._selected, rounding)
+        grad_peaks, hess_peaks, grad_sums, hess_sums = self._summaries.T.tolist()
+        self._rounded = output, rounding, sum(grad_sums), sum(hess_sums)
+        return max(grad_peaks), max(hess_peaks)
 
-    def _rounder(self, output: int) -> Callable[..., _Summary]:
+    def _rounder(self, output: int) -> Callable[..., None]:
         """The rounding kernel, bound to where this output's gradients come from."""
         loss, inputs = self._deferred or (None, None)
         known = self._rounders.get(output)
@@ -182,7 +159,7 @@ class RowGradients:
         if loss is not None and inputs is not None:
             loop = loss.loop
             given = inputs[output], loss.label, loss.weight, loss.class_constants(output)
-        examples = EVERY_ROW, self._keys, _NO_ROUNDING, 0, 0, np.empty((3, 0)), self._fixed_words
-        rounder = with_leading(gradients.rounding_kernel(loop), given, examples)
+        given += self._keys, self._tiles, self._fixed_words, self._summaries
+        rounder = sharing(gradients.rounding_kernel(loop), given, (EVERY_ROW, _NO_ROUNDING))
         self._rounders[output] = loss, inputs, rounder
         return rounder

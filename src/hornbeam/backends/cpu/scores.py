@@ -10,7 +10,8 @@ from hornbeam.backends.cpu.partition import (
 from hornbeam.backends.cpu.vectors import WORD
 from hornbeam.backends.records import record
 from hornbeam.runtime.intrinsics import prefetch
-from hornbeam.runtime.kernel import Array, inline, kernel
+from hornbeam.runtime.kernel import Array, inline
+from hornbeam.runtime.team import Part, span_of, team_kernel
 
 _SCORED_WORDS = 512
 _SCORES_IN_LINE = 8
@@ -19,9 +20,10 @@ _SCORES_IN_LINE = 8
 LEAF_PART = record(node="i8", value="f8", next_row="i8")
 
 
-@kernel
-def add_vectors(values: Array, leaves: Array, scores: Array, start: int, stop: int) -> None:
+@team_kernel
+def add_vectors(part: Part, values: Array, leaves: Array, scores: Array) -> None:
     """Add to each output's scores its own value of each row's leaf."""
+    start, stop = span_of(part, len(leaves))
     own_leaves = leaves[start:stop]
     for output in range(len(values)):
         own_values, own_scores = values[output], scores[output, start:stop]
@@ -46,22 +48,19 @@ def _list_parts(nodes: Array, leaf_nodes: Array, leaf_values: Array, parts: Arra
     return size
 
 
-@kernel
+@team_kernel
 def add_to_leaves(
+    own: Part,
     nodes: Array,
     rows: NodeRows,
+    scratch: Array,
     leaf_nodes: Array,
     leaf_values: Array,
     scores: Array,
-    start: int,
-    stop: int,
-    scratch: Array,
 ) -> None:
-    """Add each leaf's value to the scores of those of its rows that lie in the words start:stop.
-
-    `scratch` has a LEAF_PART for each node.
-    """
-    parts = scratch[: _list_parts(nodes, leaf_nodes, leaf_values, scratch)]
+    """Add each leaf's value to its rows' scores. `scratch` is LEAF_PART (threads, nodes)."""
+    (start, stop), parts = span_of(own, rows.mask_words), scratch[own.thread]
+    parts = parts[: _list_parts(nodes, leaf_nodes, leaf_values, parts)]
     for part in parts:
         segment = rows.segments[part.node]
         end = segment.stop if segment.mask == LISTED else segment.start

@@ -40,6 +40,8 @@ _MIN_DIVIDE_ROWS = 8192
 _MIN_SUM_ROWS = 3072
 # Where every thread has blocks of its own, only far larger nodes are worth sharing out by rows.
 _MIN_SHARED_BLOCK_ROWS = 1 << 16
+# Threads get blocks of their own only if none takes more than this many times a thread's share.
+_MOST_IMBALANCE = 1.5
 
 
 class Plan(NamedTuple):
@@ -55,12 +57,15 @@ class Plan(NamedTuple):
     settings: Array
 
 
-STAGES, FIRST_FEATURE, STOP_FEATURE, HAS_COSTS = range(4)
+STAGES, FIRST_FEATURE, STOP_FEATURE, HAS_COSTS, BY_BLOCKS = range(5)
 
 
-def allocate_plan(expansions: Array, blocks: int, features: int, threads: int) -> Plan:
-    """Room for the largest batch that `expansions` can hold."""
-    count = len(expansions)
+def allocate_plan(expansions: Array, additions: Array, features: int, threads: int) -> Plan:
+    """Room for the largest batch that `expansions` can hold. A row takes `additions` by block."""
+    count, blocks = len(expansions), len(additions)
+    settings = np.zeros(BY_BLOCKS + 1, np.int64)
+    evenly = additions.max() * threads <= _MOST_IMBALANCE * additions.sum()
+    settings[BY_BLOCKS] = 1 < threads <= blocks and evenly
     extra = _TASKS_PER_THREAD * threads
     tasks = 2 * (count + extra) + blocks * (4 * count + extra)
     return Plan(
@@ -71,7 +76,7 @@ def allocate_plan(expansions: Array, blocks: int, features: int, threads: int) -
         np.zeros((count, blocks), np.int64),
         np.zeros((count, blocks, 2), bool),
         np.empty((count, 2, features)),
-        np.zeros(4, np.int64),
+        settings,
     )
 
 
@@ -159,7 +164,7 @@ def plan_tasks(
     if stages == _PARTITION:
         return size
     # With too few blocks to go round, each node's search is a task of its own.
-    by_blocks, first_sum = threads > 1 and blocks >= threads, size
+    by_blocks, first_sum = plan.settings[BY_BLOCKS] != 0, size
     together = (by_blocks or len(expansions) * blocks >= wanted // 2) and stages & _BUILD != 0
     min_rows = _MIN_SHARED_BLOCK_ROWS if by_blocks else _MIN_SUM_ROWS
     for block in range(blocks):

@@ -74,8 +74,9 @@ def _grow(
         for expansion in batch:
             cells += tables.nodes[max(expansion.parent, 0)].count * len(tables.features)
             cells += last.offset + last.num_bins
-        if len(batch) == 0 or cells > most_cells or not invoke(run, (batch, limits.costs)):
+        if len(batch) == 0 or cells > most_cells:
             return len(batch)
+        invoke(run, (batch, limits.costs))
 
 
 def _fields_of(records: Array) -> dict[str, Array]:
@@ -124,6 +125,7 @@ class Grower:
         progress = np.zeros(1, PROGRESS)
         progress["max_splits"], progress["speculation"] = max_splits, speculation
         progress["max_depth"] = config.max_depth if config.max_depth > 0 else max_splits
+        progress["least_kept"] = self._lender.least_kept_rows if self._lender else 0
         self._progress = _fields_of(progress)
         self._rules, self._nodes = _fields_of(self.tables.rules), _fields_of(self.tables.nodes)
         self._replay = Replay(
@@ -144,7 +146,7 @@ class Grower:
         """A tree for the backend's gradients, or None if no split is worth making."""
         tables, replay, costs = self.tables, self._replay, self._limits.costs
         self._start(round, output)
-        while count := self._lender.lend_run(self._grow) if self._lender else self._grow(None):
+        while count := self._grow(self._lender.lend_run() if self._lender else None):
             expansions = replay.expansions[:count]
             if self._restrictions:
                 self._run_restricted(expansions)

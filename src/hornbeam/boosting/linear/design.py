@@ -1,6 +1,5 @@
 """Each leaf's design matrix: its own rows' values of its own features."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,15 +7,16 @@ import numpy as np
 from hornbeam.backends.records import LeafRows
 from hornbeam.boosting.linear.raw_features import RawFeatures, read_feature
 from hornbeam.boosting.linear.terms import Terms, terms_of
-from hornbeam.boosting.statistics.leaf_rows import RowsOfLeaves, list_by_leaf, run_leaves
+from hornbeam.boosting.statistics.leaf_rows import RowsOfLeaves, list_by_leaf
 from hornbeam.boosting.statistics.sums import largest_size
 from hornbeam.comm import LOR, Communicator
 from hornbeam.model.tree import LinearLeaves, Tree
 from hornbeam.runtime.kernel import Array, inline, kernel
+from hornbeam.runtime.team import Part, share, team_kernel, threads_for
 
 # Rows are worked on this many at a time, so that all their terms stay in the first-level cache.
 BLOCK = 256
-_ROWS_FOR_A_THREAD = 1 << 13
+_ROWS_FOR_A_THREAD = 1 << 10
 # A feature that is infinite in a leaf, or too large to square, gets no slope there.
 _TOO_LARGE = 1e100
 _NO_BAG, _NO_WEIGHT = np.empty(0, bool), np.empty(0)
@@ -31,6 +31,11 @@ class Design(NamedTuple):
     value_starts: Array  # int64 per leaf: where its matrix, (terms, rows), begins in `values`
     values: Array
     widest: int  # the most terms in any leaf
+
+
+def threads_of(design: Design, threads: int) -> int:
+    """How many of `threads` the design's rows can keep busy."""
+    return threads_for(len(design.listed.rows), _ROWS_FOR_A_THREAD, threads)
 
 
 @inline
@@ -70,33 +75,27 @@ def _put_missing_last(design: Design, leaf: int, width: int, checked: Array) -> 
     design.fitted_counts[leaf] = count
 
 
-@kernel
-def _fill(
-    raw: RawFeatures,
-    in_bag: Array,
-    weight: Array,
-    design: Design,
-    too_large: Array,
-    first: int,
-    stop: int,
+@team_kernel
+def _fill_leaf(
+    part: Part, raw: RawFeatures, in_bag: Array, weight: Array, design: Design, too_large: Array
 ) -> None:
     """`in_bag` and `weight` are empty where all rows count."""
-    for leaf in range(first, stop):
-        rows, first_term = design.listed.rows[row_span(design, leaf)], design.terms.offsets[leaf]
-        features = design.terms.features[first_term : design.terms.offsets[leaf + 1]]
-        design.fitted_counts[leaf] = _put_bag_first(rows, in_bag) if len(in_bag) else len(rows)
-        for start in range(0, len(rows), BLOCK):
-            for term in range(len(features)):
-                out = design.values[column_span(design, leaf, term)][start:]
-                read_feature(raw, features[term], rows[start : start + BLOCK], out)
+    leaf = part.number
+    rows, first_term = design.listed.rows[row_span(design, leaf)], design.terms.offsets[leaf]
+    features = design.terms.features[first_term : design.terms.offsets[leaf + 1]]
+    design.fitted_counts[leaf] = _put_bag_first(rows, in_bag) if len(in_bag) else len(rows)
+    for start in range(0, len(rows), BLOCK):
         for term in range(len(features)):
-            column = design.values[column_span(design, leaf, term)]
-            if largest_size(column) <= _TOO_LARGE:
-                continue
-            for i in range(len(rows)):
-                if abs(column[i]) > _TOO_LARGE and (len(weight) == 0 or weight[rows[i]] > 0):
-                    too_large[first_term + term] = True
-            _put_missing_last(design, leaf, len(features), column)
+            out = design.values[column_span(design, leaf, term)][start:]
+            read_feature(raw, features[term], rows[start : start + BLOCK], out)
+    for term in range(len(features)):
+        column = design.values[column_span(design, leaf, term)]
+        if largest_size(column) <= _TOO_LARGE:
+            continue
+        for i in range(len(rows)):
+            if abs(column[i]) > _TOO_LARGE and (len(weight) == 0 or weight[rows[i]] > 0):
+                too_large[first_term + term] = True
+        _put_missing_last(design, leaf, len(features), column)
 
 
 @kernel
@@ -123,8 +122,7 @@ def _gather(
     values = earlier.values if earlier and len(earlier.values) >= size else np.empty(size * 5 // 4)
     design = Design(terms, listed, counts, value_starts, values, widest)
     too_large = np.zeros(len(terms.features), bool)
-    fill = partial(_fill, raw, *counted, design, too_large)
-    run_leaves(fill, listed.starts, range(num_leaves), threads, _ROWS_FOR_A_THREAD)
+    share(_fill_leaf, threads_of(design, threads), num_leaves, raw, *counted, design, too_large)
     return design, too_large
 
 
@@ -159,34 +157,28 @@ def design_to_score(
     return _gather(raw, terms, listed, (_NO_BAG, _NO_WEIGHT), threads, None)[0]
 
 
-@kernel
-def _add_outputs(
-    design: Design,
-    model: tuple[Array, Array, Terms, Array],
-    scores: Array,
-    first: int,
-    stop: int,
-    room: Array,
+@team_kernel
+def _add_leaf_outputs(
+    part: Part, design: Design, model: tuple[Array, Array, Terms, Array], scores: Array, room: Array
 ) -> None:
-    leaf_values, constants, used, coefficients = model
-    outputs, missing = room[0], room[1]
-    for leaf in range(first, stop):
-        rows = design.listed.rows[row_span(design, leaf)]
-        features = design.terms.features[design.terms.offsets[leaf] :]
-        for start in range(0, len(rows), BLOCK):
-            block, term = rows[start : start + BLOCK], 0
+    leaf, (leaf_values, constants, used, coefficients) = part.number, model
+    outputs, missing = room[part.thread, 0], room[part.thread, 1]
+    rows = design.listed.rows[row_span(design, leaf)]
+    features = design.terms.features[design.terms.offsets[leaf] :]
+    for start in range(0, len(rows), BLOCK):
+        block, term = rows[start : start + BLOCK], 0
+        for i in range(len(block)):
+            outputs[i], missing[i] = constants[leaf], 0.0
+        for place in range(used.offsets[leaf], used.offsets[leaf + 1]):
+            while features[term] != used.features[place]:
+                term += 1
+            column = design.values[column_span(design, leaf, term)][start:]
+            slope = coefficients[place]
             for i in range(len(block)):
-                outputs[i], missing[i] = constants[leaf], 0.0
-            for place in range(used.offsets[leaf], used.offsets[leaf + 1]):
-                while features[term] != used.features[place]:
-                    term += 1
-                column = design.values[column_span(design, leaf, term)][start:]
-                slope = coefficients[place]
-                for i in range(len(block)):
-                    outputs[i] += slope * column[i]
-                    missing[i] += 1.0 if np.isnan(column[i]) else 0.0
-            for i in range(len(block)):
-                scores[block[i]] += leaf_values[leaf] if missing[i] else outputs[i]
+                outputs[i] += slope * column[i]
+                missing[i] += 1.0 if np.isnan(column[i]) else 0.0
+        for i in range(len(block)):
+            scores[block[i]] += leaf_values[leaf] if missing[i] else outputs[i]
 
 
 def add_outputs(design: Design, tree: Tree, scores: Array, threads: int) -> None:
@@ -194,9 +186,7 @@ def add_outputs(design: Design, tree: Tree, scores: Array, threads: int) -> None
     linear = tree.linear
     assert linear is not None
     model = tree.leaf_value, linear.constant, terms_of(linear), linear.coefficients
-
-    def add(first: int, stop: int) -> None:
-        _add_outputs(design, model, scores, first, stop, np.empty((2, BLOCK)))
-
     # Leaves share the cache lines of the scores, so threads pay only on many rows.
-    run_leaves(add, design.listed.starts, range(tree.num_leaves), threads, 16 * _ROWS_FOR_A_THREAD)
+    threads = threads_for(len(scores), 128 * _ROWS_FOR_A_THREAD, threads)
+    room = np.empty((threads, 2, BLOCK))
+    share(_add_leaf_outputs, threads, tree.num_leaves, design, model, scores, room)

@@ -8,17 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.boosting.linear.design import BLOCK, Design, column_span, row_span
-from hornbeam.boosting.statistics.leaf_rows import run_leaves
+from hornbeam.boosting.linear.design import BLOCK, Design, column_span, row_span, threads_of
 from hornbeam.boosting.statistics.leaf_sums import accumulate, take_sum
 from hornbeam.boosting.statistics.sums import ACCUMULATOR_SIZE, add_products, largest_size
 from hornbeam.comm import MAX, SUM, Communicator
 from hornbeam.model.tree import LinearLeaves, Tree
 from hornbeam.runtime.kernel import Array, inline, kernel, subkernel
+from hornbeam.runtime.team import Part, share, team_kernel
 
 # A feature of which the earlier ones leave less than this share unexplained adds only noise.
 _COLLINEAR = 1e-10
-_ROWS_FOR_A_THREAD = 1 << 12
 
 
 class _Fit(NamedTuple):
@@ -38,9 +37,9 @@ class _Fit(NamedTuple):
 _ONES, _DESCENT, _CURVATURE, _WEIGHTED, _SPARE, _PEAKS, _CENTRED = range(7)
 
 
-def _scratch(widest: int) -> Array:
-    room = np.empty((_CENTRED + widest + 1, max(BLOCK, widest + 1)))
-    room[_ONES] = room[_CENTRED] = 1
+def _scratch(widest: int, threads: int) -> Array:
+    room = np.empty((threads, _CENTRED + widest + 1, max(BLOCK, widest + 1)))
+    room[:, _ONES] = room[:, _CENTRED] = 1
     return room
 
 
@@ -144,40 +143,30 @@ def _solve_leaf(
         fit.constants[leaf] -= fit.slopes[term] * fit.means[term]
 
 
-@kernel
-def _fit_leaves(
-    design: Design,
-    fit: _Fit,
-    first: int,
-    stop: int,
-    accumulators: Array,
-    sums: Array,
-    system: Array,
-    room: Array,
+@team_kernel
+def _fit_leaf(
+    part: Part, design: Design, fit: _Fit, by_thread: tuple[Array, Array, Array, Array]
 ) -> None:
-    for leaf in range(first, stop):
-        width, count = _width(design, leaf), design.fitted_counts[leaf]
-        _add_columns(design, leaf, accumulators, room)
-        for term in range(width):
-            mean = take_sum(accumulators[term]) / max(count, 1)
-            fit.means[design.terms.offsets[leaf] + term] = mean
-        _add_equations(design, fit, leaf, accumulators, room)
-        for place in range(_num_sums(width)):
-            sums[place] = take_sum(accumulators[place])
-        _solve_leaf(design, fit, leaf, count, sums, system)
+    leaf, thread = part.number, part.thread
+    accumulators, room, sums = by_thread[0][thread], by_thread[1][thread], by_thread[2][thread]
+    width, count = _width(design, leaf), design.fitted_counts[leaf]
+    _add_columns(design, leaf, accumulators, room)
+    for term in range(width):
+        fit.means[design.terms.offsets[leaf] + term] = take_sum(accumulators[term]) / max(count, 1)
+    _add_equations(design, fit, leaf, accumulators, room)
+    for place in range(_num_sums(width)):
+        sums[place] = take_sum(accumulators[place])
+    _solve_leaf(design, fit, leaf, count, sums, by_thread[3][thread])
 
 
 def _fit_alone(design: Design, fit: _Fit, threads: int) -> None:
     """With all rows at hand, a leaf is finished while its values are in the cache."""
-    widest = design.widest
-
-    def fit_leaves(first: int, stop: int) -> None:
-        sums, system = np.empty((widest + 1) * (widest + 4) // 2), np.empty((widest + 2,) * 2)
-        accumulators = np.zeros((len(sums), ACCUMULATOR_SIZE), np.int64)
-        _fit_leaves(design, fit, first, stop, accumulators, sums, system, _scratch(widest))
-
-    leaves = range(len(fit.constants))
-    run_leaves(fit_leaves, design.listed.starts, leaves, threads, _ROWS_FOR_A_THREAD)
+    widest, threads = design.widest, threads_of(design, threads)
+    sums = np.empty((threads, (widest + 1) * (widest + 4) // 2))
+    accumulators = np.zeros((*sums.shape, ACCUMULATOR_SIZE), np.int64)
+    systems = np.empty((threads, widest + 2, widest + 2))
+    by_thread = accumulators, _scratch(widest, threads), sums, systems
+    share(_fit_leaf, threads, len(fit.constants), design, fit, by_thread)
 
 
 @kernel
@@ -208,7 +197,7 @@ def _fit_over_ranks(design: Design, fit: _Fit, comm: Communicator, threads: int)
 
     def total(fit: _Fit | None, offsets: Array) -> Array:
         def add(first: int, stop: int, accumulators: Array) -> None:
-            _add_leaves(design, fit, first, stop, accumulators, _scratch(design.widest))
+            _add_leaves(design, fit, first, stop, accumulators, _scratch(design.widest, 1)[0])
 
         return accumulate(add, offsets, design.listed.starts, comm, threads)
 

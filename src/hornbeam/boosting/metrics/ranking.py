@@ -77,9 +77,9 @@ class _QueryMetric(Metric):
     def by_query(self, raw_scores: Array, threads: int) -> Array:
         """A row for each of this rank's queries, and a column for each cutoff."""
         values = np.empty((self._queries.count, len(self._cutoffs)))
+        self._queries.rank(raw_scores[0], self._ranked, threads)
 
         def fill(offsets: Array, span: slice) -> None:
-            self._queries.rank(raw_scores[0], offsets, self._ranked)
             self._judge(raw_scores[0], offsets, span, values[span])
 
         self._queries.share_out(fill, threads, grain=1 << 14)

@@ -12,12 +12,14 @@ from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.params import Config
 from hornbeam.runtime.kernel import Array
-from hornbeam.runtime.pool import run_ranges
+from hornbeam.runtime.team import share, threads_for
 
 # Probabilities are kept this far from 0 and 1 before a logarithm is taken.
 EPSILON = 1e-15
 # Below this many rows a second thread costs more than it saves.
 GRAIN = 1 << 16
+# The same for a thread of a team, which need not be woken.
+TEAM_GRAIN = 1 << 12
 
 
 class Objective(ABC):
@@ -88,15 +90,10 @@ class Pointwise(Objective):
 
     def fill(self, inputs: Array, grad: Array, hess: Array, threads: int) -> None:
         fill_rows = gradient_kernel(self.formula)
-
-        def fill_range(start: int, stop: int) -> None:
-            rows = slice(start, stop)
-            targets = self.label[rows], None if self.weight is None else self.weight[rows]
-            for k in range(self.trees_per_round):
-                constants = self.class_constants(k)
-                fill_rows(inputs[k, rows], *targets, constants, grad[k, rows], hess[k, rows])
-
-        run_ranges(fill_range, len(self.label), threads, max(GRAIN // self.trees_per_round, 1024))
+        threads = threads_for(len(self.label), TEAM_GRAIN, threads)
+        for k in range(self.trees_per_round):
+            given = inputs[k], self.label, self.weight, self.class_constants(k)
+            share(fill_rows, threads, threads, *given, grad[k], hess[k])
 
     def gradients(self, scores: Array, grad: Array, hess: Array, round: int, threads: int) -> None:
         self.fill(self.inputs(scores, grad, threads), grad, hess, threads)

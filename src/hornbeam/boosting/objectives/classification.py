@@ -4,15 +4,15 @@ import numpy as np
 
 from hornbeam.backends.protocol import Constants
 from hornbeam.boosting.objectives import losses, softmax
-from hornbeam.boosting.objectives.base import EPSILON, GRAIN, Pointwise
+from hornbeam.boosting.objectives.base import EPSILON, TEAM_GRAIN, Pointwise
 from hornbeam.boosting.statistics.sums import exact_mean
 from hornbeam.comm import SUM, Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.params import Config
 from hornbeam.runtime import log
 from hornbeam.runtime.kernel import Array, kernel
-from hornbeam.runtime.pool import run_ranges
 from hornbeam.runtime.portable_math import expm1, log_of
+from hornbeam.runtime.team import share, threads_for
 
 
 def _log_odds(probabilities: list[float]) -> Array:
@@ -79,11 +79,9 @@ class Softmax(Pointwise):
         return self.constants[0], float(class_index)
 
     def inputs(self, scores: Array, room: Array, threads: int) -> Array:
-        def fill_range(start: int, stop: int) -> None:
-            softmax.probabilities(scores, start, stop, room, np.empty((2, softmax.BLOCK)))
-
-        grain = max(GRAIN // self.trees_per_round, softmax.BLOCK)
-        run_ranges(fill_range, len(self.label), threads, grain)
+        threads = threads_for(scores.size, TEAM_GRAIN, threads)
+        scratch = np.empty((threads, 2, softmax.BLOCK))
+        share(softmax.probabilities, threads, threads, scores, room, scratch)
         return room
 
 

@@ -15,8 +15,9 @@ from hornbeam.boosting.objectives.queries import Queries, end_of_tie
 from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.params import Config
-from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
+from hornbeam.runtime.kernel import Array, Scalar, inline
 from hornbeam.runtime.portable_math import LOG2_E, exp, log1p
+from hornbeam.runtime.team import Part, span_of, team_kernel
 
 # The rows of the work array, which has a column for each cell, best score first.
 _SCORE, _GAIN, _SIZE = 0, 1, 2
@@ -95,8 +96,9 @@ def _pair_with_later_cells(
     return total * size
 
 
-@kernel
+@team_kernel
 def _fill_gradients(
+    part: Part,
     scores: Array,
     ranked: Array,
     offsets: Array,
@@ -106,11 +108,12 @@ def _fill_gradients(
     top: int,
     sigmoid: float,
     normalise: bool,
-    cells: Array,
+    cells_by_thread: Array,
     grad: Array,
     hess: Array,
 ) -> None:
-    for q in range(len(offsets) - 1):
+    (first, stop), cells = span_of(part, len(offsets) - 1), cells_by_thread[part.thread]
+    for q in range(first, stop):
         rows = ranked[offsets[q] : offsets[q + 1]]
         count = _make_cells(scores, rows, gain, discounts, top, cells)
         by_distance = normalise and cells[_SCORE, 0] != cells[_SCORE, count - 1]
@@ -176,16 +179,12 @@ class LambdaRank(Ranking):
     def gradients(self, scores: Array, grad: Array, hess: Array, round: int, threads: int) -> None:
         queries, ranked = self._queries, self._ranked
         seen = scores[0] + self._bias.of_rows(round) if self._bias else scores[0]
-
-        def fill(offsets: Array, span: slice) -> None:
-            queries.rank(seen, offsets, ranked)
-            _fill_gradients(
-                *(seen, ranked, offsets, self._gain, self._best_dcg[span], queries.discounts),
-                *(self._top, self._sigmoid, self._normalise),
-                *(np.empty((_FIELDS, queries.longest)), grad[0], hess[0]),
-            )
-
-        queries.share_out(fill, threads, grain=1 << 12)
+        threads = queries.busy_threads(threads)
+        queries.rank(seen, ranked, threads)
+        given = seen, ranked, queries.offsets, self._gain, self._best_dcg, queries.discounts
+        settings = self._top, self._sigmoid, self._normalise
+        cells = np.empty((threads, _FIELDS, queries.longest))
+        queries.share(_fill_gradients, threads, *given, *settings, cells, grad[0], hess[0])
         self._apply_weights(grad, hess)
         if self._bias:
             self._bias.learn(round, grad[0], hess[0], threads)

@@ -10,8 +10,9 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from hornbeam.backends.protocol import Constants, GradientLoop
-from hornbeam.runtime.kernel import Array, inline, kernel
+from hornbeam.runtime.kernel import Array, inline
 from hornbeam.runtime.portable_math import exp, expm1, softplus
+from hornbeam.runtime.team import Part, TeamKernel, span_of, team_kernel
 
 Pair: TypeAlias = tuple[float, float]
 Formula: TypeAlias = Callable[[float, float, float, Constants], Pair]
@@ -39,12 +40,13 @@ def gradient_loop(formula: Formula) -> GradientLoop:
 
 
 @functools.cache
-def gradient_kernel(formula: Formula) -> GradientLoop:
+def gradient_kernel(formula: Formula) -> TeamKernel:
     """`gradient_loop` for Python to call."""
     fill = gradient_loop(formula)
 
-    @kernel
+    @team_kernel
     def fill_gradients(
+        part: Part,
         scores: Array,
         label: Array,
         weight: Array | None,
@@ -52,7 +54,11 @@ def gradient_kernel(formula: Formula) -> GradientLoop:
         grad: Array,
         hess: Array,
     ) -> None:
-        fill(scores, label, weight, constants, grad, hess)
+        rows = slice(*span_of(part, len(scores)))
+        if weight is None:
+            fill(scores[rows], label[rows], None, constants, grad[rows], hess[rows])
+        else:
+            fill(scores[rows], label[rows], weight[rows], constants, grad[rows], hess[rows])
 
     return fill_gradients
 

@@ -19,10 +19,14 @@ from hornbeam.data.targets import Targets, raise_together
 from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 from hornbeam.runtime.pool import run_ranges
 from hornbeam.runtime.portable_math import LOG2_E, log_of
+from hornbeam.runtime.team import Part, TeamKernel, share, span_of, team_kernel, threads_for
 
 # Up to this length, counting the rows ahead of each row is the fastest sort.
 _RUN = 256
 _LANES = 8
+_ROWS_PER_THREAD = 1 << 10
+# Queries differ in length, which a few parts for each thread even out.
+_PARTS_PER_THREAD = 4
 
 
 def _count_greater_code(typing_context: Any, keys: Any, count: Any, first: Any, out: Any) -> Any:
@@ -56,16 +60,18 @@ def _count_greater_code(typing_context: Any, keys: Any, count: Any, first: Any, 
 _count_greater = intrinsic(_count_greater_code)
 
 
-@kernel
+@team_kernel
 def _sort_queries(
-    values: Array, rows: Array, offsets: Array, run_work: Array, work: Array, out: Array
+    part: Part, values: Array, rows: Array, offsets: Array, runs: Array, merges: Array, out: Array
 ) -> None:
     """A stable sort of each query's rows by falling value.
 
-    `run_work` is (3, _RUN), and `work` (2, 2, longest query): keys and rows, twice over.
+    A thread's `runs` are (3, _RUN), and its `merges` (2, 2, longest): keys and rows, twice over.
     """
+    run_work, work = runs[part.thread], merges[part.thread]
     keys, ahead, equals_placed = run_work[0], run_work[1], run_work[2]
-    for q in range(len(offsets) - 1):
+    first_query, stop_query = span_of(part, len(offsets) - 1)
+    for q in range(first_query, stop_query):
         own = rows[offsets[q] : offsets[q + 1]]
         size = len(own)
         for start in range(0, size, _RUN):
@@ -158,13 +164,22 @@ class Queries:
     def order_by(self, values: Array) -> None:
         """Put each query's rows in order of falling value; equal rows keep their order."""
         ranked = np.empty_like(self.rows)
-        self.rank(values, self.offsets, ranked)
+        self.rank(values, ranked, 1)
         self.rows = ranked
 
-    def rank(self, scores: Array, offsets: Array, ranked: Array) -> None:
-        """Write the rows of the queries that `offsets` spans into `ranked`, best score first."""
-        work = np.empty((3, _RUN), np.int64), np.empty((2, 2, self.longest), np.int64)
-        _sort_queries(scores, self.rows, offsets, *work, ranked)
+    def rank(self, scores: Array, ranked: Array, threads: int) -> None:
+        """Write each query's rows into `ranked`, best score first."""
+        threads = self.busy_threads(threads)
+        runs = np.empty((threads, 3, _RUN), np.int64)
+        merges = np.empty((threads, 2, 2, self.longest), np.int64)
+        self.share(_sort_queries, threads, scores, self.rows, self.offsets, runs, merges, ranked)
+
+    def busy_threads(self, threads: int) -> int:
+        return threads_for(len(self.rows), _ROWS_PER_THREAD, min(threads, self.count))
+
+    def share(self, compiled: TeamKernel, threads: int, *arguments: Any) -> None:
+        """For a kernel whose parts are spans of the queries."""
+        share(compiled, threads, _PARTS_PER_THREAD * threads, *arguments)
 
     def share_out(self, task: Callable[[Array, slice], None], threads: int, grain: int) -> None:
         """Call `task(offsets, queries)` on runs of queries that hold about `grain` rows or more."""

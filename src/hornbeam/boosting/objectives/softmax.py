@@ -1,7 +1,8 @@
 """The softmax of a row's class scores, computed for many rows at once so that it vectorises."""
 
-from hornbeam.runtime.kernel import Array, Scalar, kernel, subkernel
+from hornbeam.runtime.kernel import Array, Scalar, subkernel
 from hornbeam.runtime.portable_math import exp
+from hornbeam.runtime.team import Part, span_of, team_kernel
 
 BLOCK = 512
 
@@ -32,8 +33,10 @@ def exponentiate(
             total[i] += power
 
 
-@kernel
-def probabilities(scores: Array, first: int, last: int, out: Array, totals: Array) -> None:
+@team_kernel
+def probabilities(part: Part, scores: Array, out: Array, scratch: Array) -> None:
+    """`scratch` is (threads, 2, BLOCK)."""
+    (first, last), totals = span_of(part, scores.shape[1]), scratch[part.thread]
     for start in range(first, last, BLOCK):
         stop = min(start + BLOCK, last)
         exponentiate(scores, start, stop, out, start, totals)

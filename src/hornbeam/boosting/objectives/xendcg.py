@@ -12,24 +12,27 @@ from hornbeam.data.targets import Targets, row_keys
 from hornbeam.params import Config
 from hornbeam.runtime import hashing
 from hornbeam.runtime.hashing import draw_uniform
-from hornbeam.runtime.kernel import Array, kernel
+from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.portable_math import exp
+from hornbeam.runtime.team import Part, span_of, team_kernel
 
 
-@kernel
+@team_kernel
 def _fill_gradients(
+    part: Part,
     scores: Array,
     all_rows: Array,
     offsets: Array,
     gain: Array,
     keys: Array,
     stream: np.uint64,
-    work: Array,
+    work_by_thread: Array,
     grad: Array,
     hess: Array,
 ) -> None:
+    (first, stop), work = span_of(part, len(offsets) - 1), work_by_thread[part.thread]
     chance, term, total = work[0], work[1], work[2]
-    for q in range(len(offsets) - 1):
+    for q in range(first, stop):
         rows = all_rows[offsets[q] : offsets[q + 1]]
         largest, gains = -np.inf, 0.0
         for i in range(len(rows)):
@@ -74,13 +77,9 @@ class XeNdcg(Ranking):
 
     def gradients(self, scores: Array, grad: Array, hess: Array, round: int, threads: int) -> None:
         queries, stream = self._queries, hashing.stream(self._seed, "rank_xendcg", round)
-
-        def fill(offsets: Array, span: slice) -> None:
-            work = np.empty((3, queries.longest))
-            _fill_gradients(
-                *(scores[0], queries.rows, offsets, self._gain, self._keys, stream),
-                *(work, grad[0], hess[0]),
-            )
-
-        queries.share_out(fill, threads, grain=1 << 14)
+        threads = queries.busy_threads(threads)
+        given = scores[0], queries.rows, queries.offsets, self._gain, self._keys, stream
+        # Spare columns keep the threads off each other's cache lines.
+        work = np.empty((threads, 3, queries.longest + 16))
+        queries.share(_fill_gradients, threads, *given, work, grad[0], hess[0])
         self._apply_weights(grad, hess)

@@ -7,14 +7,14 @@ next keeps one side of it.
 import numpy as np
 
 from hornbeam.backends.records import LeafRows
-from hornbeam.boosting.statistics.leaf_rows import run_leaves
 from hornbeam.boosting.statistics.leaf_sums import take_sum
 from hornbeam.boosting.statistics.sums import ACCUMULATOR_SIZE, add_terms
 from hornbeam.boosting.statistics.weight_units import Found, needed_units, unit_scale, weight_units
 from hornbeam.runtime.hashing import draw_bits
-from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
+from hornbeam.runtime.kernel import Array, Scalar, inline
+from hornbeam.runtime.team import Part, share, team_kernel, threads_for
 
-_ROWS_FOR_A_THREAD = 1 << 13
+_ROWS_FOR_A_THREAD = 1 << 11
 _MOST_SAMPLED = 15
 
 
@@ -84,51 +84,50 @@ def _select(
         values, units = values[:size], units[:size]
 
 
-@kernel
-def _select_leaves(
+@team_kernel
+def _select_leaf(
+    part: Part,
     values: Array,
     weight: Array,
     level: float,
     listed: LeafRows,
-    first: int,
-    stop: int,
     room: tuple[Array, Array, Array, Array],
     found: Found,
 ) -> None:
-    """`room` is for a leaf's values and units, a sample, and an accumulator."""
-    own_values, own_units, sample, accumulator = room
-    for leaf in range(first, stop):
-        rows = listed.rows[listed.starts[leaf] : listed.starts[leaf + 1]]
-        size = total = len(rows)
-        if len(weight):
-            for i in range(size):
-                own_values[i] = weight[rows[i]]
-            add_terms(own_values[:size], accumulator)
-            scale, size, total = unit_scale(take_sum(accumulator)), 0, 0
-            for row in rows:
-                units = weight_units(weight[row], scale)
-                own_values[np.uint64(size)], own_units[np.uint64(size)] = values[row] + 0.0, units
-                size, total = size + (1 if units else 0), total + units
-        else:
-            for i in range(size):
-                own_values[i] = values[rows[i]] + 0.0
-        found.totals[leaf] = total
-        if size:
-            found.values[leaf], found.reached[leaf], found.following[leaf] = _select(
-                own_values[:size], own_units[:size], total, needed_units(total, level), sample
-            )
+    """`room` has a value and units for each listed row, and a thread's sample and accumulator."""
+    leaf, sample, accumulator = part.number, room[2][part.thread], room[3][part.thread]
+    span = slice(listed.starts[leaf], listed.starts[leaf + 1])
+    rows, own_values, own_units = listed.rows[span], room[0][span], room[1][span]
+    size = total = len(rows)
+    if len(weight):
+        for i in range(size):
+            own_values[i] = weight[rows[i]]
+        add_terms(own_values, accumulator)
+        scale, size, total = unit_scale(take_sum(accumulator)), 0, 0
+        for row in rows:
+            units = weight_units(weight[row], scale)
+            own_values[np.uint64(size)], own_units[np.uint64(size)] = values[row] + 0.0, units
+            size, total = size + (1 if units else 0), total + units
+    else:
+        for i in range(size):
+            own_values[i] = values[rows[i]] + 0.0
+    found.totals[leaf] = total
+    if size:
+        found.values[leaf], found.reached[leaf], found.following[leaf] = _select(
+            own_values[:size], own_units[:size], total, needed_units(total, level), sample
+        )
 
 
 def select(values: Array, weight: Array, level: float, listed: LeafRows, threads: int) -> Found:
     """Each leaf's value at `level` of its weight. `weight` is empty if there are none."""
-    num_leaves, starts = len(listed.starts) - 1, listed.starts
+    num_leaves, count = len(listed.starts) - 1, listed.starts.item(-1)
     found = Found(*[np.zeros(num_leaves, kind) for kind in (float, float, np.int64, np.int64)])
-
-    def select_leaves(first: int, stop: int) -> None:
-        most = starts[stop] - starts[first]
-        units = np.empty(most if len(weight) else 0, np.int64)
-        room = np.empty(most), units, np.empty(_MOST_SAMPLED), np.zeros(ACCUMULATOR_SIZE, np.int64)
-        _select_leaves(values, weight, level, listed, first, stop, room, found)
-
-    run_leaves(select_leaves, starts, range(num_leaves), threads, _ROWS_FOR_A_THREAD)
+    threads = threads_for(count, _ROWS_FOR_A_THREAD, threads)
+    room = (
+        np.empty(count),
+        np.empty(count if len(weight) else 0, np.int64),
+        np.empty((threads, 2 * _MOST_SAMPLED)),  # half spare, to keep threads on separate lines
+        np.zeros((threads, ACCUMULATOR_SIZE), np.int64),
+    )
+    share(_select_leaf, threads, num_leaves, values, weight, level, listed, room, found)
     return found

@@ -34,7 +34,8 @@ _CLOCK = (
 )
 _ZONE = r" ?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
 _D, _M, _Y = r"(?P<day>\d{1,2})", r"(?P<month>\d{1,2})", r"(?P<year>\d{4}|\d\d)"
-_NAME, _WEEKDAY = r"(?P<month>[a-z]{3,9})\.?", r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAYS = "mon|tue|wed|thu|fri|sat|sun"
+_NAME, _WEEKDAY = r"(?P<month>[a-z]{3,9})\.?", rf"(?:(?:{_DAYS})[a-z]*,? )?"
 _UNAMBIGUOUS_DATES = (
     rf"(?P<year>\d{{4}})[-/.]{_M}[-/.]{_D}",
     rf"(?P<year>\d{{4}})\. ?{_M}\. ?{_D}\.?",
@@ -63,6 +64,8 @@ _MONTHS_OF_YEARS = (
     rf"{_QUARTER}[- /]?{_YYYY}",
     MONTH_AND_SHORT_YEAR,
 )
+# Whatever the patterns above can read matches this too.
+_TEMPORAL_OUTLINE = rf"(?:(?:q|{_DAYS}|{'|'.join(name[:3] for name in _MONTHS)}).*)?\d.*"
 MICROSECONDS_A_DAY = 86_400 * 10**6
 
 _CURRENCY = r"[A-Z]{0,3}\p{Sc}|(?:USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|kr)\b\.?|zł|Kč"
@@ -88,11 +91,11 @@ def means_missing(text: Any, extra: tuple[str, ...]) -> Array:
 def forms(text: Any) -> Array:
     """For each string, the first kind whose reading fits, "amount" for $5 or 5%, or else ""."""
     found = np.full(len(text), "", object)
-    # The patterns of dates and times are slow to compile, and all need a digit.
-    has_digit = matches(text, r".*\d.*")
+    # The patterns of dates and times are slow to compile, and most text is ruled out at a glance.
+    may_be_temporal = matches(text, _TEMPORAL_OUTLINE)
     sources = [(kind, kind, text) for kind in READINGS_OF_KIND]
     for form, kind, source in (*sources, ("amount", "number", split_units(text)[0])):
-        may_fit = has_digit if kind in ("date", "month", "time") else True
+        may_fit = may_be_temporal if kind in ("date", "month", "time") else True
         for reading in READINGS_OF_KIND[kind]:
             if len(open_rows := np.flatnonzero((found == "") & may_fit)):
                 fits = READINGS[reading](source.take(open_rows)).is_valid()

@@ -22,6 +22,7 @@ from hornbeam.columns.column import Array
 from hornbeam.comm import Communicator
 from hornbeam.embedding import Word2Vec
 from hornbeam.errors import HornbeamError
+from hornbeam.runtime.team import muster
 from hornbeam.tasks.catalogue import SPECS, Kind, LabelRule
 
 # Enough rows for the paths that small tables skip.
@@ -60,6 +61,7 @@ def sample_jobs() -> list[Callable[[], object]]:
         *(partial(_train_and_predict, {"objective": o}, numbers, numbers[:, 2]) for o in _WEIGHTED),
         *(partial(_score_a_large_model, output) for output in ("separate", "shared")),
         _score_a_record,
+        partial(muster, 2),  # also where the warm-up has only one core
         partial(launch.run_threads, _train_on_rank, 2),
         *(partial(_use_files, classes) for classes in (0, 2, 3)),
         _embed,

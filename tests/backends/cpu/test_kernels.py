@@ -114,6 +114,9 @@ def test_sparse_features_with_more_bins_than_16_bits_can_number():
     assert binned(x, min_data_in_bin=1).bins.total > 2**16
     sparse, dense = (hb.train(params, hb.Dataset(table, y), 2) for table in (x, x.toarray()))
     assert trees_text(sparse) == trees_text(dense)
+    for threads in (1, 3):  # so many bins are searched in pieces
+        shared = hb.train(params | {"num_threads": threads}, hb.Dataset(x, y), 2)
+        assert trees_text(shared) == trees_text(dense)
 
 
 @pytest.mark.parametrize("mode", ["plain", "bagging", "goss", "quantized", "linear"])

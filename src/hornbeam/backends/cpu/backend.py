@@ -75,7 +75,9 @@ class CpuBackend(RowGradients):
         self._scratch = SearchScratch.allocate(threads, int(bins.counts.max()))
         expansions = np.zeros(self.max_batch, EXPANSION)
         additions = additions_by_block(self._packed, count)
-        self._plan = allocate_plan(expansions, additions, bins.num_features, threads)
+        self._plan = allocate_plan(
+            expansions, additions, self._packed.blocks["cells"], bins.num_features, threads
+        )
         self._whole_batch = Stage.ALL, range(bins.num_features)
         self._planned: tuple[Stage, range] | None = None  # what the plan's settings say
         self._bound: tuple[object, object, object] = None, None, None

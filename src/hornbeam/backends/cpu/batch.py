@@ -110,6 +110,9 @@ def _finish(
     expansion, block = plan.expansions[task.expansion], packed.blocks[task.block]
     settings, children = plan.settings, (expansion.left, expansion.right)
     members, features = packed.members[block.first_member : block.stop_member], tables.features
+    if task.kind == FINISH:
+        count, piece = len(members), task.piece
+        members = members[count * piece // task.pieces : count * (piece + 1) // task.pieces]
     wanted = settings[FIRST_FEATURE], settings[STOP_FEATURE]
     first, last = (task.side, task.side) if task.kind == FINISH else (0, 1)
     for side in range(first, last + 1 if expansion.right >= 0 else 1):

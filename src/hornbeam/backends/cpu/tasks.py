@@ -23,7 +23,7 @@ TASK = record(
     expansion="i4",
     side="i4",  # SUM and FINISH: 0 for the expansion's left node, 1 for its right
     block="i4",
-    piece="i4",  # this task takes piece number `piece` of the node's rows cut into `pieces`
+    piece="i4",  # which of the `pieces` of the node's rows, or in FINISH of the block's features
     pieces="i4",
     first_peer="i4",  # a thread may trade it for another of the `peers` tasks from this one on
     peers="i4",
@@ -38,6 +38,7 @@ DIVIDING, MOVING, SUMMING = 0, 1, 2
 _TASKS_PER_THREAD = 4
 _MIN_DIVIDE_ROWS = 8192
 _MIN_SUM_ROWS = 3072
+_MIN_FINISH_BINS = 1 << 14
 # Where every thread has blocks of its own, only far larger nodes are worth sharing out by rows.
 _MIN_SHARED_BLOCK_ROWS = 1 << 16
 # Threads get blocks of their own only if none takes more than this many times a thread's share.
@@ -54,20 +55,27 @@ class Plan(NamedTuple):
     )
     begun: Array  # bool (expansions, blocks, 2): whether any thread has added to that histogram yet
     costs: Array  # see `Backend.run`; read only if `settings[HAS_COSTS]`
+    finish_pieces: Array  # int64 per block
     settings: Array
 
 
 STAGES, FIRST_FEATURE, STOP_FEATURE, HAS_COSTS, BY_BLOCKS = range(5)
 
 
-def allocate_plan(expansions: Array, additions: Array, features: int, threads: int) -> Plan:
-    """Room for the largest batch that `expansions` can hold. A row takes `additions` by block."""
+def allocate_plan(
+    expansions: Array, additions: Array, bins: Array, features: int, threads: int
+) -> Plan:
+    """Room for the largest batch that `expansions` can hold.
+
+    `additions` are those that a row takes in each block, and `bins` those of each block.
+    """
     count, blocks = len(expansions), len(additions)
+    finish_pieces = np.clip(bins // _MIN_FINISH_BINS, 1, threads)
     settings = np.zeros(BY_BLOCKS + 1, np.int64)
     evenly = additions.max() * threads <= _MOST_IMBALANCE * additions.sum()
     settings[BY_BLOCKS] = 1 < threads <= blocks and evenly
     extra = _TASKS_PER_THREAD * threads
-    tasks = 2 * (count + extra) + blocks * (4 * count + extra)
+    tasks = 2 * (count + extra) + blocks * (2 * count + extra) + 2 * count * finish_pieces.sum()
     return Plan(
         expansions,
         np.zeros(tasks, TASK),
@@ -76,6 +84,7 @@ def allocate_plan(expansions: Array, additions: Array, features: int, threads: i
         np.zeros((count, blocks), np.int64),
         np.zeros((count, blocks, 2), bool),
         np.empty((count, 2, features)),
+        finish_pieces,
         settings,
     )
 
@@ -168,23 +177,24 @@ def plan_tasks(
     together = (by_blocks or len(expansions) * blocks >= wanted // 2) and stages & _BUILD != 0
     min_rows = _MIN_SHARED_BLOCK_ROWS if by_blocks else _MIN_SUM_ROWS
     for block in range(blocks):
+        kind = SUM_AND_FINISH if together and plan.finish_pieces[block] == 1 else SUM
         for j in range(len(expansions)):
             first = size
             for side in range(2 if stages & _BUILD else 0):
                 count = _rows_to_sum(expansions[j], side, nodes, segments)
                 if count >= 0:
                     pieces = _pieces(count, to_sum, -(-wanted // blocks), min_rows)
-                    size = _append(
-                        plan, size, SUM_AND_FINISH if together else SUM, j, side, block, pieces
-                    )
+                    size = _append(plan, size, kind, j, side, block, pieces)
                     plan.begun[j, block, side] = False
             plan.counters[j, SUMMING + block] = size - first
     for task in plan.tasks[first_sum : size if by_blocks else first_sum]:
         task.first_peer, task.peers = first_sum, size - first_sum
     for j in range(len(expansions)):
         for block in range(blocks):
-            for side in range(0 if together and plan.counters[j, SUMMING + block] else 2):
-                size = _append(plan, size, FINISH, j, side, block, 1)
+            pieces = plan.finish_pieces[block]
+            finished = together and pieces == 1 and plan.counters[j, SUMMING + block] > 0
+            for side in range(0 if finished else 2):
+                size = _append(plan, size, FINISH, j, side, block, pieces)
     return size
 
 

@@ -59,7 +59,7 @@ def add_many_times(seed):
     for amount in range(300):
         threads, count = int(random.integers(1, 5)), int(random.integers(1, 12))
         seen = np.full(count, -1)
-        share(add_to_span, threads, count, values, seen, amount)
+        share(add_to_span, threads, count, values, seen, amount, calls=1 + amount % 4)
         assert 0 <= seen.min() <= seen.max() < threads
     return set(values.tolist())
 
@@ -92,6 +92,20 @@ def test_no_part_waits_for_one_that_has_failed(threads):
         share(wait_for_a_failed_part, threads, 5, team.muster(1), np.ones(1, np.int64))
 
 
+def test_no_worker_is_lost_to_ctrl_c(monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    def interrupted_and_then_not():
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr("hornbeam.runtime.pool.offer", interrupt)
+            team.muster(2)
+        hold_meeting(2)
+
+    with ThreadPoolExecutor(1) as new_caller:
+        new_caller.submit(interrupted_and_then_not).result()
+
+
 def test_the_pool_gets_its_threads_back():
     hold_meeting(2)
     barrier = threading.Barrier(2, timeout=60)
@@ -102,7 +116,7 @@ def test_a_written_job_runs_again_and_again():
     @kernel
     def run_twice(own_team, job):
         for _ in range(2):
-            team.run_job(own_team, job, 2, 4)
+            team.run_job(own_team, job, 2, (0, 4, 4))
 
     job, values, seen = empty_job(), np.zeros(9, np.int64), np.zeros(4, np.int64)
     team.write(add_to_span, job, (values, seen, 7))

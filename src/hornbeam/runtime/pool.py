@@ -70,13 +70,14 @@ def reserve(helpers: int) -> None:
         _pool.grow_to(helpers)
 
 
-def offer(job: Callable[[], object]) -> None:
-    """Have a pool thread call `job` when one is free. It must not raise.
+def offer(job: Callable[[], object]) -> bool:
+    """Have a pool thread call `job` when one is free; False if there are none. It must not raise.
 
     That may be never, so the caller must be able to do the work alone.
     """
     if _pool.size:
         _pool.jobs.put(job)
+    return _pool.size > 0
 
 
 def run_tasks(task: Callable[[int], _Result], count: int, threads: int) -> list[_Result]:

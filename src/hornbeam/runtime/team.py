@@ -28,12 +28,17 @@ from hornbeam.runtime.memory import aligned_zeros
 
 # Places in a team's array; the busy ones have cache lines to themselves. The head holds the number
 # of untaken parts in its low bits, and above them the number of threads that may take one.
-_HEAD, _COUNT, _JOB, _ERROR, _UNFINISHED, _THREADS, _MUSTERS, _SEATS = 0, 1, 2, 3, 16, 32, 33, 48
+_HEAD, _STOP, _TOTAL, _JOB, _ERROR = range(5)
+_UNFINISHED = 16
+_THREADS, _MUSTERS, _KNOWN_DEMAND = range(32, 35)
+# For each thread: whether a worker has been called, and whether one is serving.
+_CALLED, _SERVING = 48, 48 + pool.MAX_THREADS
 _PART_BITS = 32
 _SPINS_PER_YIELD = 32
 # A worker leaves after a millisecond or two without work; sooner if the pool has other tasks.
 _IDLE_SPINS, _SPINS_IN_DEMAND = 2048 * _SPINS_PER_YIELD, 16 * _SPINS_PER_YIELD
-# Scales every `grain` of `threads_for`.
+_NO_PARTS = 0, 0, 0
+# Scales every `grain` of `threads_for`, so that tests can share out small work.
 GRAIN_FACTOR = 1.0
 
 TeamKernel = NewType("TeamKernel", object)
@@ -79,7 +84,7 @@ def _take_part(team: Array, thread: int) -> bool:
         return False
     if atomic_replace(team, _HEAD, head, head - 1):
         if not team[_ERROR]:
-            error = call_job(team[_JOB], team[_COUNT] - untaken, team[_COUNT], thread)
+            error = call_job(team[_JOB], team[_STOP] - untaken, team[_TOTAL], thread)
             if error:
                 atomic_replace(team, _ERROR, 0, error)
         atomic_add(team, _UNFINISHED, -1)
@@ -87,15 +92,18 @@ def _take_part(team: Array, thread: int) -> bool:
 
 
 @subkernel
-def run_job(team: Array, job: Array, threads: int, count: int) -> None:
-    """Carry out `count` parts, begun in order, on up to `threads` of a team just mustered."""
-    address = np.int64(job.ctypes.data)
-    if threads == 1 or count <= 1:
-        for number in range(count):
-            raise_again(call_job(address, number, count, 0))
+def run_job(team: Array, job: Array, threads: int, parts: tuple[int, int, int]) -> None:
+    """Carry out parts, begun in order, on up to `threads` of a team that was just mustered.
+
+    `parts` are the first, the one to stop at, and the total.
+    """
+    address, (first, stop, total) = np.int64(job.ctypes.data), parts
+    if threads == 1 or stop - first <= 1:
+        for number in range(first, stop):
+            raise_again(call_job(address, number, total, 0))
         return
-    team[_JOB], team[_COUNT], team[_UNFINISHED] = address, count, count
-    atomic_add(team, _HEAD, (threads << _PART_BITS) + count - team[_HEAD])
+    team[_JOB], team[_STOP], team[_TOTAL], team[_UNFINISHED] = address, stop, total, stop - first
+    atomic_add(team, _HEAD, (threads << _PART_BITS) + stop - first - team[_HEAD])
     while _take_part(team, 0):
         pass
     spins = 0
@@ -107,7 +115,9 @@ def run_job(team: Array, job: Array, threads: int, count: int) -> None:
 
 @kernel
 def _serve(team: Array, thread: int, demand: Array) -> None:
-    spins, musters, known_demand = 0, -1, atomic_load(demand, 0)
+    if not atomic_replace(team, _SERVING + thread, 0, 1):
+        return
+    spins, musters = 0, -1
     while True:
         if _take_part(team, thread):
             spins = 0
@@ -118,15 +128,16 @@ def _serve(team: Array, thread: int, demand: Array) -> None:
             continue
         wanted = thread < atomic_load(team, _THREADS)
         if wanted and (atomic_load(team, _UNFINISHED) or atomic_load(team, _MUSTERS) != musters):
-            spins, musters, known_demand = 0, team[_MUSTERS], atomic_load(demand, 0)
-        elif spins >= _IDLE_SPINS or atomic_load(demand, 0) != known_demand:
+            spins, musters = 0, team[_MUSTERS]
+        elif spins >= _IDLE_SPINS or atomic_load(demand, 0) != team[_KNOWN_DEMAND]:
             break
-    atomic_add(team, _SEATS + thread, -1)
+    atomic_add(team, _SERVING + thread, -1)
+    atomic_replace(team, _CALLED + thread, 1, 0)
 
 
 class _Own(threading.local):
     def __init__(self) -> None:
-        self.team = aligned_zeros((_SEATS + pool.MAX_THREADS,))
+        self.team = aligned_zeros((_SERVING + pool.MAX_THREADS,))
         self.places = self.team.data  # several times as quick to index
         self.job = empty_job()
 
@@ -143,17 +154,26 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_workers)
 
 
+def _call_worker(team: Array, thread: int, threads: int) -> None:
+    serve = partial(pinned(_serve, team, thread, pool.demand), team, thread, pool.demand)
+    pool.reserve(threads - 1)
+    is_offered = False
+    try:
+        team[_CALLED + thread] = 1
+        is_offered = pool.offer(serve)
+    finally:
+        if not is_offered:  # else, after Ctrl-C, no worker would be called for it again
+            team[_CALLED + thread] = 0
+
+
 def muster(threads: int) -> Array:
     """The calling thread's team, with workers called up to make it `threads` strong."""
     team, places = _own.team, _own.places
-    places[_THREADS] = threads
+    places[_THREADS], places[_KNOWN_DEMAND] = threads, pool.demand.item()
     places[_MUSTERS] += 1
     for thread in range(1, threads):
-        if not places[_SEATS + thread]:
-            serve = pinned(_serve, team, thread, pool.demand)
-            pool.reserve(threads - 1)
-            places[_SEATS + thread] = 1
-            pool.offer(partial(serve, team, thread, pool.demand))
+        if not places[_CALLED + thread]:
+            _call_worker(team, thread, threads)
     return team
 
 
@@ -170,33 +190,35 @@ def team_kernel(function: Callable[..., None]) -> TeamKernel:
     def carry_out(arguments: tuple[Any, ...], number: int, count: int, thread: int) -> None:
         piece(Part(number, count, thread), *arguments)
 
-    def run(team: Array, job: Array, threads: int, count: int, arguments: tuple[Any, ...]) -> None:
+    def run(team: Array, job: Array, threads: int, parts: Any, arguments: Any) -> None:
         write_job(job, carry_out, arguments)
-        run_job(team, job, threads, count)
+        run_job(team, job, threads, parts)
 
     for name in ("__module__", "__name__", "__qualname__", "__doc__"):
         setattr(run, name, getattr(function, name))
     return TeamKernel(kernel(run))
 
 
-def share(compiled: TeamKernel, threads: int, count: int, *arguments: Any) -> None:
-    """Carry out `count` parts on up to `threads` threads."""
-    cast(Any, compiled)(muster(threads), _own.job, threads, count, arguments)
+def share(compiled: TeamKernel, threads: int, count: int, *arguments: Any, calls: int = 1) -> None:
+    """Carry out `count` parts on up to `threads` threads. Ctrl-C is seen between the `calls`."""
+    for call in range(calls):
+        parts = count * call // calls, count * (call + 1) // calls, count
+        cast(Any, compiled)(muster(threads), _own.job, threads, parts, arguments)
 
 
 def sharing(
     compiled: TeamKernel, leading: tuple[Any, ...], examples: tuple[Any, ...]
 ) -> Callable[..., None]:
     """`share` for a `pinned` kernel with leading arguments. The rest must be like `examples`."""
-    entry = pinned(cast(Any, compiled), _own.team, _own.job, 1, 0, (*leading, *examples))
+    entry = pinned(cast(Any, compiled), _own.team, _own.job, 1, _NO_PARTS, (*leading, *examples))
 
     def call(threads: int, count: int, *rest: Any) -> None:
-        entry(muster(threads), _own.job, threads, count, leading + rest)
+        entry(muster(threads), _own.job, threads, (0, count, count), leading + rest)
 
     return call
 
 
 def write(compiled: TeamKernel, job: Array, arguments: tuple[Any, ...]) -> None:
     """Make a `job` for `run_job`. The caller must keep the `arguments` for as long."""
-    given = _own.team, job, 1, 0, arguments
+    given = _own.team, job, 1, _NO_PARTS, arguments
     pinned(cast(Any, compiled), *given)(*given)

@@ -6,7 +6,12 @@ import numpy as np
 
 from hornbeam.backends.cpu import scores
 from hornbeam.backends.cpu.batch import Sums, do_task, run_batch, start_root
-from hornbeam.backends.cpu.blocks import additions_by_block, pack_rows, rows_worth_a_histogram
+from hornbeam.backends.cpu.blocks import (
+    additions_by_block,
+    bins_by_block,
+    pack_rows,
+    rows_worth_a_histogram,
+)
 from hornbeam.backends.cpu.column_sums import DenseColumns
 from hornbeam.backends.cpu.columns import Columns, by_column
 from hornbeam.backends.cpu.histogram import NARROW_LIMIT, SPARE_CELLS
@@ -55,7 +60,7 @@ class CpuBackend(RowGradients):
         load = values + _VALUES_PER_BIN * bins.total
         self._tree_threads = threads = threads_for(load, _VALUES_PER_THREAD, threads)
         self._packed = pack_rows(rows, bins, self._threads, threads, setup.low_memory)
-        self._in_place = DenseColumns.of(rows, threads) if setup.low_memory else None
+        self._by_column = DenseColumns.of(rows, threads) if setup.low_memory else None
         # Guesses give threads something to do that would otherwise wait.
         waiting = threads > len(self._packed.blocks) or (threads > 1 and count > _GUESSING_ROWS)
         self.compiled_speculation = self.speculation if waiting else 0.0
@@ -76,7 +81,7 @@ class CpuBackend(RowGradients):
         expansions = np.zeros(self.max_batch, EXPANSION)
         additions = additions_by_block(self._packed, count)
         self._plan = allocate_plan(
-            expansions, additions, self._packed.blocks["cells"], bins.num_features, threads
+            expansions, additions, bins_by_block(self._packed, bins), bins.num_features, threads
         )
         self._whole_batch = Stage.ALL, range(bins.num_features)
         self._planned: tuple[Stage, range] | None = None  # what the plan's settings say
@@ -128,17 +133,17 @@ class CpuBackend(RowGradients):
         self._tables, self._bound = tables, (None, None, None)
         job, state = empty_job(), (self._plan, tables, self._rows)
         stored = self._columns[0], self._packed, self._sums, self._scratch, narrow
-        write(do_task, job, (team, *state, *stored, self._in_place))
+        write(do_task, job, (team, *state, *stored, self._by_column))
         no_batch = self._plan.expansions[:0], _NO_COSTS
         self._run_batch = with_leading(run_batch, (team, job, *state), no_batch)
         self._compiled_run = bind(run_batch, (team, job, *state), no_batch)
         leading = self._rows, self._packed, tables.features
         self._start_root = with_leading(start_root, leading, (EVERY_WORD, 0))
         self._list_leaves = partial(list_leaves, tables.nodes, self._rows)
-        parts = np.empty((self._row_threads, len(tables.nodes)), scores.LEAF_PART)
+        fragments = np.empty((self._row_threads, len(tables.nodes)), scores.FRAGMENT)
         examples = np.empty(0, np.int32), np.empty(0), np.empty(0)
         self._add_to_leaves = sharing(
-            scores.add_to_leaves, (tables.nodes, self._rows, parts), examples
+            scores.add_to_leaves, (tables.nodes, self._rows, fragments), examples
         )
         self._bound = tables, narrow, team  # last, as Ctrl-C may come while the kernels load
 

@@ -64,7 +64,7 @@ def _sum(
     packed: Blocks,
     sums: Sums,
     narrow: Array | None,
-    in_place: DenseColumns | None,
+    by_column: DenseColumns | None,
     thread: int,
 ) -> None:
     expansion, block = plan.expansions[task.expansion], packed.blocks[task.block]
@@ -78,9 +78,9 @@ def _sum(
         total = 0, 0
         if block.stride == 0:
             total = sum_sparse(some, sums.gradients, packed, cells)
-        elif in_place is not None:
+        elif by_column is not None:
             features = tables.features
-            sum_columns(some, sums.gradients, packed, block, features, in_place, cells, thread)
+            sum_columns(some, sums.gradients, packed, block, features, by_column, cells, thread)
         elif narrow is None:
             sum_dense(some, sums.gradients, packed, block, cells, None)
         else:
@@ -144,7 +144,7 @@ def do_task(
     sums: Sums,
     scratch: SearchScratch,
     narrow: Array | None,
-    in_place: DenseColumns | None,
+    by_column: DenseColumns | None,
 ) -> None:
     thread = part.thread
     number = nearest_task(plan, part.number, thread, len(sums.cells))
@@ -166,7 +166,7 @@ def do_task(
         if not wait_for_zero(counters, SUMMING + task.block if finishes else MOVING, team):
             return
         if not finishes:
-            _sum(task, plan, tables, rows, packed, sums, narrow, in_place, thread)
+            _sum(task, plan, tables, rows, packed, sums, narrow, by_column, thread)
             was_last = atomic_add(counters, SUMMING + task.block, -1) == 1
             finishes = was_last and task.kind == SUM_AND_FINISH
         if finishes:
@@ -185,4 +185,5 @@ def run_batch(
 ) -> None:
     """`job` is a `do_task` with the same team, plan, tables and rows. `costs` may be empty."""
     threads = len(rows.scratch)
-    run_job(team, job, threads, plan_tasks(plan, tables, rows, threads, expansions, costs))
+    count = plan_tasks(plan, tables, rows, threads, expansions, costs)
+    run_job(team, job, threads, (0, count, count))

@@ -107,17 +107,17 @@ def _alone(features: list[int], columns: Array) -> list[Bundle]:
 
 
 def pack_rows(
-    rows: BinnedRows, bins: Bins, threads: int, tree_threads: int, layout_only: bool = False
+    rows: BinnedRows, bins: Bins, threads: int, tree_threads: int, low_memory: bool = False
 ) -> Blocks:
     """`threads` do the packing, and `tree_threads` will sum the blocks.
 
-    With `layout_only` no bins are copied, and a member's `column` counts the narrow columns of
+    With `low_memory` no bins are copied, and a member's `column` counts the narrow columns of
     `rows` and then the wide ones.
     """
     narrow, wide, sparse = (
         np.flatnonzero(rows.storage == kind).tolist() for kind in (NARROW, WIDE, SPARSE)
     )
-    if layout_only:
+    if low_memory:
         columns = _alone(narrow, rows.narrow)
     else:
         columns = bundle_features(narrow, rows.narrow, bins.counts, threads)
@@ -149,7 +149,7 @@ def pack_rows(
         blocks.append((*layout, len(members), len(members) + len(sparse), bins.total, 0))
         members += [(feature, bins.offsets[feature], len(cells), 0, 0, 1) for feature in sparse]
 
-    data = aligned_empty(0 if layout_only else size, np.uint8)
+    data = aligned_empty(0 if low_memory else size, np.uint8)
     packed = Blocks(
         np.array(blocks, BLOCK),
         np.array(members, MEMBER),
@@ -159,9 +159,9 @@ def pack_rows(
         data.view(np.uint16),
         rows.row_starts,
         rows.entries,
-        *_shorten(rows.entries[: 0 if layout_only else None], bins.total, threads),
+        *_shorten(rows.entries[: 0 if low_memory else None], bins.total, threads),
     )
-    if not layout_only:
+    if not low_memory:
         _fill(packed, [bundle.codes for bundle in columns], cells, rows.num_rows, threads)
     return packed
 
@@ -170,6 +170,11 @@ def additions_by_block(packed: Blocks, num_rows: int) -> Array:
     """How many cells the average row adds to."""
     blocks, entries = packed.blocks, len(packed.entries) / max(num_rows, 1)
     return np.where(blocks["stride"] > 0, blocks["narrow"] + blocks["wide"], entries)
+
+
+def bins_by_block(packed: Blocks, bins: Bins) -> Array:
+    counts = bins.counts[packed.members["feature"]].astype(np.int64)
+    return np.add.reduceat(counts, packed.blocks["first_member"])
 
 
 def rows_worth_a_histogram(packed: Blocks, bins: Bins, num_rows: int) -> int:

@@ -17,7 +17,7 @@ _SCORED_WORDS = 512
 _SCORES_IN_LINE = 8
 
 # A leaf that was expanded on a wrong guess has its rows in several unexpanded nodes.
-LEAF_PART = record(node="i8", value="f8", next_row="i8")
+FRAGMENT = record(node="i8", value="f8", next_row="i8")
 
 
 @team_kernel
@@ -32,25 +32,29 @@ def add_vectors(part: Part, values: Array, leaves: Array, scores: Array) -> None
 
 
 @inline
-def _list_parts(nodes: Array, leaf_nodes: Array, leaf_values: Array, parts: Array) -> int:
+def _list_fragments(nodes: Array, leaf_nodes: Array, leaf_values: Array, fragments: Array) -> int:
     """List the unexpanded nodes at or below each leaf with that leaf's value; return how many."""
     size = len(leaf_nodes)
     for leaf in range(size):
-        parts[leaf].node, parts[leaf].value = leaf_nodes[leaf], leaf_values[leaf]
+        fragments[leaf].node, fragments[leaf].value = leaf_nodes[leaf], leaf_values[leaf]
     i = 0
     while i < size:
-        left = nodes[parts[i].node].left
+        left = nodes[fragments[i].node].left
         if left < 0:
             i += 1
         else:
-            parts[i].node, parts[size].node, parts[size].value = left, left + 1, parts[i].value
+            fragments[i].node, fragments[size].node, fragments[size].value = (
+                left,
+                left + 1,
+                fragments[i].value,
+            )
             size += 1
     return size
 
 
 @team_kernel
 def add_to_leaves(
-    own: Part,
+    part: Part,
     nodes: Array,
     rows: NodeRows,
     scratch: Array,
@@ -58,19 +62,23 @@ def add_to_leaves(
     leaf_values: Array,
     scores: Array,
 ) -> None:
-    """Add each leaf's value to its rows' scores. `scratch` is LEAF_PART (threads, nodes)."""
-    (start, stop), parts = span_of(own, rows.mask_words), scratch[own.thread]
-    parts = parts[: _list_parts(nodes, leaf_nodes, leaf_values, parts)]
-    for part in parts:
-        segment = rows.segments[part.node]
+    """Add each leaf's value to its rows' scores. `scratch` is FRAGMENT (threads, nodes)."""
+    (start, stop), fragments = span_of(part, rows.mask_words), scratch[part.thread]
+    fragments = fragments[: _list_fragments(nodes, leaf_nodes, leaf_values, fragments)]
+    for fragment in fragments:
+        segment = rows.segments[fragment.node]
         end = segment.stop if segment.mask == LISTED else segment.start
-        part.next_row = first_not_below(rows.numbers, segment.start, end, WORD * start)
+        fragment.next_row = first_not_below(rows.numbers, segment.start, end, WORD * start)
     for first in range(start, stop, _SCORED_WORDS):
         last = min(first + _SCORED_WORDS, stop)
         for row in range(WORD * first, WORD * last, _SCORES_IN_LINE):
             prefetch(scores, row)
-        for part in parts:
-            segment, value, at = rows.segments[part.node], part.value, np.uint64(part.next_row)
+        for fragment in fragments:
+            segment, value, at = (
+                rows.segments[fragment.node],
+                fragment.value,
+                np.uint64(fragment.next_row),
+            )
             if segment.mask != LISTED:
                 low, high = max(first, segment.first_word), min(last, segment.stop_word)
                 add_to_mask(rows.words[segment.mask :], low, high, value, scores)
@@ -79,4 +87,4 @@ def add_to_leaves(
             while at < end and rows.numbers[at] < limit:
                 scores[rows.numbers[at]] += value
                 at += np.uint64(1)
-            part.next_row = at
+            fragment.next_row = at

@@ -12,11 +12,13 @@ from hornbeam.boosting.statistics.sums import largest_size
 from hornbeam.comm import LOR, Communicator
 from hornbeam.model.tree import LinearLeaves, Tree
 from hornbeam.runtime.kernel import Array, inline, kernel
-from hornbeam.runtime.team import Part, share, team_kernel, threads_for
+from hornbeam.runtime.team import Part, TeamKernel, share, team_kernel, threads_for
 
 # Rows are worked on this many at a time, so that all their terms stay in the first-level cache.
 BLOCK = 256
 _ROWS_FOR_A_THREAD = 1 << 10
+# Ctrl-C is seen after about this many.
+_VALUES_IN_A_CALL = 1 << 25
 # A feature that is infinite in a leaf, or too large to square, gets no slope there.
 _TOO_LARGE = 1e100
 _NO_BAG, _NO_WEIGHT = np.empty(0, bool), np.empty(0)
@@ -36,6 +38,12 @@ class Design(NamedTuple):
 def threads_of(design: Design, threads: int) -> int:
     """How many of `threads` the design's rows can keep busy."""
     return threads_for(len(design.listed.rows), _ROWS_FOR_A_THREAD, threads)
+
+
+def share_leaves(compiled: TeamKernel, design: Design, threads: int, *arguments: object) -> None:
+    """For a kernel that takes the design first, and has a part for each leaf."""
+    leaves, calls = len(design.fitted_counts), 1 + len(design.values) // _VALUES_IN_A_CALL
+    share(compiled, threads, leaves, design, *arguments, calls=calls)
 
 
 @inline
@@ -77,7 +85,7 @@ def _put_missing_last(design: Design, leaf: int, width: int, checked: Array) -> 
 
 @team_kernel
 def _fill_leaf(
-    part: Part, raw: RawFeatures, in_bag: Array, weight: Array, design: Design, too_large: Array
+    part: Part, design: Design, raw: RawFeatures, in_bag: Array, weight: Array, too_large: Array
 ) -> None:
     """`in_bag` and `weight` are empty where all rows count."""
     leaf = part.number
@@ -122,7 +130,7 @@ def _gather(
     values = earlier.values if earlier and len(earlier.values) >= size else np.empty(size * 5 // 4)
     design = Design(terms, listed, counts, value_starts, values, widest)
     too_large = np.zeros(len(terms.features), bool)
-    share(_fill_leaf, threads_of(design, threads), num_leaves, raw, *counted, design, too_large)
+    share_leaves(_fill_leaf, design, threads_of(design, threads), raw, *counted, too_large)
     return design, too_large
 
 
@@ -189,4 +197,4 @@ def add_outputs(design: Design, tree: Tree, scores: Array, threads: int) -> None
     # Leaves share the cache lines of the scores, so threads pay only on many rows.
     threads = threads_for(len(scores), 128 * _ROWS_FOR_A_THREAD, threads)
     room = np.empty((threads, 2, BLOCK))
-    share(_add_leaf_outputs, threads, tree.num_leaves, design, model, scores, room)
+    share_leaves(_add_leaf_outputs, design, threads, model, scores, room)

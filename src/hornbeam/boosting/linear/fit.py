@@ -8,13 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.boosting.linear.design import BLOCK, Design, column_span, row_span, threads_of
+from hornbeam.boosting.linear.design import (
+    BLOCK,
+    Design,
+    column_span,
+    row_span,
+    share_leaves,
+    threads_of,
+)
 from hornbeam.boosting.statistics.leaf_sums import accumulate, take_sum
 from hornbeam.boosting.statistics.sums import ACCUMULATOR_SIZE, add_products, largest_size
 from hornbeam.comm import MAX, SUM, Communicator
 from hornbeam.model.tree import LinearLeaves, Tree
 from hornbeam.runtime.kernel import Array, inline, kernel, subkernel
-from hornbeam.runtime.team import Part, share, team_kernel
+from hornbeam.runtime.team import Part, team_kernel
 
 # A feature of which the earlier ones leave less than this share unexplained adds only noise.
 _COLLINEAR = 1e-10
@@ -166,7 +173,7 @@ def _fit_alone(design: Design, fit: _Fit, threads: int) -> None:
     accumulators = np.zeros((*sums.shape, ACCUMULATOR_SIZE), np.int64)
     systems = np.empty((threads, widest + 2, widest + 2))
     by_thread = accumulators, _scratch(widest, threads), sums, systems
-    share(_fit_leaf, threads, len(fit.constants), design, fit, by_thread)
+    share_leaves(_fit_leaf, design, threads, fit, by_thread)
 
 
 @kernel

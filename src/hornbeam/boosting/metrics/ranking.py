@@ -82,7 +82,7 @@ class _QueryMetric(Metric):
         def fill(offsets: Array, span: slice) -> None:
             self._judge(raw_scores[0], offsets, span, values[span])
 
-        self._queries.share_out(fill, threads, grain=1 << 14)
+        self._queries.run_spans(fill, threads, grain=1 << 14)
         return values
 
     @abstractmethod

@@ -14,6 +14,9 @@ from hornbeam.runtime.kernel import Array, kernel
 from hornbeam.runtime.portable_math import expm1, log_of
 from hornbeam.runtime.team import share, threads_for
 
+# Ctrl-C is seen after this many.
+_SCORES_IN_A_CALL = 1 << 25
+
 
 def _log_odds(probabilities: list[float]) -> Array:
     p = np.clip(probabilities, EPSILON, 1 - EPSILON)
@@ -80,8 +83,8 @@ class Softmax(Pointwise):
 
     def inputs(self, scores: Array, room: Array, threads: int) -> Array:
         threads = threads_for(scores.size, TEAM_GRAIN, threads)
-        scratch = np.empty((threads, 2, softmax.BLOCK))
-        share(softmax.probabilities, threads, threads, scores, room, scratch)
+        scratch, calls = np.empty((threads, 2, softmax.BLOCK)), 1 + scores.size // _SCORES_IN_A_CALL
+        share(softmax.probabilities, threads, threads * calls, scores, room, scratch, calls=calls)
         return room
 
 

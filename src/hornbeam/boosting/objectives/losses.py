@@ -41,7 +41,7 @@ def gradient_loop(formula: Formula) -> GradientLoop:
 
 @functools.cache
 def gradient_kernel(formula: Formula) -> TeamKernel:
-    """`gradient_loop` for Python to call."""
+    """`gradient_loop` for a team, which shares out the rows."""
     fill = gradient_loop(formula)
 
     @team_kernel

@@ -27,6 +27,8 @@ _LANES = 8
 _ROWS_PER_THREAD = 1 << 10
 # Queries differ in length, which a few parts for each thread even out.
 _PARTS_PER_THREAD = 4
+# For each thread. With long queries a row takes microseconds, and Ctrl-C must not wait for all.
+_ROWS_IN_A_CALL = 1 << 16
 
 
 def _count_greater_code(typing_context: Any, keys: Any, count: Any, first: Any, out: Any) -> Any:
@@ -179,9 +181,10 @@ class Queries:
 
     def share(self, compiled: TeamKernel, threads: int, *arguments: Any) -> None:
         """For a kernel whose parts are spans of the queries."""
-        share(compiled, threads, _PARTS_PER_THREAD * threads, *arguments)
+        calls = 1 + len(self.rows) // (_ROWS_IN_A_CALL * threads)
+        share(compiled, threads, _PARTS_PER_THREAD * threads * calls, *arguments, calls=calls)
 
-    def share_out(self, task: Callable[[Array, slice], None], threads: int, grain: int) -> None:
+    def run_spans(self, task: Callable[[Array, slice], None], threads: int, grain: int) -> None:
         """Call `task(offsets, queries)` on runs of queries that hold about `grain` rows or more."""
 
         def run(start: int, stop: int) -> None:

@@ -19,8 +19,8 @@ _MOST_SAMPLED = 15
 
 
 @inline
-def _choose_pivot(values: Array, share: float, sample: Array) -> float:
-    """A value near the wanted `share`, from hashed places so that no order of rows is slow."""
+def _choose_pivot(values: Array, fraction: float, sample: Array) -> float:
+    """A value near the wanted `fraction`, from hashed places so that no order of rows is slow."""
     size = _MOST_SAMPLED if len(values) > 400 else 3 if len(values) > 16 else 1
     draws = draw_bits(np.uint64(len(values)), 0)
     for i in range(size):
@@ -30,7 +30,7 @@ def _choose_pivot(values: Array, share: float, sample: Array) -> float:
             sample[j], value = min(sample[j], value), max(sample[j], value)
         sample[i] = value
     # Erring towards the middle makes it likely that the smaller side is kept.
-    place = int(share * size + (0.5 - share) * (size // 4))
+    place = int(fraction * size + (0.5 - fraction) * (size // 4))
     pivot: float = sample[max(0, min(place, size - 1))]
     return pivot
 

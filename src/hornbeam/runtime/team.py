@@ -9,7 +9,6 @@ finds nothing to do soon goes back to the pool.
 import os
 import threading
 from collections.abc import Callable
-from functools import partial
 from typing import Any, NamedTuple, NewType, cast
 
 import numpy as np
@@ -24,6 +23,7 @@ from hornbeam.runtime.intrinsics import (
 )
 from hornbeam.runtime.jobs import call_job, empty_job, raise_again, write_job
 from hornbeam.runtime.kernel import Array, inline, kernel, pinned, subkernel
+from hornbeam.runtime.kernel_call import with_leading
 from hornbeam.runtime.memory import aligned_zeros
 
 # Places in a team's array; the busy ones have cache lines to themselves. The head holds the number
@@ -155,7 +155,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def _call_worker(team: Array, thread: int, threads: int) -> None:
-    serve = partial(pinned(_serve, team, thread, pool.demand), team, thread, pool.demand)
+    serve = with_leading(_serve, (team, thread, pool.demand))
     pool.reserve(threads - 1)
     is_offered = False
     try:

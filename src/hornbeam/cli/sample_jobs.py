@@ -20,6 +20,7 @@ from hornbeam.api.dataset import Dataset
 from hornbeam.api.training import train
 from hornbeam.columns.column import Array
 from hornbeam.comm import Communicator
+from hornbeam.data.sorting import sort_by_digits
 from hornbeam.embedding import Word2Vec
 from hornbeam.errors import HornbeamError
 from hornbeam.runtime.team import muster
@@ -62,6 +63,8 @@ def sample_jobs() -> list[Callable[[], object]]:
         *(partial(_score_a_large_model, output) for output in ("separate", "shared")),
         _score_a_record,
         partial(muster, 2),  # also where the warm-up has only one core
+        # A wheel is built on one processor for others, which may sort in the other way.
+        *(partial(sort_by_digits, np.array([2, 1], kind)) for kind in (np.float32, np.float64)),
         partial(launch.run_threads, _train_on_rank, 2),
         *(partial(_use_files, classes) for classes in (0, 2, 3)),
         _embed,

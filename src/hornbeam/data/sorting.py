@@ -54,7 +54,11 @@ def sort_features(starts: Array, values: Array) -> Array:
 def _sort_many(values: Array) -> None:
     if len(values) < _FEW_VALUES or not SORTS_BY_DIGITS:
         values.sort()
-        return
+    else:
+        sort_by_digits(values)
+
+
+def sort_by_digits(values: Array) -> None:
     keys = values.view(f"u{values.itemsize}")
     spare = np.empty_like(keys)
     # Whole numbers and widened float32 differ in few of their bits.

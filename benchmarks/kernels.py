@@ -12,8 +12,8 @@ import numpy as np
 import hornbeam
 from benchmarks.workloads import floats
 from hornbeam.backends.cpu.blocks import Blocks, pack_rows
-from hornbeam.backends.cpu.gradients import GRADIENT
-from hornbeam.backends.cpu.histogram import MAX_PACKED_ROWS, sum_dense
+from hornbeam.backends.cpu.histogram import sum_dense
+from hornbeam.backends.cpu.packing import MAX_PACKED_ROWS
 from hornbeam.boosting.training_set import bin_features
 from hornbeam.columns.features import as_features
 from hornbeam.comm import single
@@ -25,7 +25,7 @@ from hornbeam.runtime.kernel import Array, kernel
 
 @kernel
 def _histogram(
-    rows: Array, gradients: Array, packed: Blocks, cells: Array, narrow: Array | None
+    rows: Array, gradients: Array, packed: Blocks, cells: Array, narrow: bool | None
 ) -> None:
     for start in range(0, len(rows), MAX_PACKED_ROWS):
         some = rows[start : start + MAX_PACKED_ROWS]
@@ -46,12 +46,11 @@ def histogram_against_floor(x: Array, y: Array) -> None:
     packed = pack_rows(data.rows, data.bins, 1, 1)
     packed.blocks["used_columns"] = packed.blocks["narrow"]
     cells = np.zeros(2 * packed.blocks["cells"][0], np.int64)
-    narrow = np.zeros(len(cells) // 2, np.int64)
-    rows, gradients = np.arange(len(y), dtype=np.uint32), np.ones(len(y), GRADIENT)
+    rows, gradients = np.arange(len(y), dtype=np.uint32), np.ones(len(y), np.int64)
     bins = np.random.default_rng(0).integers(0, 255, 8000, np.uint8)
     runs = {
         "histogram kernel": lambda: _histogram(rows, gradients, packed, cells, None),
-        "with quantized gradients": lambda: _histogram(rows, gradients, packed, cells, narrow),
+        "with cells of one word": lambda: _histogram(rows, gradients, packed, cells, True),
         "floor": lambda: _floor(bins, x.size // len(bins), cells),
     }
     best = dict.fromkeys(runs, np.inf)
@@ -75,7 +74,7 @@ def serial_share(x: Array, y: Array) -> None:
     parallel = sum(
         cumulative
         for (path, _, name), (_, _, _, cumulative, _) in stats.stats.items()
-        if (path.rpartition("/")[2], name) in {("grower.py", "_grow"), ("team.py", "call")}
+        if (path.rpartition("/")[2], name) in {("grower.py", "_go_on"), ("team.py", "call")}
     )
     print(f"serial share of a round: {1 - parallel / stats.total_tt:.1%}")
 

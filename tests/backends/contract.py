@@ -42,7 +42,7 @@ class Case:
         self.grad = np.stack([random.normal(size=rows), -signal])
         self.hess = random.uniform(0.2, 2, (2, rows))
         self.backend.write_gradients(self.grad, self.hess)
-        self.grower = Grower(self.config, self.data, self.backend, single(), splits, [])
+        self.grower = Grower(self.config, self.data, self.backend, single(), splits, [], 2)
 
     def check_against_reference(self):
         rows = np.flatnonzero(self.backend.read_selection())

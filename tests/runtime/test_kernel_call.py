@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from hornbeam.runtime.kernel import kernel
-from hornbeam.runtime.kernel_call import bind, invoke, with_leading
+from hornbeam.runtime.kernel_call import ask, bind, invoke, with_leading
 
 
 @kernel
@@ -25,6 +25,23 @@ def test_a_kernel_calls_another_by_its_address_and_passes_on_its_errors():
     assert out.tolist() == [0, 2.5, 4.5, 6.5]
     with pytest.raises(IndexError, match="below zero"):
         store_from(call, -1, values)
+
+
+@kernel
+def is_above(least, value):
+    return value > least
+
+
+@kernel
+def count_above(call, values):
+    count = 0
+    for value in values:
+        count += ask(call, (value,))
+    return count
+
+
+def test_a_kernel_gets_another_s_answer():
+    assert count_above(bind(is_above, (1.5,), (0.0,)), np.arange(5.0)) == 3
 
 
 def test_python_calls_a_kernel_with_its_leading_arguments():

@@ -84,8 +84,12 @@ def _run(schedule: Schedule, booster: Booster, feval: Any, measures_training: bo
             run, booster.name_valid_sets, schedule.init.forest if schedule.init else None,
             schedule.objective, len(schedule.rounds),
         )  # fmt: skip
-    booster.best_iteration = 0
-    booster.best_iteration, results = run_rounds(schedule, booster, evaluate, checkpoints)
+    booster.best_iteration, results = 0, list[EvalResult]()
+    is_evaluated = measures_training or booster.name_valid_sets
+    if is_evaluated or checkpoints or schedule.callbacks or schedule.objective:
+        booster.best_iteration, results = run_rounds(schedule, booster, evaluate, checkpoints)
+    else:
+        run.steps(len(schedule.rounds))
     booster.best_score = defaultdict(OrderedDict)
     for dataset_name, metric, value, *_ in results:
         booster.best_score[dataset_name][metric] = value

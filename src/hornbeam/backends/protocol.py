@@ -45,6 +45,9 @@ class Setup:
     device: int  # the GPU to use, or -1 to choose by rank
     rank: int
     low_memory: bool = False  # whether to do without copies that only save time
+    likely_limit: int = 1 << FIXED_POINT_BITS  # of the roundings to come
+    equal_hessians: bool = False  # whether all selected rows are likely to have the same one
+    shares_histograms: bool = True  # whether they may be read or written from outside
 
 
 class Loss(Protocol):
@@ -166,7 +169,7 @@ class Backend(Protocol):
         """Choose the rows that trees grow on from now; None is all eligible rows, as at first."""
 
     def read_selection(self) -> Array:
-        """Whether each row is selected, as bool on the host."""
+        """Whether each row is selected, as bool on the host; valid until the next `select_rows`."""
 
     def write_selection(self, selected: Array) -> None:
         """Select exactly these rows, which are all eligible."""
@@ -217,18 +220,34 @@ class HostBackend(Protocol):
         """Not a copy: the caller may change them."""
 
 
+class TreeSteps(NamedTuple):
+    """A backend's methods for a kernel to call, on one grower's tables."""
+
+    # `ask(start, (output,))` is `gradient_peaks` and `start_tree` with the output's last rounding,
+    # which was to FIXED_POINT_BITS, and writes the units to the rules and the sums to node 0.
+    # If it gives False, the peaks call for another rounding and the tree is yet to be started.
+    start: KernelCall
+    # `invoke(run, (expansions, costs))` is `run` for all stages and features. Empty costs are None.
+    run: KernelCall
+    # `invoke(add, (output, leaf_nodes, leaf_values))` is `finish_tree` for the selected rows.
+    add: KernelCall
+
+
 @runtime_checkable
 class CompiledBackend(Protocol):
-    """A backend whose batches a kernel can run, so that a tree grows without Python."""
+    """A backend whose steps a kernel can take, so that trees grow without Python.
+
+    The gradients of a PointwiseLoss with one output follow the scores: it needs only one call of
+    `compute_gradients` for many rounds.
+    """
 
     # As `Backend.speculation`, where a batch costs no call from Python.
     compiled_speculation: float
     # A node with fewer rows should give up its histogram as soon as it has been searched.
     least_kept_rows: int
 
-    def lend_run(self) -> KernelCall:
-        """A `run` for the next kernel called, between `start_tree` and `finish_tree`.
+    def lend_steps(self, output: int, tables: TreeTables) -> TreeSteps:
+        """For the next kernel called, and this output. It is the same object until it changes."""
 
-        `invoke(run, (expansions, costs))` is `Backend.run` with all stages and all features, and
-        `costs` of length 0 for None.
-        """
+    def add_to_unselected(self, output: int, tree: BinnedTree) -> None:
+        """The rest of `finish_tree`, after `TreeSteps.add`."""

@@ -54,6 +54,7 @@ class Boosting:
     """Each tree corrects the sum of those before it."""
 
     last_rescaling: Rescaling | None = None
+    only_shrinks = True  # whether `settle` is no more than the learning rate
 
     def __init__(
         self,
@@ -110,6 +111,8 @@ class Boosting:
 class RandomForest(Boosting):
     """Every tree corrects the same constant, and the forest averages them."""
 
+    only_shrinks = False
+
     def __init__(
         self,
         config: Config,
@@ -162,6 +165,7 @@ class Dart(Boosting):
     rounding, and training can stop and go on, all that is added lies on one binary grid.
     """
 
+    only_shrinks = False
     _GRID_BITS = 45
 
     def __init__(

@@ -18,11 +18,12 @@ def share_of(count: int, fraction: float) -> int:
     return max(min(count, 1), int(count * fraction + 0.5))
 
 
-def draw_features(config: Config, numbers: Array, round: int, output: int) -> Array:
-    """For each of these features, whether it has one of the lowest draws and so is the tree's."""
-    draws = uniforms(stream(config.feature_fraction_seed, "features", round, output), numbers)
+def draw_features(config: Config, numbers: Array, rounds: range, output: int) -> Array:
+    """For each round and feature, whether it has one of the lowest draws and so is the tree's."""
+    streams = (stream(config.feature_fraction_seed, "features", each, output) for each in rounds)
+    draws = np.array([uniforms(each, numbers) for each in streams])
     last = share_of(len(numbers), config.feature_fraction) - 1
-    drawn: Array = draws <= (np.partition(draws, last)[last] if len(draws) else 0)
+    drawn: Array = draws <= (np.partition(draws, last)[:, last, None] if len(numbers) else 0)
     return drawn
 
 

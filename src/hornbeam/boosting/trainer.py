@@ -9,13 +9,15 @@ from hornbeam.backends.protocol import Backend, Setup
 from hornbeam.backends.records import BinnedTree
 from hornbeam.boosting import sampling
 from hornbeam.boosting.fingerprint import Fingerprint, fingerprint
+from hornbeam.boosting.growth.assemble import GrownTree, Shrinkage
 from hornbeam.boosting.growth.feature_costs import FeatureCosts, has_costs
+from hornbeam.boosting.growth.fixed_point import rounding_limit
 from hornbeam.boosting.growth.grower import Grower, most_splits
 from hornbeam.boosting.growth.replay import max_nodes, useful_histograms
 from hornbeam.boosting.growth.restrictions import ForcedSplits, Restriction
 from hornbeam.boosting.growth.strategies import holders_of_rows
 from hornbeam.boosting.header import record_settings, start_forest
-from hornbeam.boosting.leaves import bound_steps, revise_leaves, revises_leaves
+from hornbeam.boosting.leaves import bound_steps, revise_leaves, revises_leaves, step_limit
 from hornbeam.boosting.metrics import Metric, make_metrics
 from hornbeam.boosting.modes import MODES, Rescaling
 from hornbeam.boosting.objectives import make_objective
@@ -74,6 +76,7 @@ class Trainer:
         self._labelled: Array | None = None
         if has_several_targets(config, train.targets) and np.isnan(train.targets.label).any():
             self._labelled = np.ascontiguousarray(~np.isnan(train.targets.label.T))
+        self._every_row_counts = self._eligible_rows() is None
         self._backend_needs: object = None
         self._finished = False
         self._scores: Scores
@@ -94,14 +97,23 @@ class Trainer:
         backend = self._backend_for(config, max_splits)
         self._mode = MODES[config.boosting](config, forest, self._scores, self._objective, comm)
         self._sampler = sampling.RowSampler(config, backend, comm)
+        data, outputs = self._scores.data, forest.trees_per_round
         self._grower = Grower(
-            config, self._scores.data, backend, self._team, max_splits, self._restrictions()
+            config, data, backend, self._team, max_splits, self._restrictions(), outputs
         )
+        self._choose_shrinkage()
         self._shared: SharedGrower | None = None
         if config.tree_output == "shared" and forest.trees_per_round > 1:
             self._shared = SharedGrower(
                 self._grower, self._scores, self._mode, self._objective, comm
             )
+
+    def _choose_shrinkage(self) -> None:
+        """None if more is done to a tree between its growth and the scores."""
+        config, objective = self._config, self._objective
+        self._shrinkage: Shrinkage | None = None
+        if self._mode.only_shrinks and not revises_leaves(config, objective):
+            self._shrinkage = Shrinkage(float(config.learning_rate), step_limit(config, objective))
 
     def _backend_for(self, config: Config, max_splits: int) -> Backend:
         """The backend in use if it still serves, else a new one."""
@@ -130,11 +142,21 @@ class Trainer:
             device=config.gpu_device_id,
             rank=comm.local_rank,
             low_memory=config.low_memory,
+            likely_limit=rounding_limit(config),
+            equal_hessians=self._expects_equal_hessians(config),
+            shares_histograms=comm.size > 1,
         )
         backend = make_backend(config, setup)
         self._scores = Scores(backend, setup, self._parts, kept)
         self._backend_needs, self._stale = needs, True
         return backend
+
+    def _expects_equal_hessians(self, config: Config) -> bool:
+        weight, objective = self._targets.weight, self._objective
+        if objective is None or not objective.hessian_is_weight:
+            return False
+        alike = weight is None or np.all((weight == 0) | (weight == weight.max(initial=0)))
+        return bool(alike) and config.data_sample_strategy != "goss"
 
     def _eligible_rows(self) -> Array | None:
         """Those with a weight and at least one label; None if that is all of them."""
@@ -170,6 +192,7 @@ class Trainer:
             self._config = self._mode.config = config
             self._sampler = sampling.RowSampler(config, self._scores.backend, self._comm)
             record_settings(self.forest, config, self._objective)
+            self._choose_shrinkage()
             return
         try:
             self._configure(config)
@@ -222,6 +245,33 @@ class Trainer:
             log.warning(_why_finished(self._config, round))
         self._finished = finished
         return finished
+
+    def update_many(self, count: int) -> None:
+        """`update` so many times. An error or Ctrl-C may take back several whole rounds."""
+        while count > 0:
+            done = self._train_alike_rounds(count) if self._rounds_are_alike() else 0
+            if not done:
+                self.update()
+            count -= max(done, 1)
+
+    def _rounds_are_alike(self) -> bool:
+        """Whether nothing needs doing between one tree and the next."""
+        forest, objective = self.forest, self._objective
+        plain = self._shrinkage is not None and objective is not None and objective.pointwise
+        every_row = self._every_row_counts and not sampling.draws_rows(self._config)
+        under_way = bool(forest.trees) and not self._finished
+        return plain and every_row and under_way and forest.trees_per_round == 1
+
+    def _train_alike_rounds(self, most: int) -> int:
+        """Return how many were trained: 0 if the first found no split."""
+        assert self._objective is not None and self._shrinkage is not None
+        self._load_scores()
+        first, self._stale = self.forest.num_rounds, True
+        self._mode.compute_gradients(self._objective, first)
+        grown = self._grower.boost(range(first, first + most), 0, self._shrinkage)
+        self.forest.trees += [self._add_to_others(each, 0) for each in grown]
+        self._stale = False
+        return len(grown)
 
     def _train_round(self, round: int, gradients: tuple[Array, Array] | None) -> bool:
         forest = self.forest
@@ -283,14 +333,25 @@ class Trainer:
 
     def _next_tree(self, round: int, output: int) -> Tree:
         """Grow a tree and add it to every set's scores."""
+        if self._shrinkage is not None:
+            for boosted in self._grower.boost(range(round, round + 1), output, self._shrinkage):
+                return self._add_to_others(boosted, output)
+        elif grown := self._grower.grow(round, output):
+            return self._revise_and_add(grown, round, output)
+        leaf = Tree.constant(0.0, int(self._grower.tables.nodes["count"][0]))
+        tree = self._mode.settle(leaf, output)
+        self._scores.add_everywhere(output, tree)
+        return tree
+
+    def _add_to_others(self, grown: GrownTree, output: int) -> Tree:
+        """Add a tree to the validation sets' scores, once it is in those of the training set."""
+        self._scores.remember(grown.tree, grown.binned)
+        for row_set in range(1, len(self._parts)):
+            self._scores.backend.add_tree(row_set, output, grown.binned)
+        return grown.tree
+
+    def _revise_and_add(self, grown: GrownTree, round: int, output: int) -> Tree:
         config, scores, mode = self._config, self._scores, self._mode
-        grown = self._grower.grow(round, output)
-        if grown is None:
-            tree = mode.settle(
-                Tree.constant(0.0, int(self._grower.tables.nodes["count"][0])), output
-            )
-            scores.add_everywhere(output, tree)
-            return tree
         tree = grown.tree
         scores.remember(tree, grown.binned)
         if revises_leaves(config, self._objective):
@@ -304,9 +365,7 @@ class Trainer:
             return tree
         binned = BinnedTree(grown.binned.branches, grown.binned.categories, tree.leaf_value)
         scores.backend.finish_tree(output, binned, grown.leaf_nodes)
-        for row_set in range(1, len(self._parts)):
-            scores.backend.add_tree(row_set, output, binned)
-        return tree
+        return self._add_to_others(GrownTree(tree, binned, grown.leaf_nodes), output)
 
     def rollback(self) -> None:
         if self.forest.trees:

@@ -182,6 +182,34 @@ def yield_thread(_: Any) -> Any:
     return types.void(), generate
 
 
+def with_constant(most: int) -> Callable[..., Any]:
+    """Makes `call(piece, arguments, number)`, which is `piece(*arguments, number)`.
+
+    The inline `piece` is compiled once more for each number from 1 to `most`, as a constant.
+    """
+
+    @intrinsic
+    def call(_: Any, piece: Any, arguments: Any, number: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            kinds = piece.get_call_type(context.typing_context, (*arguments, types.int64), {})
+            function = context.get_function(piece, kinds)
+            leading = cgutils.unpack_tuple(builder, values[1])
+            other, done = builder.append_basic_block(), builder.append_basic_block()
+            switch, cases = builder.switch(values[2], other), [(values[2], other)]
+            for constant in range(1, most + 1):
+                cases.append((_I64(constant), builder.append_basic_block()))
+                switch.add_case(*cases[-1])
+            for value, block in cases:
+                builder.position_at_end(block)
+                function(builder, [*leading, value])
+                builder.branch(done)
+            builder.position_at_end(done)
+
+        return types.void(piece, arguments, types.int64), generate
+
+    return call
+
+
 @inline
 def lock(locks: Array, index: int) -> None:
     while not atomic_replace(locks, index, 0, 1):

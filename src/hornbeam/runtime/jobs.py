@@ -25,6 +25,10 @@ def empty_job() -> Array:
     return np.zeros(_JOB_WORDS, np.int64)
 
 
+def empty_jobs(count: int) -> Array:
+    return np.zeros((count, _JOB_WORDS), np.int64)
+
+
 def _emit_entry(context: Any, module: Any, function: Any, arguments: Any, layout: Any) -> Any:
     convention = context.call_conv
     kind = convention.get_function_type(types.none, _ENTRY)

@@ -21,7 +21,7 @@ _addresses: dict[object, int] = {}
 
 
 class KernelCall(NamedTuple):
-    """A kernel that returns nothing, with its leading arguments."""
+    """A kernel that returns nothing or a bool, with its leading arguments."""
 
     address: int
     arguments: tuple[Any, ...]
@@ -35,9 +35,9 @@ def with_leading(
 
 
 def bind(
-    compiled: Callable[..., None], arguments: tuple[Any, ...], examples: tuple[Any, ...]
+    compiled: Callable[..., Any], arguments: tuple[Any, ...], examples: tuple[Any, ...]
 ) -> KernelCall:
-    """`invoke` must pass further arguments of exactly the types of `examples`. Nothing checks."""
+    """A call must pass further arguments of exactly the types of `examples`. Nothing checks."""
     entry_point = pinned(compiled, *arguments, *examples)
     if entry_point not in _addresses:
         signature = tuple(map(numba.typeof, (*arguments, *examples)))
@@ -48,20 +48,25 @@ def bind(
     return KernelCall(_addresses[entry_point], arguments)
 
 
-@intrinsic
-def invoke(_: Any, call: Any, further: Any) -> Any:
-    """Inside a kernel: make the `call`, with the tuple of `further` arguments after its own."""
+def _caller(result: Any) -> Callable[..., Any]:
+    def make_call(_: Any, call: Any, further: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            convention, kinds = context.call_conv, (*call[1], *further)
+            address, leading = cgutils.unpack_tuple(builder, arguments[0])
+            values = cgutils.unpack_tuple(builder, leading)
+            values += cgutils.unpack_tuple(builder, arguments[1])
+            kind = convention.get_function_type(result, kinds)
+            function = builder.inttoptr(address, kind.as_pointer())
+            status, value = convention.call_function(builder, function, result, kinds, values)
+            with cgutils.if_unlikely(builder, status.is_error):
+                convention.return_status_propagate(builder, status)
+            return value
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        convention, kinds = context.call_conv, (*call[1], *further)
-        address, leading = cgutils.unpack_tuple(builder, arguments[0])
-        values = cgutils.unpack_tuple(builder, leading) + cgutils.unpack_tuple(
-            builder, arguments[1]
-        )
-        kind = convention.get_function_type(types.none, kinds)
-        function = builder.inttoptr(address, kind.as_pointer())
-        status, _ = convention.call_function(builder, function, types.none, kinds, values)
-        with cgutils.if_unlikely(builder, status.is_error):
-            convention.return_status_propagate(builder, status)
+        return result(call, further), generate
 
-    return types.none(call, further), generate
+    return intrinsic(make_call)
+
+
+# Inside a kernel, `invoke(call, further)` makes the call with the tuple of further arguments after
+# its own. `ask` is the same for a kernel that returns a bool.
+invoke, ask = _caller(types.none), _caller(types.boolean)

@@ -107,6 +107,8 @@ class LGBMModel(Settings):
                 train_set, held = holdout.split(train_set, fraction, params, is_classifier(self))
                 valid_sets = [*(train_set for _ in valid_sets), held]
         self._evals_result: dict[str, Any] = {}
+        if valid_sets or callbacks:  # with no callback at all, many rounds are trained at once
+            callbacks = [*callbacks, record_evaluation(self._evals_result)]
         self._Booster = train(
             params,
             train_set,
@@ -114,7 +116,7 @@ class LGBMModel(Settings):
             valid_names=eval_names,
             feval=metric_functions,
             init_model=init_model,
-            callbacks=[*callbacks, record_evaluation(self._evals_result)],
+            callbacks=callbacks,
             comm=self._comm,
         )
         return self

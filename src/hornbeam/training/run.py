@@ -181,6 +181,12 @@ class Run:
         return self.trainer.update(objective(self.trainer.raw_scores(0)))
 
     @_one_at_a_time
+    def steps(self, count: int) -> None:
+        """`step` so many times, at least once. That is quicker where rounds are short."""
+        self.step()
+        self.trainer.update_many(count - 1)
+
+    @_one_at_a_time
     def fit_baseline(self, rounds: int) -> None:
         """Give a Cox model the baseline hazard that goes with its first `rounds`, or with all."""
         self.trainer.fit_baseline(rounds)

@@ -85,15 +85,6 @@ def test_low_memory_makes_no_copy_of_the_bins():
     assert peaks[2] - peaks[3] >= x.size
 
 
-@pytest.mark.parametrize("levels", [4, 30])
-def test_narrow_cells_give_the_trees_of_wide_ones(levels, monkeypatch):
-    x, signal = mixed_table(150_000)
-    params = {"use_quantized_grad": True, "num_grad_quant_bins": levels, "max_bin": 300}
-    narrow = trees_text(fit(params | {"num_threads": 1}, x, signal))
-    monkeypatch.setattr("hornbeam.backends.cpu.backend.NARROW_LIMIT", 0)
-    assert trees_text(fit(params, x, signal)) == narrow
-
-
 def test_wide_columns_whose_cells_together_pass_16_bits():
     random = np.random.default_rng(3)
     x = np.column_stack(

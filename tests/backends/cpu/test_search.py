@@ -5,14 +5,22 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.backends.cpu.backend import CpuBackend
-from hornbeam.backends.cpu.simd import EXACT_BELOW, WIDTH, flag_bits, greatest, load_integers
+from hornbeam.backends.cpu.simd import (
+    EXACT_BELOW,
+    WIDTH,
+    as_floats,
+    flag_bits,
+    greatest,
+    load_like,
+    zeros,
+)
 from hornbeam.runtime.kernel import kernel
 from tests.backends.contract import Case
 
 
 @kernel
 def convert(integers, addend, out):
-    values = load_integers(integers, 0, addend)
+    values = as_floats(load_like(integers, 0, zeros()) + addend)
     for lane in range(WIDTH):
         same = (values >= out[lane]) & (values <= out[lane])
         if not flag_bits(same) >> np.uint64(lane) & np.uint64(1):

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from hornbeam.backends.cpu import scores
-from hornbeam.backends.cpu.batch import Sums, do_task, run_batch, start_root
+from hornbeam.backends.cpu.batch import Sums, do_task, run_batch
 from hornbeam.backends.cpu.blocks import (
     additions_by_block,
     bins_by_block,
@@ -14,21 +14,23 @@ from hornbeam.backends.cpu.blocks import (
 )
 from hornbeam.backends.cpu.column_sums import DenseColumns
 from hornbeam.backends.cpu.columns import Columns, by_column
-from hornbeam.backends.cpu.histogram import NARROW_LIMIT, SPARE_CELLS
+from hornbeam.backends.cpu.cumulative import SPARE_CELLS
 from hornbeam.backends.cpu.node_rows import NodeRows, list_leaves
+from hornbeam.backends.cpu.packing import PAIR
+from hornbeam.backends.cpu.root import start_root
 from hornbeam.backends.cpu.routing import EVERY_WORD, Router
 from hornbeam.backends.cpu.row_gradients import ROWS_PER_THREAD, RowGradients
 from hornbeam.backends.cpu.search import SearchScratch
 from hornbeam.backends.cpu.tasks import HAS_COSTS, allocate_plan
 from hornbeam.backends.cpu.vectors import WORD
-from hornbeam.backends.protocol import Rounding, Setup, Stage
+from hornbeam.backends.protocol import Rounding, Setup, Stage, TreeSteps
 from hornbeam.backends.records import EXPANSION, BinnedTree, LeafRows, TreeTables, feature_table
 from hornbeam.data.binned import BinnedData
-from hornbeam.runtime.jobs import empty_job
+from hornbeam.runtime.jobs import empty_jobs
 from hornbeam.runtime.kernel import CHECKED, Array
-from hornbeam.runtime.kernel_call import KernelCall, bind, with_leading
+from hornbeam.runtime.kernel_call import bind, with_leading
 from hornbeam.runtime.memory import aligned_zeros
-from hornbeam.runtime.team import muster, share, sharing, threads_for, write
+from hornbeam.runtime.team import muster, share, threads_for, write
 
 # Beyond the pool, the least promising leaves give up their histograms and are summed again if
 # needed. Where histograms are large beside the table, that costs less than a pass over their bins.
@@ -58,7 +60,8 @@ class CpuBackend(RowGradients):
 
         values = rows.narrow.size + rows.wide.size + len(rows.entries)
         load = values + _VALUES_PER_BIN * bins.total
-        self._tree_threads = threads = threads_for(load, _VALUES_PER_THREAD, threads)
+        threads = threads_for(load, _VALUES_PER_THREAD, threads)
+        self._team_size = max(threads, self._row_threads)
         self._packed = pack_rows(rows, bins, self._threads, threads, setup.low_memory)
         self._by_column = DenseColumns.of(rows, threads) if setup.low_memory else None
         # Guesses give threads something to do that would otherwise wait.
@@ -70,13 +73,14 @@ class CpuBackend(RowGradients):
         self.histogram_slots = max(4, min(setup.max_histograms, pool // (24 * bins.total)))
         self.max_batch = min(_MAX_BATCH, self.histogram_slots // 2)
         self._rows = NodeRows.allocate(count, setup.max_nodes, threads)
+        self._leaves = scores.Leaves.allocate(setup.max_nodes, self._row_threads)
         self._sums = Sums(
             self._fixed,
             aligned_zeros((threads, 2 * (cells + SPARE_CELLS))),
             aligned_zeros((self.histogram_slots, 3, bins.total)),
             np.zeros(setup.max_nodes, np.int64),
+            self._pass.packing,
         )
-        self._narrow_cells = np.zeros((threads, cells + SPARE_CELLS), np.int64)
         self._scratch = SearchScratch.allocate(threads, int(bins.counts.max()))
         expansions = np.zeros(self.max_batch, EXPANSION)
         additions = additions_by_block(self._packed, count)
@@ -121,48 +125,50 @@ class CpuBackend(RowGradients):
 
     def start_tree(self, output: int, rounding: Rounding, tables: TreeTables) -> Array:
         totals = self._round_selected(output, rounding)
-        narrow = self._narrow_cells if rounding.limit <= NARROW_LIMIT else None
-        team, bound = muster(self._tree_threads), self._bound
-        if bound[0] is not tables or bound[1] is not narrow or bound[2] is not team:
-            self._bind(tables, narrow, team)
-        self._start_root(self._selected_mask, self._num_selected)
+        self._bind(tables)
+        self._start_root(-1)
         return totals
 
-    def _bind(self, tables: TreeTables, narrow: Array | None, team: Array) -> None:
-        """Fix the arguments that are the same in every batch."""
+    def lend_steps(self, output: int, tables: TreeTables) -> TreeSteps:
+        self._measured = None
+        self._write_job(output)
+        self._bind(tables)
+        if self._planned is not self._whole_batch:
+            self._plan_for(self._whole_batch)
+        return self._steps
+
+    def _bind(self, tables: TreeTables) -> None:
+        """Muster the team, and fix the kernels' arguments that are the same for every tree."""
+        narrow = None if self._form == PAIR else True
+        team, bound = muster(self._team_size), self._bound
+        if bound[0] is tables and bound[1] is narrow and bound[2] is team:
+            return
         self._tables, self._bound = tables, (None, None, None)
-        job, state = empty_job(), (self._plan, tables, self._rows)
+        (task_job, score_job), state = empty_jobs(2), (self._plan, tables, self._rows)
         stored = self._columns[0], self._packed, self._sums, self._scratch, narrow
-        write(do_task, job, (team, *state, *stored, self._by_column))
-        no_batch = self._plan.expansions[:0], _NO_COSTS
-        self._run_batch = with_leading(run_batch, (team, job, *state), no_batch)
-        self._compiled_run = bind(run_batch, (team, job, *state), no_batch)
-        leading = self._rows, self._packed, tables.features
-        self._start_root = with_leading(start_root, leading, (EVERY_WORD, 0))
+        write(do_task, task_job, (team, *state, *stored, self._by_column))
+        write(scores.add_to_leaves, score_job, (self._rows, self._leaves, self._scores[0]))
+        start = start_root, (team, self._pass, tables, self._rows, self._packed), (0,)
+        run = run_batch, (team, task_job, *state), (self._plan.expansions[:0], _NO_COSTS)
+        no_leaves = 0, np.empty(0, np.int32), np.empty(0)
+        add = scores.add_grown_tree, (team, score_job, tables.nodes, self._leaves), no_leaves
+        self._steps = TreeSteps(bind(*start), bind(*run), bind(*add))
+        self._start_root, self._run_batch = with_leading(*start), with_leading(*run)
+        self._add_grown_tree = with_leading(*add)
         self._list_leaves = partial(list_leaves, tables.nodes, self._rows)
-        fragments = np.empty((self._row_threads, len(tables.nodes)), scores.FRAGMENT)
-        examples = np.empty(0, np.int32), np.empty(0), np.empty(0)
-        self._add_to_leaves = sharing(
-            scores.add_to_leaves, (tables.nodes, self._rows, fragments), examples
-        )
         self._bound = tables, narrow, team  # last, as Ctrl-C may come while the kernels load
 
     def run(self, expansions: Array, stages: Stage, costs: Array | None, features: range) -> None:
         batch = np.ascontiguousarray(expansions, EXPANSION)
         costs = _NO_COSTS if costs is None else np.ascontiguousarray(costs, np.float64)
-        self._get_ready((stages, features))
+        self._plan_for((stages, features))
+        muster(self._team_size)
         self._run_batch(batch, costs)
 
-    def lend_run(self) -> KernelCall:
-        self._get_ready(self._whole_batch)
-        return self._compiled_run
-
-    def _get_ready(self, wanted: tuple[Stage, range]) -> None:
-        if wanted is not self._planned:
-            self._planned, (stages, features) = None, wanted
-            self._plan.settings[:HAS_COSTS] = stages, features.start, features.stop
-            self._planned = wanted
-        muster(self._tree_threads)
+    def _plan_for(self, wanted: tuple[Stage, range]) -> None:
+        self._planned, (stages, features) = None, wanted
+        self._plan.settings[:HAS_COSTS] = stages, features.start, features.stop
+        self._planned = wanted
 
     @property
     def histogram_pool(self) -> Array:
@@ -183,12 +189,14 @@ class CpuBackend(RowGradients):
         return LeafRows(rows, starts)
 
     def finish_tree(self, output: int, tree: BinnedTree, leaf_nodes: Array) -> None:
+        leaves = np.ascontiguousarray(leaf_nodes, np.int32)
+        muster(self._team_size)
+        self._add_grown_tree(output, leaves, np.ascontiguousarray(tree.leaf_values, float))
+        self.add_to_unselected(output, tree)
+
+    def add_to_unselected(self, output: int, tree: BinnedTree) -> None:
         if CHECKED:
             cells = self._sums.cells[:, : -2 * SPARE_CELLS]
             assert not cells.any(), "a thread's cells were not left zero"
-        out, threads = self._scores[0][output], self._row_threads
-        leaves = np.ascontiguousarray(leaf_nodes, np.int32)
-        values = np.ascontiguousarray(tree.leaf_values, float)
-        self._add_to_leaves(threads, threads, leaves, values, out)
         if len(self._left_out):
-            self._routers[0].add(tree, self._left_out, out)
+            self._routers[0].add(tree, self._left_out, self._scores[0][output])

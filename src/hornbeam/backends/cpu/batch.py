@@ -2,18 +2,19 @@
 
 from typing import NamedTuple
 
-from hornbeam.backends.cpu.blocks import Blocks, list_used_columns
+from hornbeam.backends.cpu.blocks import Blocks
 from hornbeam.backends.cpu.column_sums import DenseColumns, sum_columns
 from hornbeam.backends.cpu.columns import Columns
-from hornbeam.backends.cpu.histogram import subtract, sum_dense, sum_sparse, unpack
+from hornbeam.backends.cpu.cumulative import move_cells, subtract
+from hornbeam.backends.cpu.histogram import sum_dense, sum_sparse
 from hornbeam.backends.cpu.node_rows import (
     NodeRows,
     divide_piece,
     move_piece,
     next_rows,
     piece_of,
-    set_root,
 )
+from hornbeam.backends.cpu.packing import Histogram, histogram_of
 from hornbeam.backends.cpu.partition import rule_of
 from hornbeam.backends.cpu.search import SearchScratch, search_block
 from hornbeam.backends.cpu.tasks import (
@@ -42,17 +43,16 @@ _SUBTRACT, _SEARCH = int(Stage.SUBTRACT), int(Stage.SEARCH)
 
 
 class Sums(NamedTuple):
-    gradients: Array  # GRADIENT per row
+    gradients: Array  # int64 per row: see `histogram`
     cells: Array  # int64, a row per thread
     histograms: Array  # int64 (slots, 3, bins)
     split_locks: Array  # int64 per node
+    packing: Array  # one PACKING
 
 
-@kernel
-def start_root(rows: NodeRows, packed: Blocks, features: Array, mask: Array, count: int) -> None:
-    """Prepare a tree on the `count` rows of `mask`, and on the active `features`."""
-    set_root(rows, mask, count)
-    list_used_columns(packed, features)
+@inline
+def _histogram(sums: Sums, node: Record) -> Histogram:
+    return histogram_of(sums.histograms[node.slot], node.count, sums.packing[0])
 
 
 @inline
@@ -63,36 +63,34 @@ def _sum(
     rows: NodeRows,
     packed: Blocks,
     sums: Sums,
-    narrow: Array | None,
+    narrow: bool | None,
     by_column: DenseColumns | None,
     thread: int,
 ) -> None:
     expansion, block = plan.expansions[task.expansion], packed.blocks[task.block]
-    cells = sums.cells[thread]
+    cells, gradients, features = sums.cells[thread], sums.gradients, tables.features
     node = expansion.right if task.side else expansion.left
     at, stop = piece_of(rows.segments[node], task.piece, task.pieces)
-    histogram = sums.histograms[tables.nodes[node].slot]
-    first, shared = True, task.pieces > 1
+    histogram = _histogram(sums, tables.nodes[node])
+    adding, shared = False, task.pieces > 1
     while True:
         some, at = next_rows(rows, rows.segments[node].mask, at, stop, thread)
         total = 0, 0
         if block.stride == 0:
-            total = sum_sparse(some, sums.gradients, packed, cells)
+            total = sum_sparse(some, gradients, packed, cells, narrow)
         elif by_column is not None:
-            features = tables.features
-            sum_columns(some, sums.gradients, packed, block, features, by_column, cells, thread)
-        elif narrow is None:
-            sum_dense(some, sums.gradients, packed, block, cells, None)
+            sum_columns(some, gradients, packed, block, features, by_column, cells, thread, narrow)
         else:
-            sum_dense(some, sums.gradients, packed, block, cells, narrow[thread])
+            sum_dense(some, gradients, packed, block, cells, narrow)
         if shared:
             lock(plan.locks[task.expansion], task.block)
-            first = not plan.begun[task.expansion, task.block, task.side]
+            adding = plan.begun[task.expansion, task.block, task.side]
             plan.begun[task.expansion, task.block, task.side] = True
-        unpack(cells, total, packed, block, tables.features, histogram, first)
+        target = histogram, sums.packing[0].form, adding
+        move_cells(cells, total, packed, block, features, target, narrow)
         if shared:
             unlock(plan.locks[task.expansion], task.block)
-        first = False
+        adding = True
         if at == stop:
             return
 
@@ -120,11 +118,11 @@ def _finish(
         node = tables.nodes[number]
         if not node.searched:
             continue
-        histogram = sums.histograms[node.slot]
+        histogram = _histogram(sums, node)
         if settings[STAGES] & _SUBTRACT and node.source == FROM_SIBLING:
-            subtract(
-                histogram, sums.histograms[tables.nodes[sibling].slot], members, wanted, features
-            )
+            parent = histogram_of(histogram.words, tables.nodes[node.parent].count, sums.packing[0])
+            other = _histogram(sums, tables.nodes[sibling])
+            subtract(histogram, parent, other, members, wanted, features)
         if settings[STAGES] & _SEARCH:
             costs = plan.costs[task.expansion, side, : len(features) * settings[HAS_COSTS]]
             search_block(
@@ -143,7 +141,7 @@ def do_task(
     packed: Blocks,
     sums: Sums,
     scratch: SearchScratch,
-    narrow: Array | None,
+    narrow: bool | None,
     by_column: DenseColumns | None,
 ) -> None:
     thread = part.thread

@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.backends.cpu.blocks import Blocks
-from hornbeam.backends.cpu.gradients import GRADIENT
-from hornbeam.backends.cpu.row_adder import addend_of
+from hornbeam.backends.cpu.histogram import add_to_cell, addend_of
 from hornbeam.data.rows import BinnedRows
-from hornbeam.runtime.intrinsics import add_pair, prefetch
+from hornbeam.runtime.intrinsics import prefetch
 from hornbeam.runtime.kernel import Array, Record, inline, subkernel
 
 # This many rows' numbers and gradients stay in the first-level cache from column to column.
@@ -25,15 +24,17 @@ _FAR_APART = 8
 class DenseColumns(NamedTuple):
     narrow: Array
     wide: Array
-    tiles: Array  # GRADIENT (threads, _TILE_ROWS)
+    tiles: Array  # rows' gradients, (threads, _TILE_ROWS)
 
     @staticmethod
     def of(rows: BinnedRows, threads: int) -> "DenseColumns":
-        return DenseColumns(rows.narrow, rows.wide, np.empty((threads, _TILE_ROWS), GRADIENT))
+        return DenseColumns(rows.narrow, rows.wide, np.empty((threads, _TILE_ROWS), np.int64))
 
 
 @inline
-def _add_column(rows: Array, gradients: Array, column: Array, cells: Array) -> None:
+def _add_column(
+    rows: Array, gradients: Array, column: Array, cells: Array, narrow: bool | None
+) -> None:
     """`gradients` are in the order of `rows`."""
     scattered = rows[len(rows) - 1] - rows[0] > _FAR_APART * len(rows)
     fetching = max(len(rows) - _ROWS_AHEAD, 0) if scattered else 0
@@ -41,11 +42,9 @@ def _add_column(rows: Array, gradients: Array, column: Array, cells: Array) -> N
         prefetch(column, rows[i])
     for i in range(fetching):
         prefetch(column, rows[np.uint64(i + _ROWS_AHEAD)])
-        grad, hess = addend_of(gradients, i)
-        add_pair(cells, 2 * np.int64(column[rows[i]]), grad, hess)
+        add_to_cell(cells, column[rows[i]], addend_of(gradients, i, narrow), narrow)
     for i in range(np.uint64(fetching), np.uint64(len(rows))):
-        grad, hess = addend_of(gradients, i)
-        add_pair(cells, 2 * np.int64(column[rows[i]]), grad, hess)
+        add_to_cell(cells, column[rows[i]], addend_of(gradients, i, narrow), narrow)
 
 
 @subkernel
@@ -58,6 +57,7 @@ def sum_columns(
     columns: DenseColumns,
     cells: Array,
     thread: int,
+    narrow: bool | None,
 ) -> None:
     """`sum_dense` for blocks that were laid out but not filled."""
     gathered, num_narrow = columns.tiles[thread], len(columns.narrow)
@@ -68,8 +68,8 @@ def sum_columns(
         for member in packed.members[block.first_member : block.stop_member]:
             if not features[member.feature].active:
                 continue
-            own = cells[2 * member.cell :]
+            own = cells[(2 if narrow is None else 1) * member.cell :]
             if member.column < num_narrow:
-                _add_column(tile, gathered, columns.narrow[member.column], own)
+                _add_column(tile, gathered, columns.narrow[member.column], own, narrow)
             else:
-                _add_column(tile, gathered, columns.wide[member.column - num_narrow], own)
+                _add_column(tile, gathered, columns.wide[member.column - num_narrow], own, narrow)

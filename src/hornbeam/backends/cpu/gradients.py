@@ -4,22 +4,22 @@ import functools
 
 import numpy as np
 
+from hornbeam.backends.cpu.packing import PAIR, pack
 from hornbeam.backends.cpu.simd import BIAS, BIAS_BITS
 from hornbeam.backends.protocol import (
     IMPORTANCE_DIGIT_BITS,
     IMPORTANCE_SHIFT,
     Constants,
     GradientLoop,
-    Rounding,
     RowDraw,
 )
 from hornbeam.backends.records import record
 from hornbeam.runtime.hashing import draw_bits, draw_uniform
 from hornbeam.runtime.intrinsics import float_bits
-from hornbeam.runtime.kernel import Array, Scalar, inline
+from hornbeam.runtime.kernel import Array, Record, Scalar, inline
 from hornbeam.runtime.team import Part, TeamKernel, span_of, team_kernel
 
-GRADIENT = record(grad="i4", hess="i4")
+ROUNDING = record(grad_factor="f8", hess_factor="f8", stochastic="?", stream="u8", limit="i8")
 SPARE_COUNTS = 8
 
 # Below, an empty `selected`, `eligible` or `positive` stands for "every row".
@@ -43,14 +43,16 @@ def _round(value: float, factor: float, offset: float) -> Scalar:
 
 @inline
 def _round_pairs(
-    grad: Array, hess: Array, offsets: Array, rounding: Rounding, out: Array
+    grad: Array, hess: Array, offsets: Array, rounding: Record, form: int, out: Array
 ) -> tuple[int, int]:
-    """Fill `out`, each GRADIENT as one int64, and return the two sums."""
+    """Fill `out` as `histogram` reads it for cells of this form, and return the two sums."""
+    grad_factor, hess_factor = rounding.grad_factor, rounding.hess_factor
     grad_sum = hess_sum = 0
     for i in range(len(grad)):
-        fixed_grad = _round(grad[i], rounding.grad_factor, offsets[i])
-        fixed_hess = _round(hess[i], rounding.hess_factor, offsets[i])
-        out[i] = (fixed_hess << 32) | (fixed_grad & 0xFFFFFFFF)
+        fixed_grad = _round(grad[i], grad_factor, offsets[i])
+        fixed_hess = _round(hess[i], hess_factor, offsets[i])
+        halves = (fixed_hess << 32) | (fixed_grad & 0xFFFFFFFF)
+        out[i] = halves if form == PAIR else pack((fixed_grad, fixed_hess, 1), form)[0]
         grad_sum, hess_sum = grad_sum + fixed_grad, hess_sum + fixed_hess
     return grad_sum, hess_sum
 
@@ -83,9 +85,11 @@ def rounding_kernel(loop: GradientLoop) -> TeamKernel:
         out: Array,
         summaries: Array,
         selected: Array,
-        rounding: Rounding,
+        roundings: Array,
+        packing: Array,
     ) -> None:
-        """A part's summary is its two peaks, and its two sums: junk if `rounding` does not suit."""
+        """A part's summary is its two peaks, and its two sums: junk unless `roundings[0]` suits."""
+        rounding, form = roundings[0], packing[0].form
         grad_peak = hess_peak = grad_sum = hess_sum = 0
         (start, stop), tile = span_of(part, len(out)), tiles[part.thread]
         offsets = tile[2]
@@ -104,9 +108,10 @@ def rounding_kernel(loop: GradientLoop) -> TeamKernel:
             peaks = _peak_bits(grad, hess)
             grad_peak, hess_peak = max(grad_peak, peaks[0]), max(hess_peak, peaks[1])
             if rounding.limit:
+                stream = rounding.stream
                 for i in range(len(own_keys) if rounding.stochastic else 0):
-                    offsets[i] = draw_uniform(rounding.stream, own_keys[i])
-                sums = _round_pairs(grad, hess, offsets, rounding, out[first:])
+                    offsets[i] = draw_uniform(stream, own_keys[i])
+                sums = _round_pairs(grad, hess, offsets, rounding, form, out[first:])
                 grad_sum, hess_sum = grad_sum + sums[0], hess_sum + sums[1]
         summary = summaries[part.number]
         summary[0], summary[1], summary[2], summary[3] = grad_peak, hess_peak, grad_sum, hess_sum

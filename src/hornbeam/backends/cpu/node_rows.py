@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.backends.cpu.columns import Columns
-from hornbeam.backends.cpu.histogram import MAX_PACKED_ROWS
 from hornbeam.backends.cpu.masks import divide_mask, list_mask
+from hornbeam.backends.cpu.packing import MAX_PACKED_ROWS
 from hornbeam.backends.cpu.partition import SCRATCH_BYTES, Rule, divide, put_back
 from hornbeam.backends.cpu.vectors import WORD
 from hornbeam.backends.records import record

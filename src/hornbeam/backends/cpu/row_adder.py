@@ -1,4 +1,4 @@
-"""The innermost step of a histogram: adding one row to a cell in each of its byte columns.
+"""The innermost step of a histogram: adding one row to a cell in each of its columns.
 
 A loop over the columns spends about a third of its instructions on addresses and leftovers. Here
 every column has code of its own, with its cells at a constant offset, and a jump leaves that chain
@@ -14,17 +14,16 @@ from numba import types
 from numba.core import cgutils
 
 from hornbeam.backends.cpu.blocks import COLUMN_CELLS, MAX_BLOCK_COLUMNS
+from hornbeam.backends.cpu.packing import COUNT_BITS
 from hornbeam.runtime.intrinsics import element_address, intrinsic
 
-# 2^17 hessians of 29 bits, moved up by 17 bits, just fit an int64.
-COUNT_BITS = 17
 _GROUP = 4
 _I64 = ir.IntType(64)
 
 
 @intrinsic
-def addend_of(_: Any, gradients: Any, row: Any) -> Any:
-    """A row's `(grad, (hess << COUNT_BITS) + 1)`, which never leaves its vector register."""
+def pair_of(_: Any, gradients: Any, row: Any) -> Any:
+    """A row's two int32 as a cell of the form PAIR, which never leaves its vector register."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         stored, wide = ir.VectorType(ir.IntType(32), 2), ir.VectorType(_I64, 2)
@@ -52,10 +51,12 @@ def _count_up(builder: Any, count: Any, most: int, emit: Callable[[int], None]) 
 
 @intrinsic
 def add_row(_: Any, cells: Any, data: Any, at: Any, columns: Any, addend: Any) -> Any:
-    """For each j below `columns`, add `addend` to cell `j * COLUMN_CELLS + data[at + j]`.
+    """For each j below `columns`, add `addend` to cell `data[at + j]`.
 
-    `addend` is a tuple of int64, and a cell is as many elements of `cells`.
+    `addend` is a tuple of int64, and a cell is as many elements of `cells`. If `data` is bytes,
+    each column's cells are counted from `j * COLUMN_CELLS`.
     """
+    step = _I64(COLUMN_CELLS if data.dtype == types.uint8 else 0)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         cell_array, data_array, start, count, parts = arguments
@@ -71,8 +72,8 @@ def add_row(_: Any, cells: Any, data: Any, at: Any, columns: Any, addend: Any) -
             )
 
         def cell_of(column: Any) -> Any:
-            byte = builder.load(address(data, data_array, builder.add(start, column), 1))
-            cell = builder.add(builder.zext(byte, _I64), builder.mul(column, _I64(COLUMN_CELLS)))
+            stored = builder.load(address(data, data_array, builder.add(start, column), 1))
+            cell = builder.add(builder.zext(stored, _I64), builder.mul(column, step))
             place = address(cells, cell_array, builder.mul(cell, _I64(len(lanes))), len(lanes))
             return builder.bitcast(place, kind.as_pointer())
 

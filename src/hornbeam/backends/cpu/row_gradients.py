@@ -1,6 +1,5 @@
 """The half of the CPU backend that holds a round's gradients and its selection of rows."""
 
-import struct
 from collections.abc import Callable
 from functools import cached_property
 from typing import cast
@@ -9,6 +8,15 @@ import numpy as np
 
 from hornbeam.backends.cpu import gradients
 from hornbeam.backends.cpu.masks import fill_masks, mask_of
+from hornbeam.backends.cpu.packing import (
+    EQUAL,
+    MAX_PACKED_ROWS,
+    PACKING,
+    PAIR,
+    QUANTIZED,
+    QUANTIZED_LIMIT,
+)
+from hornbeam.backends.cpu.root import SUMMARY, RoundingPass, round_rows
 from hornbeam.backends.cpu.routing import EVERY_WORD
 from hornbeam.backends.protocol import (
     FIXED_POINT_BITS,
@@ -20,15 +28,16 @@ from hornbeam.backends.protocol import (
     RowDraw,
     Setup,
 )
+from hornbeam.runtime.jobs import empty_jobs
 from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.kernel_call import with_leading
 from hornbeam.runtime.memory import aligned_empty
-from hornbeam.runtime.team import TeamKernel, share, sharing, threads_for
+from hornbeam.runtime.team import TeamKernel, muster, share, sharing, threads_for, write
 
 EVERY_ROW = np.empty(0, bool)
 # A pass over fewer rows than this takes less time than they take to reach another core.
 ROWS_PER_THREAD = 1 << 12
 _TILE_ROWS = 512
-_TWO_INTEGERS, _TWO_FLOATS = struct.Struct("qq"), struct.Struct("dd")
 # With a limit of zero a pass only measures.
 _NO_ROUNDING = Rounding(0.0, 0.0, False, np.uint64(0), 0)
 
@@ -40,28 +49,40 @@ class RowGradients:
         self._tiles = aligned_empty(self._row_threads * 3 * _TILE_ROWS, float).reshape(
             -1, 3, _TILE_ROWS
         )
-        self._summaries = np.zeros((self._row_threads, 4), np.int64)
         self._training_scores = scores
         self._keys = np.empty(0, np.int64) if setup.keys is None else np.array(setup.keys)
         self._eligible = EVERY_ROW if setup.eligible is None else setup.eligible
         self._positive = EVERY_ROW if setup.positive is None else setup.positive
         self._grad, self._hess = np.zeros((2, *scores.shape))
-        self._fixed = aligned_empty(self._num_rows, gradients.GRADIENT)
-        self._fixed_words = self._fixed.view(np.int64)
+        self._fixed = aligned_empty(self._num_rows, np.int64)
+        self._equal_hessians = setup.equal_hessians  # until they turn out to differ
+        self._form = self._form_for(setup.likely_limit)
+        self._every_mask = mask_of(np.ones(self._num_rows, bool))
+        most_rows = -1 if setup.shares_histograms else MAX_PACKED_ROWS
+        self._pass = RoundingPass(
+            empty_jobs(len(scores)),
+            np.zeros(len(scores), gradients.ROUNDING),
+            np.array([(self._form, 0, most_rows)], PACKING),
+            np.zeros((self._row_threads, 4), np.int64),
+            np.zeros(1, SUMMARY),
+            np.empty_like(self._every_mask),
+        )
         # A loss and its inputs, while its gradients are not in `_grad` and `_hess`.
         self._deferred: tuple[PointwiseLoss, Array] | None = None
-        self._last_roundings = [_NO_ROUNDING] * len(scores)
-        # For which output and rounding `_fixed` was filled, and its sums.
-        self._rounded: tuple[int, Rounding, int, int] | None = None
-        # For each output, a loss and its inputs (None for stored gradients) and their kernel.
-        self._rounders: dict[int, tuple[object, object, Callable[..., None]]] = {}
+        self._roundings = [_NO_ROUNDING] * len(scores)  # as in `_pass`
+        # The output whose present gradients the summary describes, and `_fixed` holds.
+        self._measured: int | None = None
+        # For each output, what its job was written for: a loss and its inputs (None for stored
+        # gradients), the selection, and all the arguments, which the job does not keep alive.
+        self._written: list[tuple[object, ...]] = [(None,) * 4] * len(scores)
         self._importance: Array | None = None  # of the present gradients, for GOSS
-        self._every_mask = mask_of(np.ones(self._num_rows, bool))
-        self._masks = np.empty_like(self._every_mask), np.empty_like(self._every_mask)
+        self._drawn = np.empty(self._num_rows, bool)
+        self._unselected_mask = np.empty_like(self._every_mask)
+        self._count_field = self._pass.summary["count"]
         self.select_rows(None)
 
     def compute_gradients(self, loss: Loss, round: int) -> None:
-        self._deferred = self._rounded = self._importance = None
+        self._deferred = self._measured = self._importance = None
         if loss.pointwise:
             loss = cast(PointwiseLoss, loss)
             self._deferred = loss, loss.inputs(self._training_scores, self._grad, self._threads)
@@ -76,7 +97,7 @@ class RowGradients:
 
     def write_gradients(self, grad: Array, hess: Array) -> None:
         self._grad[: len(grad)], self._hess[: len(hess)] = grad, hess
-        self._deferred = self._rounded = self._importance = None
+        self._deferred = self._measured = self._importance = None
 
     def read_importance(self) -> Array:
         if self._importance is None:
@@ -98,7 +119,7 @@ class RowGradients:
     def select_rows(self, draw: RowDraw | None) -> None:
         self._selected = self._eligible
         if draw is not None:
-            self._selected = np.empty(self._num_rows, bool)
+            self._selected = self._drawn
             threads = self._row_threads
             self._draw_rows(threads, threads, *draw[:3], self._selected)
             if draw.importance >= 0:
@@ -110,12 +131,14 @@ class RowGradients:
 
     def write_selection(self, selected: Array) -> None:
         selected = np.ascontiguousarray(selected, bool)
-        self._selected, self._rounded = selected, None
-        self._selected_mask, self._left_out = self._every_mask, EVERY_WORD
-        self._num_selected = self._num_rows
+        self._selected, self._measured = selected, None
         if len(selected):
-            self._selected_mask, self._left_out = self._masks
-            self._num_selected = fill_masks(selected.view(np.uint8), *self._masks)
+            self._left_out = self._unselected_mask
+            count = fill_masks(selected.view(np.uint8), self._pass.selected, self._left_out)
+        else:
+            self._pass.selected[:], self._left_out = self._every_mask, EVERY_WORD
+            count = self._num_rows
+        self._num_selected = self._count_field[0] = count
 
     @cached_property
     def _draw_rows(self) -> Callable[..., None]:
@@ -127,39 +150,53 @@ class RowGradients:
 
     def gradient_peaks(self, output: int) -> tuple[float, float]:
         # A power-of-two scale seldom changes, so this pass usually does the rounding too.
-        grad_peak, hess_peak = _TWO_FLOATS.unpack(
-            _TWO_INTEGERS.pack(*self._round(output, self._last_roundings[output]))
-        )
-        return grad_peak, hess_peak
+        if self._measured != output:
+            self._round(output)
+        return self._pass.summary.item()[:2]  # type: ignore[no-any-return]
+
+    def _form_for(self, limit: int) -> int:
+        if limit <= QUANTIZED_LIMIT:
+            return QUANTIZED
+        return EQUAL if self._equal_hessians and limit == 1 << FIXED_POINT_BITS else PAIR
 
     def _round_selected(self, output: int, rounding: Rounding) -> Array:
         """Fill `_fixed`; return its two sums and the number of selected rows."""
-        if self._rounded is None or self._rounded[:2] != (output, rounding):
-            self._round(output, rounding)
-        quantized = rounding.limit < 1 << FIXED_POINT_BITS  # its scale is new in every round
-        self._last_roundings[output] = _NO_ROUNDING if quantized else rounding
-        assert self._rounded is not None
-        return np.array((*self._rounded[2:], self._num_selected))
+        form = self._form_for(rounding.limit)
+        if form != self._form or rounding != self._roundings[output] or self._measured != output:
+            self._measured = None
+            self._pass.packing["form"] = self._form = form
+            self._pass.roundings[output] = self._roundings[output] = rounding
+            self._round(output)
+        *_, grad, hess, count, fits = self._pass.summary.item()
+        if not fits:
+            self._equal_hessians = False
+            return self._round_selected(output, rounding)
+        if rounding.limit < 1 << FIXED_POINT_BITS:  # a quantized scale is new in every round
+            self._pass.roundings[output] = self._roundings[output] = _NO_ROUNDING
+        return np.array((grad, hess, count))
 
-    def _round(self, output: int, rounding: Rounding) -> tuple[int, int]:
-        """Fill `_fixed`, and return the bits of the two peaks."""
-        self._rounder(output)(self._row_threads, self._row_threads, self._selected, rounding)
-        grad_peaks, hess_peaks, grad_sums, hess_sums = self._summaries.T.tolist()
-        self._rounded = output, rounding, sum(grad_sums), sum(hess_sums)
-        return max(grad_peaks), max(hess_peaks)
+    def _round(self, output: int) -> None:
+        self._write_job(output)
+        self._round_rows(muster(self._row_threads), self._pass, output)
+        self._measured = output
 
-    def _rounder(self, output: int) -> Callable[..., None]:
-        """The rounding kernel, bound to where this output's gradients come from."""
+    @cached_property
+    def _round_rows(self) -> Callable[..., None]:
+        return with_leading(round_rows, (), (muster(1), self._pass, 0))
+
+    def _write_job(self, output: int) -> None:
+        """See that this output's job reads the gradients from where they now come."""
         loss, inputs = self._deferred or (None, None)
-        known = self._rounders.get(output)
-        if known is not None and known[0] is loss and known[1] is inputs:
-            return known[2]
+        known, work = self._written[output], self._pass
+        if known[0] is loss and known[1] is inputs and known[2] is self._selected:
+            return
         loop: GradientLoop = gradients.copy_stored
         given: tuple[object, ...] = self._grad[output], self._hess[output], None, ()
         if loss is not None and inputs is not None:
             loop = loss.loop
             given = inputs[output], loss.label, loss.weight, loss.class_constants(output)
-        given += self._keys, self._tiles, self._fixed_words, self._summaries
-        rounder = sharing(gradients.rounding_kernel(loop), given, (EVERY_ROW, _NO_ROUNDING))
-        self._rounders[output] = loss, inputs, rounder
-        return rounder
+        given += self._keys, self._tiles, self._fixed, work.by_part, self._selected
+        given += work.roundings[output:], work.packing
+        self._written[output] = None, None, None, known  # in case of Ctrl-C
+        write(gradients.rounding_kernel(loop), work.jobs[output], given)
+        self._written[output] = loss, inputs, self._selected, given

@@ -1,5 +1,7 @@
 """Adding a finished tree to the scores of rows whose leaves are known."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hornbeam.backends.cpu.masks import add_to_mask
@@ -10,14 +12,27 @@ from hornbeam.backends.cpu.partition import (
 from hornbeam.backends.cpu.vectors import WORD
 from hornbeam.backends.records import record
 from hornbeam.runtime.intrinsics import prefetch
-from hornbeam.runtime.kernel import Array, inline
-from hornbeam.runtime.team import Part, span_of, team_kernel
+from hornbeam.runtime.kernel import Array, inline, kernel
+from hornbeam.runtime.team import Part, run_job, span_of, team_kernel
 
 _SCORED_WORDS = 512
 _SCORES_IN_LINE = 8
 
 # A leaf that was expanded on a wrong guess has its rows in several unexpanded nodes.
-FRAGMENT = record(node="i8", value="f8", next_row="i8")
+FRAGMENT = record(node="i8", value="f8")
+
+
+class Leaves(NamedTuple):
+    """The tree that is being added."""
+
+    fragments: Array  # FRAGMENT, with room for all nodes
+    next_rows: Array  # int64 (threads, nodes): how far a thread has come in each fragment's list
+    sizes: Array  # int64: the output, and the number of fragments
+
+    @staticmethod
+    def allocate(nodes: int, threads: int) -> "Leaves":
+        next_rows = np.empty((threads, nodes), np.int64)
+        return Leaves(np.empty(nodes, FRAGMENT), next_rows, np.empty(2, np.int64))
 
 
 @team_kernel
@@ -53,38 +68,43 @@ def _list_fragments(nodes: Array, leaf_nodes: Array, leaf_values: Array, fragmen
 
 
 @team_kernel
-def add_to_leaves(
-    part: Part,
-    nodes: Array,
-    rows: NodeRows,
-    scratch: Array,
-    leaf_nodes: Array,
-    leaf_values: Array,
-    scores: Array,
-) -> None:
-    """Add each leaf's value to its rows' scores. `scratch` is FRAGMENT (threads, nodes)."""
-    (start, stop), fragments = span_of(part, rows.mask_words), scratch[part.thread]
-    fragments = fragments[: _list_fragments(nodes, leaf_nodes, leaf_values, fragments)]
-    for fragment in fragments:
-        segment = rows.segments[fragment.node]
-        end = segment.stop if segment.mask == LISTED else segment.start
-        fragment.next_row = first_not_below(rows.numbers, segment.start, end, WORD * start)
+def add_to_leaves(part: Part, rows: NodeRows, leaves: Leaves, all_scores: Array) -> None:
+    """Add each fragment's value to its rows' scores."""
+    (start, stop), next_rows = span_of(part, rows.mask_words), leaves.next_rows[part.thread]
+    scores, fragments = all_scores[leaves.sizes[0]], leaves.fragments[: leaves.sizes[1]]
+    for i in range(len(fragments)):
+        segment = rows.segments[fragments[i].node]
+        end = segment.stop if segment.mask == LISTED and start else segment.start
+        next_rows[i] = first_not_below(rows.numbers, segment.start, end, WORD * start)
     for first in range(start, stop, _SCORED_WORDS):
         last = min(first + _SCORED_WORDS, stop)
         for row in range(WORD * first, WORD * last, _SCORES_IN_LINE):
             prefetch(scores, row)
-        for fragment in fragments:
-            segment, value, at = (
-                rows.segments[fragment.node],
-                fragment.value,
-                np.uint64(fragment.next_row),
-            )
+        for i in range(len(fragments)):
+            segment, value = rows.segments[fragments[i].node], fragments[i].value
             if segment.mask != LISTED:
                 low, high = max(first, segment.first_word), min(last, segment.stop_word)
                 add_to_mask(rows.words[segment.mask :], low, high, value, scores)
                 continue
-            end, limit = np.uint64(segment.stop), WORD * last
+            at, end, limit = np.uint64(next_rows[i]), np.uint64(segment.stop), WORD * last
             while at < end and rows.numbers[at] < limit:
                 scores[rows.numbers[at]] += value
                 at += np.uint64(1)
-            fragment.next_row = at
+            next_rows[i] = at
+
+
+@kernel
+def add_grown_tree(
+    team: Array,
+    job: Array,
+    nodes: Array,
+    leaves: Leaves,
+    output: int,
+    leaf_nodes: Array,
+    leaf_values: Array,
+) -> None:
+    """`job` is an `add_to_leaves` with the same `leaves`."""
+    leaves.sizes[0] = output
+    leaves.sizes[1] = _list_fragments(nodes, leaf_nodes, leaf_values, leaves.fragments)
+    threads = len(leaves.next_rows)
+    run_job(team, job, threads, (0, threads, threads))

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.backends.cpu.histogram import TWO_VALUED
-from hornbeam.backends.cpu.search_categorical import bin_sums, search_categorical
+from hornbeam.backends.cpu.cumulative import TWO_VALUED
+from hornbeam.backends.cpu.packing import Histogram, count_at, read_sums
+from hornbeam.backends.cpu.search_categorical import search_categorical
 from hornbeam.backends.cpu.search_numeric import MARGIN, bound_scale, search_numeric
 from hornbeam.backends.gain import children_gain
 from hornbeam.backends.records import SPLIT, TreeTables
@@ -58,10 +59,16 @@ def _offer(found: Record, chosen: Array, number: int, tables: TreeTables, locks:
 
 
 @inline
-def _is_plain(histogram: Array, feature: Record, node: Record) -> bool:
+def _is_plain(histogram: Histogram, feature: Record, node: Record) -> bool:
     """Whether the feature is numeric, and none of the node's rows lacks it."""
-    known = histogram[2, np.uint64(feature.offset + feature.num_bins - 2)]
+    known = count_at(histogram, feature.offset + feature.num_bins - 2)
     return not feature.categorical and known == node.count
+
+
+@inline
+def _bin_count(histogram: Histogram, feature: Record, number: int) -> int:
+    before = count_at(histogram, feature.offset + number - 1) if number else 0
+    return count_at(histogram, feature.offset + number) - before  # type: ignore[no-any-return]
 
 
 @inline
@@ -81,7 +88,7 @@ def _least_useful(best: float, cost: float, feature: Record, node: Record) -> fl
 
 @subkernel
 def search_block(
-    histogram: Array,
+    histogram: Histogram,
     members: Array,
     wanted: tuple[int, int],
     costs: Array,
@@ -106,13 +113,12 @@ def search_block(
         if not (feature.active and wanted[0] <= index < wanted[1] and cost < np.inf):
             continue
         # Most sparse features can be passed over for less than a search takes to set up.
-        at, zero_bin = np.uint64(feature.offset), np.int64(feature.zero_bin)
         if feature.num_bins == TWO_VALUED and _is_plain(histogram, feature, node):
-            left = histogram[0, at], histogram[1, at], histogram[2, at]
+            left = read_sums(histogram, feature.offset, 0)
             only = children_gain(left[0], left[1], left[2], rules.l2, feature.monotone, node, rules)
             if _net_gain(only, feature, node) - cost < best.gain:
                 continue
-        elif node.count - bin_sums(histogram, feature, zero_bin)[2] < rules.min_count:
+        elif node.count - _bin_count(histogram, feature, feature.zero_bin) < rules.min_count:
             continue
         least = _least_useful(best.gain, cost, feature, node)
         if feature.categorical:

@@ -7,6 +7,7 @@ end and then from the high end. The first of equal gains wins. The missing bin a
 
 import numpy as np
 
+from hornbeam.backends.cpu.packing import Histogram, count_at, read_sums
 from hornbeam.backends.gain import (
     NOT_ALLOWED,
     children_gain,
@@ -18,13 +19,12 @@ from hornbeam.runtime.kernel import Array, Record, Scalar, inline, subkernel
 
 
 @inline
-def bin_sums(histogram: Array, feature: Record, number: Scalar) -> tuple[int, int, int]:
-    at = np.uint64(feature.offset + number)
-    grad, hess, count = histogram[0, at], histogram[1, at], histogram[2, at]
+def _bin_sums(histogram: Histogram, feature: Record, number: Scalar) -> tuple[int, int, int]:
+    grad, hess, count = read_sums(histogram, feature.offset + number, 0)
     if number == 0:
         return grad, hess, count
-    before = at - np.uint64(1)
-    return grad - histogram[0, before], hess - histogram[1, before], count - histogram[2, before]
+    before = read_sums(histogram, feature.offset + number - 1, 0)
+    return grad - before[0], hess - before[1], count - before[2]
 
 
 @inline
@@ -58,7 +58,7 @@ def _most_gain(grad: int, hess: int) -> float:
 
 @inline
 def _list_usable(
-    histogram: Array, feature: Record, node: Record, rules: Record, usable: Array, ratios: Array
+    histogram: Histogram, feature: Record, node: Record, rules: Record, usable: Array, ratios: Array
 ) -> tuple[int, float]:
     """List the bins that have enough rows, with their ratios, and return how many there are.
 
@@ -68,12 +68,12 @@ def _list_usable(
     fewest, first = max(1.0, rules.cat_smooth), np.uint64(feature.offset)
     populous, before = np.uint64(0), 0
     for number in range(np.uint64(feature.num_bins - 1)):
-        usable[populous], count = number, histogram[2, first + number]
+        usable[populous], count = number, count_at(histogram, first + number)
         populous += np.uint64(count - before >= fewest)
         before = count
     used, rest_grad, rest_hess, bound = 0, node.grad, node.hess, 0.0
     for i in range(populous):
-        grad, hess, _ = bin_sums(histogram, feature, np.int64(usable[i]))
+        grad, hess, _ = _bin_sums(histogram, feature, np.int64(usable[i]))
         weight = hess * rules.hess_unit + rules.cat_smooth
         ratios[np.uint64(used)], usable[np.uint64(used)] = (
             grad * rules.grad_unit / weight,
@@ -90,7 +90,7 @@ def _list_usable(
 
 @inline
 def _search_single(
-    histogram: Array,
+    histogram: Histogram,
     feature: Record,
     node: Record,
     rules: Record,
@@ -105,7 +105,7 @@ def _search_single(
         stop = start + 1
     best = NOT_ALLOWED
     for number in range(start, stop):
-        grad, hess, count = bin_sums(histogram, feature, number)
+        grad, hess, count = _bin_sums(histogram, feature, number)
         gain = children_gain(grad, hess, count, rules.l2, 0, node, rules)
         if gain > best:
             best, chosen[0], found.threshold = gain, number, 1
@@ -115,7 +115,7 @@ def _search_single(
 
 @subkernel
 def search_categorical(
-    histogram: Array,
+    histogram: Histogram,
     feature: Record,
     node: Record,
     rules: Record,
@@ -147,7 +147,7 @@ def search_categorical(
         _keep_first(ratios, used, direction, kept)
         grad = hess = count = count_at_last_try = 0
         for size in range(1, len(kept) + 1):
-            sums = bin_sums(histogram, feature, np.int64(usable[kept[size - 1]]))
+            sums = _bin_sums(histogram, feature, np.int64(usable[kept[size - 1]]))
             grad, hess, count = grad + sums[0], hess + sums[1], count + sums[2]
             if count < rules.min_count or hess * rules.hess_unit < least_hessian(node, rules):
                 continue

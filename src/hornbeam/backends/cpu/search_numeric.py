@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.backends.cpu.simd import EXACT_BELOW, WIDTH, flag_bits, greatest, load_integers
+from hornbeam.backends.cpu.packing import Histogram, count_at, read_sums
+from hornbeam.backends.cpu.simd import EXACT_BELOW, WIDTH, as_floats, flag_bits, greatest, zeros
 from hornbeam.backends.gain import (
     NOT_ALLOWED,
     children_gain,
@@ -24,7 +25,7 @@ from hornbeam.backends.gain import (
 from hornbeam.backends.protocol import FIXED_POINT_BITS
 from hornbeam.backends.records import UNDECIDED
 from hornbeam.runtime.intrinsics import lowest_bit
-from hornbeam.runtime.kernel import Array, Record, Scalar, inline
+from hornbeam.runtime.kernel import Record, Scalar, inline
 
 # Far more than rounding can take from a bound or add to a gain, as a share of either.
 MARGIN = 2.0**-30
@@ -52,9 +53,9 @@ def bound_scale(rules: Record) -> BoundScale:
 
 
 @inline
-def _sums_at(histogram: Array, place: int, extra: tuple[int, int, int]) -> tuple[int, int, int]:
-    at = np.uint64(place)
-    return histogram[0, at] + extra[0], histogram[1, at] + extra[1], histogram[2, at] + extra[2]
+def _sums_at(histogram: Histogram, place: int, extra: tuple[int, int, int]) -> tuple[int, int, int]:
+    grad, hess, count = read_sums(histogram, place, 0)
+    return grad + extra[0], hess + extra[1], count + extra[2]
 
 
 @inline
@@ -79,7 +80,7 @@ def _children_gains(
 
 @inline
 def _best_of_many(
-    histogram: Array,
+    histogram: Histogram,
     feature: Record,
     thresholds: int,
     extra: tuple[int, int, int],
@@ -89,13 +90,12 @@ def _best_of_many(
     wanted: float,
 ) -> tuple[float, int]:
     """The best of at least WIDTH thresholds, if it gains `wanted`; else any that gains less."""
-    grads, hesses, counts = histogram[0], histogram[1], histogram[2]
     start, last = feature.offset, feature.offset + thresholds - WIDTH
     # In a small node most thresholds leave too few rows on one side.
     fewest, most = rules.min_count - extra[2], node.count - rules.min_count - extra[2]
-    while start < last and counts[np.uint64(start + WIDTH - 1)] < fewest:
+    while start < last and count_at(histogram, start + WIDTH - 1) < fewest:
         start += WIDTH
-    while start < last and counts[np.uint64(last)] > most:
+    while start < last and count_at(histogram, last) > most:
         last -= WIDTH
     last = max(last, feature.offset)
 
@@ -103,13 +103,14 @@ def _best_of_many(
     best, threshold, bar = NOT_ALLOWED, 0, wanted * scale.per_gain
     for first in range(start, last + WIDTH, WIDTH):
         at = min(first, last)
-        grad, hess = load_integers(grads, at, extra[0]), load_integers(hesses, at, extra[1])
+        grads, hesses, _ = read_sums(histogram, at, zeros())
+        grad, hess = as_floats(grads + extra[0]), as_floats(hesses + extra[1])
         right_grad, left_weight = total_grad - grad, hess + scale.l2
         right_weight = (total_hess - hess) + scale.l2
         shortfall = bar * right_weight - right_grad * right_grad
         if flag_bits(grad * grad * right_weight <= shortfall * left_weight) == _ALL_LANES:
             continue
-        count = load_integers(counts, at, extra[2])
+        count = as_floats(read_sums(histogram, at, zeros())[2] + extra[2])
         gains, allowed = _children_gains(grad, hess, count, feature.monotone, node, rules)
         better = allowed & (gains > best)
         if flag_bits(better):
@@ -121,7 +122,7 @@ def _best_of_many(
 
 @inline
 def search_numeric(
-    histogram: Array,
+    histogram: Histogram,
     feature: Record,
     node: Record,
     rules: Record,

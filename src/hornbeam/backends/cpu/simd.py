@@ -1,4 +1,4 @@
-"""A Numba type for WIDTH float64 at once, so that a scalar formula also serves as a vector one.
+"""Numba types for WIDTH float64 or int64 at once, so that a scalar formula also serves for vectors.
 
 Arithmetic, `min`, `max` and comparisons work lane by lane and round as they do on scalars; a
 number beside a vector stands for itself in every lane. Comparisons give a vector of flags.
@@ -6,7 +6,7 @@ number beside a vector stands for itself in every lane. Comparisons give a vecto
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from llvmlite import ir
@@ -17,7 +17,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from hornbeam.runtime.intrinsics import element_address, intrinsic, splat
 
 WIDTH = 8
-# `load_integers` is exact for integers below this in size.
+# `as_floats` is exact for integers below this in size.
 EXACT_BELOW = 2**51
 # Where such an integer is added to the bits of this float, it is added to its value.
 BIAS, BIAS_BITS = 1.5 * 2.0**52, 0x4338 << 48
@@ -25,36 +25,40 @@ BIAS, BIAS_BITS = 1.5 * 2.0**52, 0x4338 << 48
 _I64 = ir.IntType(64)
 
 
-class _Vector(types.Type):  # type: ignore[misc]
-    pass
+class _Floats(types.Type):  # type: ignore[misc]
+    lane, layout = types.float64, ir.VectorType(ir.DoubleType(), WIDTH)
 
 
-_FLOATS, _FLAGS = _Vector("float_vector"), _Vector("flag_vector")
-_LAYOUTS = {
-    _FLOATS: ir.VectorType(ir.DoubleType(), WIDTH),
-    _FLAGS: ir.VectorType(ir.IntType(1), WIDTH),
-}
-register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, _LAYOUTS[kind]))
+class _Integers(types.Type):  # type: ignore[misc]
+    lane, layout = types.int64, ir.VectorType(_I64, WIDTH)
 
 
-def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if isinstance(kind, _Vector):
-        return value
-    return splat(builder, context.cast(builder, value, kind, types.float64), WIDTH)
+class _Flags(types.Type):  # type: ignore[misc]
+    lane, layout = types.boolean, ir.VectorType(ir.IntType(1), WIDTH)
 
 
-def _define(function: Any, result: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
-    """Let a binary `function` take vectors."""
+_FLOATS, _INTEGERS, _FLAGS = _Floats("floats"), _Integers("integers"), _Flags("flags")
+for _family in (_Floats, _Integers, _Flags):
+    register_model(_family)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.layout))
+
+
+def _define(function: Any, vector: Any, emit: Callable[..., Any], result: Any = None) -> None:
+    """Let a binary `function` take this kind of vector. It gives one, unless `result` says else."""
 
     def result_type(a: Any, b: Any) -> Any:
-        return result if isinstance(a, _Vector) or isinstance(b, _Vector) else None
+        return (result or vector) if vector in (a, b) else None
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        given = zip(arguments, signature.args, strict=True)
-        return emit(builder, *(_as_vector(context, builder, *each) for each in given))
+        def spread(value: Any, kind: Any) -> Any:
+            if kind == vector:
+                return value
+            return splat(builder, context.cast(builder, value, kind, vector.lane), WIDTH)
+
+        return emit(builder, *map(spread, arguments, signature.args))
 
     type_callable(function)(lambda _: result_type)
-    for kinds in ((_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)):
+    family = type(vector)
+    for kinds in ((family, family), (family, types.Number), (types.Number, family)):
         lower_builtin(function, *kinds)(generate)
 
 
@@ -62,32 +66,104 @@ _define(operator.add, _FLOATS, ir.IRBuilder.fadd)
 _define(operator.sub, _FLOATS, ir.IRBuilder.fsub)
 _define(operator.mul, _FLOATS, ir.IRBuilder.fmul)
 _define(operator.truediv, _FLOATS, ir.IRBuilder.fdiv)
-_define(operator.and_, _FLAGS, ir.IRBuilder.and_)
-_define(operator.gt, _FLAGS, lambda code, a, b: code.fcmp_ordered(">", a, b))
-_define(operator.ge, _FLAGS, lambda code, a, b: code.fcmp_ordered(">=", a, b))
-_define(operator.le, _FLAGS, lambda code, a, b: code.fcmp_ordered("<=", a, b))
+_define(operator.gt, _FLOATS, lambda code, a, b: code.fcmp_ordered(">", a, b), _FLAGS)
+_define(operator.ge, _FLOATS, lambda code, a, b: code.fcmp_ordered(">=", a, b), _FLAGS)
+_define(operator.le, _FLOATS, lambda code, a, b: code.fcmp_ordered("<=", a, b), _FLAGS)
 _define(min, _FLOATS, lambda code, a, b: code.select(code.fcmp_ordered("<", b, a), b, a))
 _define(max, _FLOATS, lambda code, a, b: code.select(code.fcmp_ordered(">", b, a), b, a))
 type_callable(operator.neg)(lambda _: lambda a: a if a == _FLOATS else None)
-lower_builtin(operator.neg, _Vector)(lambda _, code, signature, values: code.fneg(values[0]))
+lower_builtin(operator.neg, _Floats)(lambda _, code, signature, values: code.fneg(values[0]))
+_define(operator.and_, _FLAGS, ir.IRBuilder.and_)
+_define(operator.add, _INTEGERS, ir.IRBuilder.add)
+_define(operator.sub, _INTEGERS, ir.IRBuilder.sub)
+_define(operator.mul, _INTEGERS, ir.IRBuilder.mul)
+_define(operator.and_, _INTEGERS, ir.IRBuilder.and_)
+_define(operator.lshift, _INTEGERS, ir.IRBuilder.shl)
+_define(operator.rshift, _INTEGERS, ir.IRBuilder.ashr)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
+    """To the int64 or the vector at `array[index]`, which are the first two arguments."""
+    span = WIDTH if kind == _INTEGERS else 1
+    address = element_address(context, builder, signature.args, arguments, span)
+    return builder.bitcast(address, context.get_value_type(kind).as_pointer())
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(cgutils.int32_t, WIDTH)([*lanes]))
 
 
 @intrinsic
-def load_integers(_: Any, array: Any, index: Any, addend: Any) -> Any:
-    """The WIDTH int64 from `array[index]` on, each plus `addend`, as floats.
+def zeros(_: Any) -> Any:
+    """A vector of integers."""
+    return _INTEGERS(), lambda *_: _Integers.layout(None)
 
-    Only AVX-512 has an instruction for this, and two additions are faster than its substitute.
-    """
+
+@intrinsic
+def load_like(_: Any, array: Any, index: Any, like: Any) -> Any:
+    """`array[index]`; or if `like` is a vector, the WIDTH int64 from there on."""
+    kind = like if like == _INTEGERS else types.int64
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = element_address(context, builder, signature.args, arguments, WIDTH)
-        pointer = builder.bitcast(address, ir.VectorType(_I64, WIDTH).as_pointer())
-        biased = splat(builder, builder.add(arguments[2], _I64(BIAS_BITS)), WIDTH)
-        bits = builder.add(builder.load(pointer, align=8), biased)
-        floats = _LAYOUTS[_FLOATS]
-        return builder.fsub(builder.bitcast(bits, floats), floats([BIAS] * WIDTH))
+        return builder.load(_pointer(context, builder, signature, arguments, kind), align=8)
 
-    return _FLOATS(array, index, types.int64), generate
+    return kind(array, index, kind), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write an int64, or a vector of them, from `array[index]` on."""
+    kind = value if value == _INTEGERS else types.int64
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _pointer(context, builder, signature, arguments, kind), align=8)
+
+    return types.void(array, index, kind), generate
+
+
+@intrinsic
+def as_floats(_: Any, integers: Any) -> Any:
+    """Only AVX-512 has an instruction for this, and two additions beat its substitute."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.add(arguments[0], _Integers.layout([BIAS_BITS] * WIDTH))
+        return builder.fsub(builder.bitcast(bits, _Floats.layout), _Floats.layout([BIAS] * WIDTH))
+
+    return _FLOATS(_INTEGERS), generate
+
+
+@intrinsic
+def unzip(_: Any, first: Any, second: Any) -> Any:
+    """The even lanes of two vectors of integers, and the odd ones."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, second = arguments
+        halves = [_shuffle(builder, first, second, range(odd, 2 * WIDTH, 2)) for odd in (0, 1)]
+        return cgutils.pack_array(builder, halves)
+
+    return types.UniTuple(_INTEGERS, 2)(_INTEGERS, _INTEGERS), generate
+
+
+@intrinsic
+def running_sums(_: Any, integers: Any, before: Any) -> Any:
+    """Each lane plus all lower ones and the last lane of `before`. LLVM cannot vectorise this."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        sums, earlier = arguments
+        for bit in range(WIDTH.bit_length() - 1):
+            lanes = range(WIDTH - (1 << bit), 2 * WIDTH - (1 << bit))
+            sums = builder.add(sums, _shuffle(builder, _Integers.layout(None), sums, lanes))
+        return builder.add(sums, _shuffle(builder, earlier, earlier, [WIDTH - 1] * WIDTH))
+
+    return _INTEGERS(_INTEGERS, _INTEGERS), generate
+
+
+@intrinsic
+def last_lane(_: Any, integers: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.extract_element(arguments[0], _I64(WIDTH - 1))
+
+    return types.int64(_INTEGERS), generate
 
 
 @intrinsic
@@ -105,10 +181,9 @@ def greatest(_: Any, values: Any, flags: Any) -> Any:
     """The greatest of the flagged lanes, none of which is NaN."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        best = builder.select(arguments[1], arguments[0], _LAYOUTS[_FLOATS]([-math.inf] * WIDTH))
+        best = builder.select(arguments[1], arguments[0], _Floats.layout([-math.inf] * WIDTH))
         for bit in reversed(range(WIDTH.bit_length() - 1)):
-            lanes = ir.VectorType(cgutils.int32_t, WIDTH)([i ^ (1 << bit) for i in range(WIDTH)])
-            other = builder.shuffle_vector(best, best, lanes)
+            other = _shuffle(builder, best, best, (i ^ (1 << bit) for i in range(WIDTH)))
             best = builder.select(builder.fcmp_ordered(">", other, best), other, best)
         return builder.extract_element(best, _I64(0))
 

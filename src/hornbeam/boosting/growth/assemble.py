@@ -1,18 +1,27 @@
-"""From the grower's tables to a finished tree, both in bins and in the model's own terms."""
+"""From the grower's tables to finished trees, both in bins and in the model's own terms."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.backends.records import BRANCH, BinnedTree, TreeTables
+from hornbeam.backends.records import BRANCH, BinnedTree, TreeTables, record
 from hornbeam.data.bins import Bins
 from hornbeam.errors import DataError
 from hornbeam.model.tree import CATEGORICAL, DEFAULT_LEFT, MISSING_NAN, MISSING_ZERO, Tree
-from hornbeam.runtime.kernel import Array, inline, kernel
-from hornbeam.runtime.kernel_call import with_leading
+from hornbeam.runtime.kernel import Array, Record, inline, subkernel
 
 # A tree's `cat_boundaries` are int32, as in the model file.
 MAX_CATEGORY_WORDS = 2**31 - 1
+# Besides one tree, a store has room for so many leaves; or for fewer, if categories are many.
+_SPARE_LEAVES, _SPARE_WORDS = 1 << 11, 1 << 16
+
+# The rows of `TreeStore.floats`, `counts` and `numbers`.
+_INTERNAL_VALUE, _INTERNAL_WEIGHT, LEAF_VALUE, _LEAF_WEIGHT, GAIN, _THRESHOLD = range(6)
+_INTERNAL_COUNT, _LEAF_COUNT = range(2)
+_FEATURE, _LEFT, _RIGHT, LEAF_NODE, _BOUNDARY = range(5)
+
+# A tree has a place in the store's arrays for each of its leaves, and some of the `words`.
+EXTENT = record(start="i8", stop="i8", first_word="i8", stop_word="i8", sets="i8")
 
 
 class GrownTree(NamedTuple):
@@ -21,10 +30,65 @@ class GrownTree(NamedTuple):
     leaf_nodes: Array  # the node that each leaf was
 
 
-def decision_types(bins: Bins, has_missing: Array) -> Array:
+class Shrinkage(NamedTuple):
+    """Leaf values are kept within `limit` in size, and then multiplied by `rate`."""
+
+    rate: float
+    limit: float
+
+
+class TreeStore(NamedTuple):
+    """Where a kernel writes trees, one after another."""
+
+    edges: Array  # `Bins.values`
+    kinds: Array  # per feature: see `_decision_types`
+    most_words: Array  # per feature: how many a set of its categories may take
+    extents: Array  # EXTENT per tree
+    branches: Array  # BRANCH
+    categories: Array  # as in `BinnedTree`
+    floats: Array
+    counts: Array
+    numbers: Array
+    decisions: Array
+    words: Array  # the model file's sets of categories
+
+
+def _decision_types(bins: Bins, has_missing: Array) -> Array:
     """For each feature, the model file's `decision_type` but for the default direction."""
     numeric = MISSING_ZERO if bins.zero_as_missing else has_missing * MISSING_NAN
     return np.where(bins.categorical, CATEGORICAL | MISSING_NAN, numeric).astype(np.int8)
+
+
+def make_store(tables: TreeTables, bins: Bins, has_missing: Array, max_splits: int) -> TreeStore:
+    greatest = np.nan_to_num(bins.values[bins.offsets[1:] - 2], posinf=0)
+    set_words = tables.categories.shape[1]
+    size = max_splits + 1 + min(_SPARE_LEAVES, _SPARE_WORDS // max(set_words, 1))
+    return TreeStore(
+        bins.values,
+        _decision_types(bins, has_missing),
+        np.where(bins.categorical, greatest // 32 + 1, 0).astype(np.int64),
+        np.empty(size // (max_splits + 1), EXTENT),
+        np.empty(size, BRANCH),
+        np.empty((size, set_words), np.uint32),
+        np.empty((6, size)),
+        np.empty((2, size), np.int64),
+        np.empty((5, size), np.int32),
+        np.empty(size, np.int8),
+        np.empty(0, np.uint32),
+    )
+
+
+def with_room_for(store: TreeStore, number: int) -> TreeStore:
+    """With the words that `write_tree` lacked for this tree."""
+    _, _, first, stop, _ = store.extents.item(number)
+    if stop - first > MAX_CATEGORY_WORDS:
+        raise DataError(
+            f"A tree's category sets could take {4 * (stop - first):,} bytes and the limit is "
+            f"{4 * MAX_CATEGORY_WORDS:,}. Number the categories from 0, or lower num_leaves."
+        )
+    words = np.empty(4 * stop if stop < _SPARE_WORDS else stop + first, np.uint32)
+    words[:first] = store.words[:first]
+    return store._replace(words=words)
 
 
 @inline
@@ -50,116 +114,94 @@ def _link(order: Array, nodes: Array, splits: Array, branches: Array, leaf_nodes
 
 
 @inline
-def _describe(
-    order: Array,
-    tables: TreeTables,
-    edges: Array,
-    kinds: Array,
-    threshold: Array,
-    decision: Array,
-    boundaries: Array,
-    words: Array,
-) -> int:
-    """Write each split in terms of values, and return the number of categorical ones."""
+def _describe(order: Array, tables: TreeTables, store: TreeStore, extent: Record) -> None:
+    """Write each split in terms of values. The extent's words are zero, and enough."""
+    boundaries, words = store.numbers[_BOUNDARY, extent.start :], store.words[extent.first_word :]
     sets = boundaries[0] = 0
     for i in range(len(order)):
-        split = tables.splits[order[i]]
+        split, place = tables.splits[order[i]], extent.start + i
         feature = tables.features[split.feature]
-        decision[i] = kinds[split.feature] | (DEFAULT_LEFT if split.missing_left else 0)
+        default = DEFAULT_LEFT if split.missing_left else 0
+        store.decisions[place] = store.kinds[split.feature] | default
         if not feature.categorical:
-            threshold[i] = edges[feature.offset + split.threshold]
+            store.floats[_THRESHOLD, place] = store.edges[feature.offset + split.threshold]
             continue
         start = stop = boundaries[sets]
-        for word in range((feature.num_bins + 31) // 32):
-            bits, number = np.int64(tables.categories[order[i], word]), 32 * word
+        for word in range(store.categories.shape[1]):
+            bits = store.categories[place, word] = np.int64(tables.categories[order[i], word])
+            number = 32 * word
             while bits:
                 if bits & 1:
-                    code = np.int64(edges[feature.offset + number])
+                    code = np.int64(store.edges[feature.offset + number])
                     stop = start + (code >> 5) + 1
                     words[stop - 1] |= 1 << (code & 31)
                 bits, number = bits >> 1, number + 1
-        threshold[i], boundaries[sets + 1] = sets, stop
+        store.floats[_THRESHOLD, place], boundaries[sets + 1] = sets, stop
         sets += 1
-    return sets
+    extent.sets, extent.stop_word = sets, extent.first_word + boundaries[sets]
 
 
-@kernel
-def _fill(
-    tables: TreeTables,
-    edges: Array,
-    kinds: Array,
-    order: Array,
-    branches: Array,
-    floats: Array,
-    counts: Array,
-    numbers: Array,
-    decision: Array,
-    words: Array,
-) -> int:
-    """Write a tree into the rows that `assemble` names, and return its number of category sets."""
-    nodes, hess_unit, leaf_nodes = tables.nodes, tables.rules[0].hess_unit, numbers[3]
-    _link(order, nodes, tables.splits, branches, leaf_nodes)
-    for i in range(len(order)):
-        node, branch = nodes[order[i]], branches[i]
-        numbers[0, i] = tables.features[branch.feature].number
-        numbers[1, i], numbers[2, i] = branch.left, branch.right
-        floats[0, i], floats[1, i], counts[0, i] = node.output, node.hess * hess_unit, node.count
-        floats[4, i] = tables.splits[order[i]].gain
-    for i in range(len(leaf_nodes)):
-        node = nodes[leaf_nodes[i]]
-        floats[2, i], floats[3, i], counts[1, i] = node.output, node.hess * hess_unit, node.count
-    return _describe(order, tables, edges, kinds, floats[5], decision, numbers[4], words)
+@subkernel
+def write_tree(
+    tables: TreeTables, order: Array, shrinkage: Shrinkage, store: TreeStore, number: int
+) -> bool:
+    """Write the tree whose splits are the nodes `order`. False means see `with_room_for`."""
+    extent, before = store.extents[number], store.extents[max(number - 1, 0)]
+    extent.start, extent.first_word = (before.stop, before.stop_word) if number else (0, 0)
+    extent.stop, extent.stop_word = extent.start + len(order) + 1, extent.first_word
+    for node in order:
+        extent.stop_word += store.most_words[tables.splits[node].feature]
+    if extent.stop_word > min(len(store.words), extent.first_word + MAX_CATEGORY_WORDS):
+        return False
+    for word in range(extent.first_word, extent.stop_word):
+        store.words[word] = 0
+
+    floats, counts, numbers = store.floats, store.counts, store.numbers
+    leaf_nodes, hess_unit = numbers[LEAF_NODE, extent.start :], tables.rules[0].hess_unit
+    _link(order, tables.nodes, tables.splits, store.branches[extent.start :], leaf_nodes)
+    for at in range(extent.start, extent.stop - 1):
+        node, branch = tables.nodes[order[at - extent.start]], store.branches[at]
+        numbers[_FEATURE, at] = tables.features[branch.feature].number
+        numbers[_LEFT, at], numbers[_RIGHT, at] = branch.left, branch.right
+        floats[_INTERNAL_VALUE, at] = node.output * shrinkage.rate
+        floats[_INTERNAL_WEIGHT, at] = node.hess * hess_unit
+        floats[GAIN, at] = tables.splits[order[at - extent.start]].gain
+        counts[_INTERNAL_COUNT, at] = node.count
+    for at in range(extent.start, extent.stop):
+        node, limit = tables.nodes[numbers[LEAF_NODE, at]], shrinkage.limit
+        floats[LEAF_VALUE, at] = min(max(node.output, -limit), limit) * shrinkage.rate
+        floats[_LEAF_WEIGHT, at], counts[_LEAF_COUNT, at] = node.hess * hess_unit, node.count
+    _describe(order, tables, store, extent)
+    return True
 
 
-def _allocate(count: int, num_words: int) -> tuple[Array, ...]:
-    """The arrays that `_fill` writes, for a tree of `count` splits."""
-    return (
-        np.empty(count, BRANCH),
-        np.empty((6, count + 1)),
-        np.empty((2, count + 1), np.int64),
-        np.empty((5, count + 1), np.int32),
-        np.empty(count, np.int8),
-        np.zeros(num_words, np.uint32),
-    )
-
-
-class Assembler:
-    def __init__(self, tables: TreeTables, bins: Bins, has_missing: Array) -> None:
-        self._tables = tables
-        leading = tables, bins.values, decision_types(bins, has_missing)
-        self._fill = with_leading(_fill, leading, (np.empty(0, np.int32), *_allocate(0, 0)))
-        greatest = np.nan_to_num(bins.values[bins.offsets[1:] - 2], posinf=0)
-        self._words = np.where(bins.categorical, greatest // 32 + 1, 0).astype(np.int64)
-        self._any_categorical = bool(bins.categorical.any())
-
-    def assemble(self, order: Array) -> GrownTree:
-        """`order`, int32, holds the nodes that were split, of which there is at least one."""
-        tables, count, num_words = self._tables, len(order), 0
-        if self._any_categorical:
-            num_words = sum(self._words[tables.splits["feature"][order]].tolist())
-        if num_words > MAX_CATEGORY_WORDS:
-            raise DataError(
-                f"A tree's category sets could take {4 * num_words:,} bytes and the limit is "
-                f"{4 * MAX_CATEGORY_WORDS:,}. Number the categories from 0, or lower num_leaves."
-            )
-        branches, floats, counts, numbers, decision, words = arrays = _allocate(count, num_words)
-        sets = self._fill(order, *arrays)
+def read_trees(store: TreeStore, count: int, rate: float) -> list[GrownTree]:
+    """The first `count` trees, in memory of their own."""
+    extents = store.extents[:count].tolist()
+    _, size, _, num_words, _ = extents[-1]
+    floats, counts = store.floats[:, :size].copy(), store.counts[:, :size].copy()
+    numbers, decisions = store.numbers[:, :size].copy(), store.decisions[:size].copy()
+    branches, categories = store.branches[:size].copy(), store.categories[:size].copy()
+    words, grown = store.words[:num_words].copy(), []
+    for start, stop, first_word, stop_word, sets in extents:
+        splits, leaves = slice(start, stop - 1), slice(start, stop)
         tree = Tree(
-            split_feature=numbers[0, :count],
-            left_child=numbers[1, :count],
-            right_child=numbers[2, :count],
-            internal_value=floats[0, :count],
-            internal_weight=floats[1, :count],
-            internal_count=counts[0, :count],
-            leaf_value=floats[2],
-            leaf_weight=floats[3],
-            leaf_count=counts[1],
-            split_gain=floats[4, :count],
-            threshold=floats[5, :count],
-            decision_type=decision,
-            cat_boundaries=numbers[4, : sets + 1],
-            cat_threshold=words[: numbers[4, sets]].copy(),
-            shrinkage=1.0,
+            split_feature=numbers[_FEATURE, splits],
+            split_gain=floats[GAIN, splits],
+            threshold=floats[_THRESHOLD, splits],
+            decision_type=decisions[splits],
+            left_child=numbers[_LEFT, splits],
+            right_child=numbers[_RIGHT, splits],
+            leaf_value=floats[LEAF_VALUE, leaves],
+            leaf_weight=floats[_LEAF_WEIGHT, leaves],
+            leaf_count=counts[_LEAF_COUNT, leaves],
+            internal_value=floats[_INTERNAL_VALUE, splits],
+            internal_weight=floats[_INTERNAL_WEIGHT, splits],
+            internal_count=counts[_INTERNAL_COUNT, splits],
+            cat_boundaries=numbers[_BOUNDARY, start : start + sets + 1],
+            cat_threshold=words[first_word:stop_word],
+            shrinkage=rate,
         )
-        binned = BinnedTree(branches, tables.categories.take(order, axis=0), tree.leaf_value)
-        return GrownTree(tree, binned, numbers[3])
+        binned = BinnedTree(branches[splits], categories[splits], tree.leaf_value)
+        grown.append(GrownTree(tree, binned, numbers[LEAF_NODE, leaves]))
+    return grown

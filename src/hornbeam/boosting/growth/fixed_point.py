@@ -26,11 +26,20 @@ def check_peaks(grad_peak: float, hess_peak: float, round: int) -> None:
         )
 
 
+def may_repeat(grad_peak: float, hess_peak: float, config: Config) -> bool:
+    """Whether all peaks with the same exponents as these would be allowed, and rounded alike."""
+    return not config.use_quantized_grad and 2 * max(grad_peak, hess_peak) <= _LARGEST_GRADIENT
+
+
 def fixed_point_factors(peaks: Array) -> Array:
     """For each peak, the power of two that turns values up to that size into fixed point."""
     exponents = np.frexp(np.maximum(peaks, _SMALLEST_PEAK))[1]
     factors: Array = np.ldexp(1.0, FIXED_POINT_BITS - exponents)
     return factors
+
+
+def rounding_limit(config: Config) -> int:
+    return config.num_grad_quant_bins + 1 if config.use_quantized_grad else 1 << FIXED_POINT_BITS
 
 
 def choose_rounding(
@@ -43,7 +52,7 @@ def choose_rounding(
         levels = config.num_grad_quant_bins
         noise = stream(config.seed, "rounding", round, output)
         factors = (levels // 2) / grad_peak, levels / hess_peak
-        return Rounding(*factors, config.stochastic_rounding, noise, levels + 1)
+        return Rounding(*factors, config.stochastic_rounding, noise, rounding_limit(config))
     return _by_powers_of_two(math.frexp(grad_peak)[1], math.frexp(hess_peak)[1])
 
 

@@ -1,25 +1,27 @@
 """The one tree grower: it decides which nodes to expand, and a backend does the work."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from hornbeam.backends.protocol import Backend, CompiledBackend
+from hornbeam.backends.protocol import Backend, CompiledBackend, TreeSteps
 from hornbeam.backends.records import EXPANSION, NODE, SPLIT, TreeTables, category_words
-from hornbeam.boosting.growth.assemble import Assembler, GrownTree
-from hornbeam.boosting.growth.fixed_point import choose_rounding
-from hornbeam.boosting.growth.monotone_bounds import MonotoneBounds, make_monotone_bounds
-from hornbeam.boosting.growth.node_features import (
-    NodeFeatures,
-    fill_costs,
-    make_node_features,
-    refill_costs,
+from hornbeam.boosting.growth.assemble import (
+    GrownTree,
+    Shrinkage,
+    make_store,
+    read_trees,
+    with_room_for,
 )
+from hornbeam.boosting.growth.fixed_point import choose_rounding, may_repeat
+from hornbeam.boosting.growth.loop import A_START, MORE_WORDS, REQUEST, UNSTARTED, Series, advance
+from hornbeam.boosting.growth.monotone_bounds import make_monotone_bounds
+from hornbeam.boosting.growth.node_features import make_node_features, refill_costs
 from hornbeam.boosting.growth.replay import (
     PROGRESS,
     Replay,
     max_nodes,
-    next_batch,
     prepare_revisit,
     rank_again,
 )
@@ -36,16 +38,16 @@ from hornbeam.comm import MAX, MIN, SUM, Communicator
 from hornbeam.data.binned import BinnedData
 from hornbeam.params import Config
 from hornbeam.runtime.hashing import stream
-from hornbeam.runtime.kernel import CHECKED, Array, kernel
-from hornbeam.runtime.kernel_call import KernelCall, invoke, with_leading
+from hornbeam.runtime.kernel import CHECKED, Array
+from hornbeam.runtime.kernel_call import with_leading
 
-# Trees resemble the one before, so a node is unlikely to be split if it gains far less than the
-# least of that tree's splits did.
-_GUESS_MARGIN = 0.8
 # Between ranks a batch also costs a round of messages, which is worth more wrong guesses.
 _SPECULATION_OVER_RANKS = 0.6
 # After this many values and bins, a tenth of a second or so, Python gets to see a Ctrl-C.
 _CELLS_IN_KERNEL = 1 << 28
+# Features are drawn ahead for as many trees as take this many draws.
+_MOST_DRAWS = 1 << 16
+_UNSHRUNK = Shrinkage(1.0, math.inf)
 
 
 def most_splits(config: Config, total_rows: int) -> int:
@@ -53,30 +55,6 @@ def most_splits(config: Config, total_rows: int) -> int:
     if 0 < config.max_depth < 32:
         leaves = min(leaves, 1 << config.max_depth)
     return max(leaves - 1, 1)
-
-
-@kernel
-def _grow(
-    tables: TreeTables,
-    replay: Replay,
-    limits: NodeFeatures,
-    bounds: MonotoneBounds | None,
-    run: KernelCall | None,
-    most_cells: int,
-) -> int:
-    """Form batches and `run` them. Return the size of one that is left to the caller, or 0."""
-    cells, last = 0, tables.features[len(tables.features) - 1]
-    while True:
-        batch = replay.expansions[: next_batch(tables, replay, bounds)]
-        fill_costs(tables, batch, limits)
-        if run is None:
-            return len(batch)
-        for expansion in batch:
-            cells += tables.nodes[max(expansion.parent, 0)].count * len(tables.features)
-            cells += last.offset + last.num_bins
-        if len(batch) == 0 or cells > most_cells:
-            return len(batch)
-        invoke(run, (batch, limits.costs))
 
 
 def _fields_of(records: Array) -> dict[str, Array]:
@@ -93,6 +71,7 @@ class Grower:
         comm: Communicator,
         max_splits: int,
         restrictions: list[Restriction],
+        outputs: int,
     ) -> None:
         self._config, self._backend = config, backend
         self._comm = holders_of_rows(config.tree_learner, comm)
@@ -109,7 +88,7 @@ class Grower:
         self._usable = np.flatnonzero(data.bins_in_use)
         self._drawn_from = np.concatenate([data.subset.numbers[self._usable], data.subset.left_out])
         self.tables.features["active"] = data.bins_in_use > 0
-        self._assembler = Assembler(self.tables, data.bins, data.has_missing)
+        self._store = make_store(self.tables, data.bins, data.has_missing, max_splits)
 
         # Every rank must form the same batches, whatever its device.
         limits = np.array([backend.histogram_slots, backend.max_batch, backend.speculation])
@@ -126,7 +105,6 @@ class Grower:
         progress["max_splits"], progress["speculation"] = max_splits, speculation
         progress["max_depth"] = config.max_depth if config.max_depth > 0 else max_splits
         progress["least_kept"] = self._lender.least_kept_rows if self._lender else 0
-        self._progress = _fields_of(progress)
         self._rules, self._nodes = _fields_of(self.tables.rules), _fields_of(self.tables.nodes)
         self._replay = Replay(
             progress,
@@ -139,35 +117,82 @@ class Grower:
             data.has_missing | data.bins.zero_as_missing,
         )
         self._limits = make_node_features(config, data, len(self._replay.expansions))
-        self._pinned: tuple[KernelCall | None, Callable[[], int]] | None = None
-        self._least_gains: dict[int, float] = {}
+        self._series = self._make_series(data, outputs)
+        self._made = self._series.request["made"]
+        self._advance: tuple[TreeSteps | None, Callable[[], int]] | None = None
+
+    def _make_series(self, data: BinnedData, outputs: int) -> Series:
+        # A restriction may change the active features, so with one they are set for every tree.
+        draws = self._config.feature_fraction < 1 or self._restrictions
+        width = data.num_features + len(data.subset.left_out) if draws else 0
+        trees = min(len(self._store.extents), 1 + _MOST_DRAWS // max(width, 1))
+        return Series(
+            np.zeros(1, REQUEST),
+            np.zeros((trees, width), bool),
+            np.zeros(trees, np.uint64),
+            np.zeros(outputs),
+            np.zeros(outputs, bool),
+        )
 
     def grow(self, round: int, output: int) -> GrownTree | None:
         """A tree for the backend's gradients, or None if no split is worth making."""
-        tables, replay, costs = self.tables, self._replay, self._limits.costs
-        self._start(round, output)
-        while count := self._grow(self._lender.lend_run() if self._lender else None):
-            expansions = replay.expansions[:count]
-            if self._restrictions:
-                self._run_restricted(expansions)
-            else:
-                self._strategy.run(tables, expansions, costs[:count] if len(costs) else None)
-        order = replay.order[: self._progress["num_splits"].item()]
-        if len(order) == 0:
-            return None
-        grown = self._assembler.assemble(order)
-        full = len(order) == len(replay.order)
-        self._least_gains[output] = min(grown.tree.split_gain.tolist()) if full else 0.0
-        if CHECKED:
-            assert grown.tree.leaf_count.sum() == tables.nodes["count"][0], "rows were lost"
-            assert grown.tree.leaf_count.min() >= fewest_rows(self._config), "a leaf is too small"
+        grown = self._grow(range(round, round + 1), output, _UNSHRUNK, False)
+        return grown[0] if grown else None
+
+    def boost(self, rounds: range, output: int, shrinkage: Shrinkage) -> list[GrownTree]:
+        """Grow trees for the first few rounds, shrink them and add them to the training scores.
+
+        There is none only if the first finds no split. Ask for several only if all rows are
+        selected, and the gradients follow the scores as `CompiledBackend` describes.
+        """
+        rounds = rounds[: len(self._series.root_keys) if self._lender else 1]
+        grown = self._grow(rounds, output, shrinkage, True)
+        if grown and self._lender:
+            self._lender.add_to_unselected(output, grown[0].binned)
+        elif grown:
+            self._backend.finish_tree(output, grown[0].binned, grown[0].leaf_nodes)
         return grown
 
-    def _grow(self, run: KernelCall | None) -> int:
-        if self._pinned is None or self._pinned[0] is not run:
-            arguments = self.tables, self._replay, self._limits, self._bounds, run, _CELLS_IN_KERNEL
-            self._pinned = run, with_leading(_grow, arguments)
-        return self._pinned[1]()
+    def _grow(
+        self, rounds: range, output: int, shrinkage: Shrinkage, adds: bool
+    ) -> list[GrownTree]:
+        self._draw(rounds, output)
+        self._series.request[0] = output, len(rounds), 0, UNSTARTED, *shrinkage, adds
+        while needed := self._go_on(output):
+            if needed == A_START:
+                self._start(rounds[self._made.item()], output)
+            elif needed == MORE_WORDS:
+                self._store, self._advance = with_room_for(self._store, self._made.item()), None
+            elif self._restrictions:
+                self._run_restricted(self._replay.expansions[:needed])
+            else:
+                costs = self._limits.costs[:needed] if len(self._limits.costs) else None
+                self._strategy.run(self.tables, self._replay.expansions[:needed], costs)
+        made = self._made.item()
+        grown = read_trees(self._store, made, shrinkage.rate) if made else []
+        for tree, _, _ in grown if CHECKED else ():
+            assert tree.leaf_count.sum() == self.tables.nodes["count"][0], "rows were lost"
+            assert tree.leaf_count.min() >= fewest_rows(self._config), "a leaf is too small"
+        return grown
+
+    def _go_on(self, output: int) -> int:
+        steps = self._lender.lend_steps(output, self.tables) if self._lender else None
+        if self._advance is None or self._advance[0] is not steps:
+            state = self.tables, self._replay, self._limits, self._bounds
+            arguments = *state, steps, self._series, self._store, _CELLS_IN_KERNEL
+            self._advance = steps, with_leading(advance, arguments)
+        return self._advance[1]()
+
+    def _draw(self, rounds: range, output: int) -> None:
+        config, series = self._config, self._series
+        if series.drawn.size:
+            drawn = draw_features(config, self._drawn_from, rounds, output)
+            usable, width = len(self._usable), len(self.tables.features)
+            series.drawn[: len(rounds), self._usable] = drawn[:, :usable]
+            series.drawn[: len(rounds), width:] = drawn[:, usable:]
+        if config.extra_trees or config.feature_fraction_bynode < 1:
+            for place, round in enumerate(rounds):
+                series.root_keys[place] = stream(config.extra_seed, "nodes", round, output)
 
     def _start(self, round: int, output: int) -> None:
         config, tables, comm = self._config, self.tables, self._comm
@@ -179,24 +204,15 @@ class Grower:
         rounding = choose_rounding(grad_peak, hess_peak, config, round, output)
         self._rules["grad_unit"][0] = 1 / rounding.grad_factor
         self._rules["hess_unit"][0] = 1 / rounding.hess_factor
-        if config.feature_fraction < 1 or self._restrictions:
-            tables.features["active"] = 0
-            drawn, usable = draw_features(config, self._drawn_from, round, output), self._usable
-            tables.features["active"][usable] = drawn[: len(usable)]
-            if len(self._limits.left_out):
-                self._limits.left_out_active[:] = drawn[len(usable) :]
         for restriction in self._restrictions:
             restriction.start_tree(tables)
-        seen = self._strategy.start_tree(tables)
-        totals = self._backend.start_tree(output, rounding, seen)
+        self._series.same_scale[output] = False  # until the backend has the new rounding
+        totals = self._backend.start_tree(output, rounding, self._strategy.start_tree(tables))
+        self._series.same_scale[output] = may_repeat(grad_peak, hess_peak, config)
         if comm.size > 1:
             totals = comm.allreduce(totals, SUM)
         nodes = self._nodes
         nodes["grad"][0], nodes["hess"][0], nodes["count"][0] = totals.tolist()
-        if config.extra_trees or config.feature_fraction_bynode < 1:
-            nodes["key"][0] = stream(config.extra_seed, "nodes", round, output)
-        self._progress["num_nodes"][0] = 0
-        self._progress["guess_floor"][0] = _GUESS_MARGIN * self._least_gains.get(output, 0.0)
 
     def _run_restricted(self, expansions: Array) -> None:
         self._strategy.run(self.tables, expansions, self._costs(expansions))

@@ -32,6 +32,7 @@ class Objective(ABC):
     trees_per_round = 1
     renews_leaves = False
     pointwise = False
+    hessian_is_weight = False
 
     def __init__(self, config: Config, targets: Targets, comm: Communicator) -> None:
         self.name: str = config.objective

@@ -25,6 +25,7 @@ class PerOutput(Objective):
         self.name += " for each output"
         self.trees_per_round, self.model_text = len(parts), first.model_text
         self.largest_step, self.renews_leaves = first.largest_step, first.renews_leaves
+        self.hessian_is_weight = first.hessian_is_weight
         if config.levels:
             self.model_text += f" alpha:{as_text(config.levels)}"
 

@@ -29,6 +29,13 @@ _FORMULAS = {
     "gamma": losses.gamma,
     "tweedie": losses.tweedie,
 }
+_WITH_WEIGHT_AS_HESSIAN = (
+    losses.squared,
+    losses.absolute,
+    losses.huber,
+    losses.quantile,
+    losses.mape,
+)
 
 
 def _constants(config: Config) -> Constants:
@@ -49,6 +56,7 @@ class Regression(Pointwise):
         super().__init__(config, targets, comm)
         self.formula = _FORMULAS[self.name]
         self.constants = _constants(config)
+        self.hessian_is_weight = self.formula in _WITH_WEIGHT_AS_HESSIAN
         if config.reg_sqrt and config.spec.takes_sqrt:
             self.label = np.copysign(np.sqrt(np.abs(self.label)), self.label)
             self.model_text += " sqrt"

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.backends.protocol import FIXED_POINT_BITS, Backend
+from hornbeam.backends.protocol import Backend
+from hornbeam.boosting.growth.fixed_point import rounding_limit
 from hornbeam.boosting.growth.strategies import wire
 from hornbeam.boosting.growth.strategies.base import divide_features
 from hornbeam.comm import SUM, Communicator, Request
@@ -45,8 +46,7 @@ class Exchange:
         self._backend, self._comm = backend, comm
         # A backend whose histograms are in the host's memory lets them be used in place.
         self._pool: Array | None = getattr(backend, "histogram_pool", None)
-        quantized = config.use_quantized_grad
-        self._limit = config.num_grad_quant_bins + 1 if quantized else 1 << FIXED_POINT_BITS
+        self._limit = rounding_limit(config)
         # One may still be travelling while the other is filled.
         self._wires = [np.empty(0, np.int64), np.empty(0, np.int64)]
         self._lengths = np.empty(comm.size, np.int64)

@@ -1,0 +1,132 @@
+"""The grower's loop: start a tree, run its batches, write it down, add it to the scores, go on.
+
+It is a kernel that stops whenever it needs something of Python, and goes on from there at the next
+call. With a backend's `TreeSteps` that is seldom; without, it is at every start and every batch.
+"""
+
+from typing import NamedTuple
+
+from hornbeam.backends.protocol import TreeSteps
+from hornbeam.backends.records import TreeTables, record
+from hornbeam.boosting.growth.assemble import (
+    GAIN,
+    LEAF_NODE,
+    LEAF_VALUE,
+    Shrinkage,
+    TreeStore,
+    write_tree,
+)
+from hornbeam.boosting.growth.monotone_bounds import MonotoneBounds
+from hornbeam.boosting.growth.node_features import NodeFeatures, fill_costs
+from hornbeam.boosting.growth.replay import Replay, next_batch
+from hornbeam.runtime.kernel import Array, inline, kernel
+from hornbeam.runtime.kernel_call import ask, invoke
+
+# Trees resemble the one before, so a node is unlikely to be split if it gains far less than the
+# least of that tree's splits did.
+_GUESS_MARGIN = 0.8
+
+# What `advance` needs before it can go on. A number above zero is the size of a batch to run.
+NOTHING, A_START, MORE_WORDS = 0, -1, -2
+# How far the present tree has come.
+UNSTARTED, STARTED, GROWING, GROWN = range(4)
+
+REQUEST = record(
+    output="i8",
+    count="i8",  # of trees to grow, for rounds that follow each other
+    made="i8",
+    stage="i8",
+    rate="f8",  # with `limit`, a Shrinkage
+    limit="f8",
+    adds="?",  # whether `steps` are to add each tree to the scores
+)
+
+
+class Series(NamedTuple):
+    """The trees that are wanted, and what is remembered from one tree of an output to the next."""
+
+    request: Array  # one REQUEST
+    drawn: Array  # bool (trees, features and then those left out); of no width if all are used
+    root_keys: Array  # uint64 per tree
+    least_gains: Array  # per output: the least in its last tree, or 0 if that tree was not full
+    same_scale: Array  # bool per output: whether `steps.start` may be tried
+
+
+@inline
+def _use_drawn_features(drawn: Array, tables: TreeTables, limits: NodeFeatures) -> None:
+    count = len(tables.features) if len(drawn) else 0
+    for feature in range(count):
+        tables.features[feature].active = drawn[feature]
+    for i in range(len(limits.left_out) if count else 0):
+        limits.left_out_active[i] = drawn[count + i]
+
+
+@inline
+def _cells_in(batch: Array, tables: TreeTables) -> int:
+    """About how many values and bins it takes to run."""
+    cells, last = 0, tables.features[len(tables.features) - 1]
+    for expansion in batch:
+        cells += tables.nodes[max(expansion.parent, 0)].count * len(tables.features)
+        cells += last.offset + last.num_bins
+    return cells
+
+
+@kernel
+def advance(
+    tables: TreeTables,
+    replay: Replay,
+    limits: NodeFeatures,
+    bounds: MonotoneBounds | None,
+    steps: TreeSteps | None,
+    series: Series,
+    store: TreeStore,
+    most_cells: int,
+) -> int:
+    """Return what is needed. That is NOTHING once all trees are made, or one has no split.
+
+    The batch that passes `most_cells` is left to the caller.
+    """
+    request, progress, cells = series.request[0], replay.progress[0], 0
+    while request.made < request.count:
+        if request.stage == UNSTARTED:
+            _use_drawn_features(series.drawn[request.made], tables, limits)
+            request.stage = STARTED
+            if steps is None:
+                return A_START
+            if not (series.same_scale[request.output] and ask(steps.start, (request.output,))):
+                return A_START
+        if request.stage == STARTED:
+            tables.nodes[0].key, request.stage = series.root_keys[request.made], GROWING
+            progress.num_nodes = 0
+            progress.guess_floor = _GUESS_MARGIN * series.least_gains[request.output]
+        while request.stage == GROWING:
+            batch = replay.expansions[: next_batch(tables, replay, bounds)]
+            if len(batch) == 0:
+                request.stage = GROWN
+                break
+            fill_costs(tables, batch, limits)
+            cells += _cells_in(batch, tables)
+            if steps is None:
+                return len(batch)
+            if cells > most_cells:
+                return len(batch)
+            invoke(steps.run, (batch, limits.costs))
+
+        order = replay.order[: progress.num_splits]
+        if len(order) == 0:
+            break
+        if not write_tree(
+            tables, order, Shrinkage(request.rate, request.limit), store, request.made
+        ):
+            return MORE_WORDS
+        start, stop = store.extents[request.made].start, store.extents[request.made].stop
+        least = store.floats[GAIN, start] if len(order) == len(replay.order) else 0.0
+        for gain in store.floats[GAIN, start : stop - 1]:
+            least = min(least, gain)
+        series.least_gains[request.output] = least
+        if steps is not None:  # noqa: SIM102 (Numba drops only such a plain branch)
+            if request.adds:
+                leaves = store.numbers[LEAF_NODE, start:stop], store.floats[LEAF_VALUE, start:stop]
+                invoke(steps.add, (request.output, *leaves))
+        request.made, request.stage = request.made + 1, UNSTARTED
+    return NOTHING

@@ -1,0 +1,98 @@
+"""Many rounds in one kernel give what one round at a time does."""
+
+import numpy as np
+import pytest
+
+import hornbeam as hb
+from hornbeam.boosting.growth.grower import Grower
+from hornbeam.boosting.trainer import Trainer
+from hornbeam.errors import DataError
+from tests.boosting.modes import MODES, OBJECTIVES, RANKING, label_for, objective_params
+from tests.tables import CATEGORICAL, mixed_table
+
+X, Y = mixed_table(1000)
+
+
+def both_ways(params, y=Y, rounds=12, **fields):
+    def train(callbacks):
+        data = hb.Dataset(X, y, categorical_feature=CATEGORICAL, free_raw_data=False, **fields)
+        given = {"keep_training_booster": True, "callbacks": callbacks}
+        return hb.train(params | {"verbosity": -1}, data, rounds, **given)
+
+    together, singly = train([]), train([lambda _: None])
+    assert together.model_to_string() == singly.model_to_string()
+    return together, singly
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """How many trees each call of `Grower.boost` made."""
+    made, boost = [], Grower.boost
+
+    def note(*given):
+        made.append(len(trees := boost(*given)))
+        return trees
+
+    monkeypatch.setattr(Grower, "boost", note)
+    return made
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_every_mode(mode):
+    both_ways(MODES[mode])
+
+
+@pytest.mark.parametrize("objective", sorted(set(OBJECTIVES) - set(RANKING)))
+def test_every_objective_with_steps_that_need_their_limit(objective):
+    params = objective_params(objective) | {"learning_rate": 1, "min_data_in_leaf": 2}
+    both_ways(params, label_for(objective, Y))
+
+
+def test_rows_of_weight_zero_keep_their_scores():
+    together, singly = both_ways({"metric": "l2"}, weight=np.arange(len(Y)) % 2)
+    assert np.array_equal(together._run.raw_scores(0), singly._run.raw_scores(0))
+
+
+def test_more_trees_than_the_store_holds_and_a_scale_that_falls(calls):
+    params = {"learning_rate": 0.7, "min_data_in_leaf": 1, "feature_fraction": 0.8}
+    together, _ = both_ways(params, rounds=150)
+    assert abs(together.predict(X) - Y).max() < Y.std() / 64
+    assert calls[0] == 1 < calls[1] < 149
+
+
+def test_training_that_ends_between_two_trees_of_a_kernel(calls):
+    together, _ = both_ways({"min_gain_to_split": 50, "learning_rate": 0.3}, rounds=40)
+    assert 2 < together.num_trees() == 1 + calls[1] < 40
+
+
+def test_the_booster_goes_on_as_after_single_rounds():
+    boosters = both_ways({"metric": "l2"})
+    for booster in boosters:
+        booster.rollback_one_iter()
+        booster.add_valid(hb.Dataset(X[:99], Y[:99], reference=booster.train_set), "valid")
+        booster.reset_parameter({"learning_rate": 0.3})
+        booster.update()
+    assert boosters[0].eval_valid() == boosters[1].eval_valid()
+    assert boosters[0].model_to_string() == boosters[1].model_to_string()
+
+
+def test_gradients_that_grow_past_their_limit_name_the_same_round():
+    messages = set()
+    for callbacks in ([], [lambda _: None]):
+        with pytest.raises(DataError, match=r"In round \d\d") as caught:
+            hb.train({"learning_rate": 3.1}, hb.Dataset(X, Y * 1e135), 99, callbacks=callbacks)
+        messages.add(str(caught.value))
+    assert len(messages) == 1
+
+
+def test_ctrl_c_among_many_rounds_leaves_whole_rounds(monkeypatch):
+    booster = hb.Booster({}, hb.Dataset(X, Y))
+    with monkeypatch.context() as patch:
+        booster.update()
+        patch.setattr(
+            Trainer, "_add_to_others", lambda *_: (_ for _ in ()).throw(KeyboardInterrupt)
+        )
+        with pytest.raises(KeyboardInterrupt):
+            booster._run.trainer.update_many(5)
+    booster._run.steps(4)
+    assert np.array_equal(booster.predict(X), hb.train({}, hb.Dataset(X, Y), 5).predict(X))

@@ -45,7 +45,7 @@ _VARIATIONS: tuple[dict[str, Any], ...] = (
     {"objective": "quantile", "alpha": [0.1, 0.9]},
     {"objective": "quantile", "alpha": [0.1, 0.9], "tree_output": "shared"},
     {"objective": "cox", "metric": ["nll", "concordance"]},
-    {"num_leaves": 255, "min_data_in_leaf": 2},
+    {"num_leaves": 300, "min_data_in_leaf": 2},
 )
 _WEIGHTED = ("regression", "regression_l1", "binary", "multiclass", "lambdarank")
 

@@ -33,8 +33,9 @@ from hornbeam.errors import DataError
 from hornbeam.runtime import log
 from hornbeam.runtime.pool import run_tasks
 
-# Below this many cells, one copy costs less than handling each column as a part of its own.
-_SMALL_TABLE = 1 << 15
+# Below this many cells, one copy costs less than handling each column as a part of its own. So it
+# does with short columns, until the copy outgrows the cache.
+_SMALL_TABLE, _SHORT_COLUMN, _CACHED_TABLE = 1 << 15, 1 << 11, 1 << 18
 
 
 @dataclass(frozen=True)
@@ -234,7 +235,8 @@ def _from_frame(frame: Frame, schema: Schema, threads: int) -> FeatureSource:
 
 
 def batch_of_columns(columns: Sequence[Array], num_rows: int) -> Batch:
-    if num_rows * len(columns) > _SMALL_TABLE or any(c.dtype.hasobject for c in columns):
+    most_cells = _CACHED_TABLE if num_rows <= _SHORT_COLUMN else _SMALL_TABLE
+    if num_rows * len(columns) > most_cells or any(c.dtype.hasobject for c in columns):
         return Batch(num_rows, tuple(column[:, np.newaxis] for column in columns))
     matrix = np.empty((num_rows, len(columns)))
     for position, column in enumerate(columns):

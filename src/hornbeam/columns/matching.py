@@ -4,6 +4,7 @@ import datetime
 import difflib
 import re
 from collections.abc import Callable, Sequence
+from itertools import repeat
 
 import numpy as np
 
@@ -132,7 +133,7 @@ def spell_seconds(kind: str, seconds: float) -> str:
 def _codes(feature: Feature, column: Column, tally: UnseenValues | None) -> Array:
     assert column.levels is not None
     known = feature.codes
-    table = np.array([*(known.get(level, -1) for level in column.levels), -1], dtype=np.int32)
+    table = np.array([*map(known.get, column.levels, repeat(-1)), -1], dtype=np.int32)
     unseen = np.flatnonzero(table[:-1] < 0)
     if known and unseen.size:
         # A slice of a table keeps all its levels, most of which no row may have.

@@ -181,9 +181,9 @@ def _numbered_feature(index: int) -> Feature:
 
 def sort_categories(values: Iterable[Category]) -> tuple[Category, ...]:
     """The distinct values: numbers in order, then text by code point."""
-    distinct = set(values)
-    text = sorted(value for value in distinct if isinstance(value, str))
-    return (*sorted(value for value in distinct if not isinstance(value, str)), *text)
+    distinct = dict.fromkeys(values)  # which keeps an order that is often right already
+    text = [value for value in distinct if isinstance(value, str)]
+    return (*sorted(distinct.keys() - text), *sorted(text))
 
 
 def first_repeated(names: list[str]) -> str | None:

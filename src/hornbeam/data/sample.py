@@ -58,26 +58,32 @@ def _by_column(part: Any, rows: Array, threads: int) -> list[tuple[Array, ...]]:
     starts = np.arange(part.shape[1] + 1, dtype=np.int64) * len(rows)
     if not isinstance(part, np.ndarray):
         return [(starts, to_host(part[rows].T.copy()).reshape(-1))]
-    columns = np.empty((part.shape[1], len(rows)), part.dtype)
-    pieces = tiles(0, len(rows), part.shape[1])
-
-    def transpose(index: int) -> None:
-        across, down = pieces[index]
-        columns[down, across] = part[across if everything else rows[across], down].T
-
-    run_tasks(transpose, len(pieces), threads)
-    if columns.dtype.kind == "f" and columns.size and np.isnan(columns[:, :64]).mean() > 0.9:
+    columns = part.T if everything and part.flags.f_contiguous else _transpose(part, rows, threads)
+    first_rows = columns[:, :64]
+    if columns.dtype.kind == "f" and np.count_nonzero(np.isnan(first_rows)) > 0.9 * first_rows.size:
         present = ~np.isnan(columns)
         counts = np.count_nonzero(present, axis=1)
         return [(np.append(0, np.cumsum(counts)), columns[present], len(rows) - counts)]
     return [(starts, columns.reshape(-1))]
 
 
+def _transpose(part: Array, rows: Array, threads: int) -> Array:
+    columns = np.empty((part.shape[1], len(rows)), part.dtype)
+    pieces, everything = tiles(0, len(rows), part.shape[1]), len(rows) == len(part)
+
+    def copy_tile(index: int) -> None:
+        across, down = pieces[index]
+        columns[down, across] = part[across if everything else rows[across], down].T
+
+    run_tasks(copy_tile, len(pieces), threads)
+    return columns
+
+
 def sample_sizes(pieces: list[Sample], first: int, stop: int) -> Array:
     """How many values the pieces have of each feature in a range that holds them all."""
     sizes = np.zeros(stop - first, np.int64)
     for piece in pieces:
-        sizes[piece.first - first : piece.stop - first] += np.diff(piece.starts)
+        sizes[piece.first - first : piece.stop - first] += piece.starts[1:] - piece.starts[:-1]
         if piece.missing is not None:
             sizes[piece.first - first : piece.stop - first] += piece.missing
     return sizes
@@ -101,7 +107,7 @@ def join(pieces: list[Sample], first: int, stop: int) -> Sample:
     if any(piece.missing is not None for piece in pieces):
         joined.fill(np.nan)
     for piece in pieces:
-        values = piece.values.astype(joined.dtype, copy=False)
+        values = np.require(piece.values, joined.dtype, "W")  # one kernel for read-only input too
         _append(piece.starts, values, ends[piece.first - first :], joined)
     return Sample(first, starts, joined)
 

@@ -29,7 +29,7 @@ from hornbeam.data.binned import BinnedData
 from hornbeam.runtime.jobs import empty_jobs
 from hornbeam.runtime.kernel import CHECKED, Array
 from hornbeam.runtime.kernel_call import bind, with_leading
-from hornbeam.runtime.memory import aligned_zeros
+from hornbeam.runtime.memory import aligned_empty, aligned_zeros
 from hornbeam.runtime.team import muster, share, threads_for, write
 
 # Beyond the pool, the least promising leaves give up their histograms and are summed again if
@@ -77,7 +77,9 @@ class CpuBackend(RowGradients):
         self._sums = Sums(
             self._fixed,
             aligned_zeros((threads, 2 * (cells + SPARE_CELLS))),
-            aligned_zeros((self.histogram_slots, 3, bins.total)),
+            aligned_empty(self.histogram_slots * 3 * bins.total, np.int64).reshape(
+                -1, 3, bins.total
+            ),
             np.zeros(setup.max_nodes, np.int64),
             self._pass.packing,
         )
@@ -198,5 +200,6 @@ class CpuBackend(RowGradients):
         if CHECKED:
             cells = self._sums.cells[:, : -2 * SPARE_CELLS]
             assert not cells.any(), "a thread's cells were not left zero"
-        if len(self._left_out):
-            self._routers[0].add(tree, self._left_out, self._scores[0][output])
+        if self._num_selected < self._num_rows:
+            part = 1 - self._num_selected / self._num_rows
+            self._routers[0].add(tree, self._left_out, self._scores[0][output], part)

@@ -65,7 +65,7 @@ def _padded_set(rule: Rule, categories: Array, narrow: bool, padded: Array) -> i
     if rule.categorical and (size > len(padded) or not (HAS_AVX2 if narrow else HAS_AVX512)):
         return -1
     parts = max(1, -(-size // SET_WORDS))
-    for i in range(parts * SET_WORDS):
+    for i in range(parts * SET_WORDS if rule.categorical else 0):
         padded[i] = categories[i] if i < size else 0
     return parts
 
@@ -101,6 +101,12 @@ def _flag_dense(
     if parts < 0 and len(mask) > 2 * len(categories):
         done = min(whole_words, len(mask))
         _look_up_bytes(mask[:done], first, column, categories, padded.view(np.uint8), flags)
+    # The usual kind of split has a loop to itself, as choosing takes longer than comparing.
+    if not rule.categorical:
+        done = min(whole_words, len(mask))
+        for i in range(done):
+            row = np.uint64(first + i) * _WORD
+            flags[i] = bits_outside(column, row, rule.first_right, rule.num_right)
     for i in range(done, len(mask)):
         row, found = np.uint64(first + i) * _WORD, _ZERO
         if i >= whole_words or parts < 0:
@@ -109,12 +115,10 @@ def _flag_dense(
                 bit = lowest_bit(bits)
                 found |= np.uint64(goes_left(np.uint32(column[row + bit]), rule, categories)) << bit
                 bits &= bits - _ONE
-        elif rule.categorical and narrow:
+        elif narrow:
             found = bits_in_byte_set(column, row, padded)
-        elif rule.categorical:
-            found = bits_in_set(column, row, padded, parts)
         else:
-            found = bits_outside(column, row, rule.first_right, rule.num_right)
+            found = bits_in_set(column, row, padded, parts)
         flags[i] = found
 
 
@@ -138,6 +142,24 @@ def _flag_sparse(first: int, columns: Columns, rule: Rule, categories: Array, fl
         flags[word], before = found, word
 
 
+@inline
+def flag_left(
+    tile: Array, first: int, columns: Columns, rule: Rule, categories: Array, scratch: Array
+) -> None:
+    """Begin `scratch` with words in which the rows of `tile` are set if they go left.
+
+    The tile is at most _TILE_WORDS of a mask, from word `first` on. `scratch` is uint32, of
+    DIVIDE_SCRATCH or more.
+    """
+    storage, column = columns.storage[rule.feature], columns.column[rule.feature]
+    if storage == SPARSE:
+        _flag_sparse(first, columns, rule, categories, scratch[: 2 * len(tile)].view(np.uint64))
+    elif storage == WIDE:
+        _flag_dense(tile, first, columns.wide[column], rule, categories, scratch)
+    else:
+        _flag_dense(tile, first, columns.narrow[column], rule, categories, scratch)
+
+
 @subkernel
 def divide_mask(
     mask: Array,
@@ -151,18 +173,12 @@ def divide_mask(
 ) -> tuple[int, int]:
     """Write the range `words` of `left` and `right`, either of which may be `mask` itself.
 
-    Return how many rows each gets. `scratch` is uint32, of DIVIDE_SCRATCH or more.
+    Return how many rows each gets. `scratch` is as for `flag_left`.
     """
-    storage, column = columns.storage[rule.feature], columns.column[rule.feature]
     flags, lefts, rights = scratch[: 2 * _TILE_WORDS].view(np.uint64), 0, 0
     for first in range(words[0], words[1], _TILE_WORDS):
         tile = mask[first : min(first + _TILE_WORDS, words[1])]
-        if storage == SPARSE:
-            _flag_sparse(first, columns, rule, categories, flags[: len(tile)])
-        elif storage == WIDE:
-            _flag_dense(tile, first, columns.wide[column], rule, categories, scratch)
-        else:
-            _flag_dense(tile, first, columns.narrow[column], rule, categories, scratch)
+        flag_left(tile, first, columns, rule, categories, scratch)
         for i in range(len(tile)):
             word, to_left, to_right = np.uint64(first + i), tile[i] & flags[i], tile[i] & ~flags[i]
             left[word], right[word] = to_left, to_right

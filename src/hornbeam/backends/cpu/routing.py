@@ -1,4 +1,8 @@
-"""Sending binned rows down a finished tree, and adding their leaves' values to their scores."""
+"""Sending binned rows down a finished tree, and adding their leaves' values to their scores.
+
+As masks, all rows meet every branch, but 64 at a time. As lists, each row meets only those of its
+path, which is quicker for large trees or few rows.
+"""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -6,21 +10,27 @@ from functools import cached_property
 import numpy as np
 
 from hornbeam.backends.cpu.columns import Columns
-from hornbeam.backends.cpu.masks import list_mask
+from hornbeam.backends.cpu.masks import DIVIDE_SCRATCH, flag_left, list_mask
 from hornbeam.backends.cpu.partition import (
     SCRATCH_BYTES,
     divide,
     put_back,
     rule_of,
 )
-from hornbeam.backends.cpu.vectors import WORD
+from hornbeam.backends.cpu.vectors import WORD, add_to_bytes
 from hornbeam.backends.records import BRANCH, BinnedTree
-from hornbeam.runtime.kernel import Array, inline
-from hornbeam.runtime.team import Part, sharing, span_of, team_kernel, threads_for
+from hornbeam.runtime.intrinsics import lowest_bit
+from hornbeam.runtime.kernel import Array, Scalar, inline
+from hornbeam.runtime.team import Part, TeamKernel, sharing, span_of, team_kernel, threads_for
 
 # Rows go down a tree this many words at a time, so that their numbers and scores stay in the cache.
 _ROUTED_WORDS = 256
 _ROWS_PER_THREAD = 2048
+# Masks find each row's leaf as a byte, in which 0 stands for a row that is left alone.
+_LABEL_BITS, _MOST_MASKED_LEAVES = 8, 255
+_MASKED_WORDS = 128
+# The time for a row of the table as masks, and for a routed row as lists, in that of one branch.
+_MASKED_ROW, _LISTED_ROW = 64, 600
 EVERY_WORD = np.empty(0, np.uint64)
 
 
@@ -58,15 +68,15 @@ def _route_rows(
 
 
 @team_kernel
-def _route(
+def _route_lists(
     part: Part,
     features: Array,
     columns: Columns,
     scratch_by_thread: Array,
+    segments_by_thread: Array,
     tree: BinnedTree,
     mask: Array,
     scores: Array,
-    segments_by_thread: Array,
 ) -> None:
     start, stop = span_of(part, -(-len(scores) // WORD))
     scratch, segments = scratch_by_thread[part.thread], segments_by_thread[part.thread]
@@ -82,23 +92,103 @@ def _route(
         _route_rows(rows[:size], tree, features, columns, scratch[len(rows) :], segments, scores)
 
 
+@inline
+def _pass_on(own: Array, flags: Array, flip: Scalar, out: Array, adding: bool) -> None:
+    for i in range(len(own)):
+        out[i] = (own[i] & (flags[i] ^ flip)) | (out[i] if adding else np.uint64(0))
+
+
+@inline
+def _find_labels(
+    tree: BinnedTree,
+    features: Array,
+    columns: Columns,
+    words: tuple[int, int],
+    masks: Array,
+    scratch: Array,
+) -> None:
+    """`masks` has a row for each bit of the labels, all zero, and then one for each branch."""
+    (first, count), flags = words, scratch.view(np.uint64)
+    for number in range(len(tree.branches)):
+        branch, own = tree.branches[number], masks[_LABEL_BITS + number, :count]
+        rule = rule_of(branch, features)
+        flag_left(own, first, columns, rule, tree.categories[number], scratch)
+        for child, flip in ((branch.left, np.uint64(0)), (branch.right, ~np.uint64(0))):
+            if child >= 0:
+                _pass_on(own, flags, flip, masks[_LABEL_BITS + child], False)
+            label = -child if child < 0 else 0
+            while label:
+                _pass_on(own, flags, flip, masks[lowest_bit(label)], True)
+                label &= label - 1
+
+
+@team_kernel
+def _route_masks(
+    part: Part,
+    features: Array,
+    columns: Columns,
+    scratch_by_thread: Array,
+    masks_by_thread: Array,
+    tree: BinnedTree,
+    mask: Array,
+    scores: Array,
+) -> None:
+    start, stop = span_of(part, -(-len(scores) // WORD))
+    scratch, masks = scratch_by_thread[part.thread], masks_by_thread[part.thread]
+    labels, values = scratch.view(np.uint8), scratch[DIVIDE_SCRATCH:].view(np.float64)
+    values[0] = -0.0  # which changes no number, not even 0.0 or -0.0
+    for leaf in range(len(tree.branches) + 1):
+        values[leaf + 1] = tree.leaf_values[leaf]
+    for first in range(start, stop, _MASKED_WORDS):
+        count = min(_MASKED_WORDS, stop - first)
+        own_scores = scores[WORD * first : WORD * (first + count)]
+        for i in range(count):
+            masks[_LABEL_BITS, i] = mask[first + i] if len(mask) else ~np.uint64(0)
+            for bit in range(_LABEL_BITS):
+                masks[bit, i] = 0
+        masks[_LABEL_BITS, count - 1] &= ~np.uint64(0) >> np.uint64(-len(own_scores) % WORD)
+        _find_labels(tree, features, columns, (first, count), masks, scratch)
+        for i in range(WORD * count):
+            labels[i] = 0
+        for i in range(count):
+            for bit in range(_LABEL_BITS):
+                add_to_bytes(masks[bit, i], 1 << bit, labels, WORD * i)
+        for i in range(len(own_scores)):
+            own_scores[i] += values[labels[i]]
+
+
 class Router:
     """Adds trees to the scores of one set of rows."""
 
     def __init__(self, features: Array, columns: Columns, num_rows: int, threads: int) -> None:
         self._leading = features, columns
-        self._threads = threads_for(num_rows, _ROWS_PER_THREAD, threads)
+        self._list_threads = threads_for(num_rows, _ROWS_PER_THREAD, threads)
+        self._mask_threads = threads_for(num_rows, 4 * _ROWS_PER_THREAD, threads)
 
     @cached_property
-    def _route(self) -> Callable[..., None]:
-        scratch = np.empty((self._threads, 2 * WORD * _ROUTED_WORDS + SCRATCH_BYTES), np.uint32)
-        tree = BinnedTree(np.empty(0, BRANCH), np.empty((0, 0), np.uint32), np.empty(1))
-        examples = tree, EVERY_WORD, np.empty(0), np.empty((0, 0, 2), np.int64)
-        return sharing(_route, (*self._leading, scratch), examples)
+    def _by_lists(self) -> Callable[..., None]:
+        size = 2 * WORD * _ROUTED_WORDS + SCRATCH_BYTES
+        scratch = np.empty((self._list_threads, size), np.uint32)
+        return self._bind(_route_lists, (scratch,), (np.empty((0, 0, 2), np.int64),))
 
-    def add(self, tree: BinnedTree, mask: Array, scores: Array) -> None:
-        """To the rows of `mask`, or to all if that is EVERY_WORD."""
-        if len(tree.branches) == 0 and len(mask) == 0:
+    @cached_property
+    def _by_masks(self) -> Callable[..., None]:
+        scratch = np.empty((self._mask_threads, DIVIDE_SCRATCH + (2 << _LABEL_BITS)), np.uint32)
+        shape = self._mask_threads, _LABEL_BITS + _MOST_MASKED_LEAVES, _MASKED_WORDS
+        return self._bind(_route_masks, (scratch, np.empty(shape, np.uint64)), ())
+
+    def _bind(
+        self, compiled: TeamKernel, fixed: tuple[Array, ...], examples: tuple[Array, ...]
+    ) -> Callable[..., None]:
+        tree = BinnedTree(np.empty(0, BRANCH), np.empty((0, 0), np.uint32), np.empty(1))
+        return sharing(
+            compiled, (*self._leading, *fixed), (*examples, tree, EVERY_WORD, np.empty(0))
+        )
+
+    def add(self, tree: BinnedTree, mask: Array, scores: Array, share: float = 1.0) -> None:
+        """To the rows of `mask`, which are this `share` of all; or to all if it is EVERY_WORD."""
+        leaves = len(tree.branches) + 1
+        if leaves == 1 and len(mask) == 0:
             scores += tree.leaf_values[0]
             return
         tree = BinnedTree(
@@ -106,5 +196,8 @@ class Router:
             np.ascontiguousarray(tree.categories, np.uint32),
             np.ascontiguousarray(tree.leaf_values, np.float64),
         )
-        segments = np.empty((self._threads, len(tree.branches) + 1, 2), np.int64)
-        self._route(self._threads, self._threads, tree, mask, scores, segments)
+        if 1 < leaves <= min(_MOST_MASKED_LEAVES, _LISTED_ROW * share - _MASKED_ROW):
+            self._by_masks(self._mask_threads, self._mask_threads, tree, mask, scores)
+        else:
+            segments = np.empty((self._list_threads, leaves, 2), np.int64)
+            self._by_lists(self._list_threads, self._list_threads, segments, tree, mask, scores)

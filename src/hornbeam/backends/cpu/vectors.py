@@ -18,8 +18,8 @@ if _FEATURES is None:
 HAS_AVX512 = "+avx512bw" in _FEATURES.split(",")
 HAS_AVX2 = "+avx2" in _FEATURES.split(",")
 
-_I16, _I32, _I64 = ir.IntType(16), ir.IntType(32), ir.IntType(64)
-_ROWS, _FLAGS = ir.VectorType(_I32, LANES), ir.VectorType(ir.IntType(8), LANES)
+_I8, _I16, _I32, _I64 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64)
+_ROWS, _FLAGS = ir.VectorType(_I32, LANES), ir.VectorType(_I8, LANES)
 _SHORTS = ir.VectorType(_I16, WORD)
 
 
@@ -124,6 +124,27 @@ def add_where(_: Any, bits: Any, value: Any, scores: Any, at: Any) -> Any:
 
 
 @intrinsic
+def add_to_bytes(_: Any, bits: Any, value: Any, out: Any, at: Any) -> Any:
+    """`add_where` for uint8."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        word, addend, array, place = arguments
+        kind, pointer = (
+            ir.VectorType(_I8, WORD),
+            _vector_at(context, builder, out, array, place, WORD),
+        )
+        eight = builder.bitcast(word, ir.VectorType(_I8, 8))
+        places = ir.VectorType(_I32, WORD)([i // 8 for i in range(WORD)])
+        own_bits = kind([1 << i % 8 for i in range(WORD)])
+        kept = builder.and_(builder.shuffle_vector(eight, eight, places), own_bits)
+        wanted = builder.icmp_unsigned("==", kept, own_bits)
+        added = builder.select(wanted, splat(builder, addend, WORD), kind(None))
+        builder.store(builder.add(builder.load(pointer, align=1), added), pointer, align=1)
+
+    return types.void(types.uint64, types.uint8, out, types.uint64), generate
+
+
+@intrinsic
 def bits_outside(_: Any, column: Any, at: Any, first: Any, count: Any) -> Any:
     """A bit for each of the WORD bins from `column[at]` on: whether it is outside the range."""
 
@@ -178,7 +199,7 @@ def bits_in_byte_set(_: Any, column: Any, at: Any, members: Any) -> Any:
         found, lanes = _I64(0), WORD // 2
         if not HAS_AVX2 or column.dtype != types.uint8:
             return found
-        kind = ir.VectorType(ir.IntType(8), lanes)
+        kind = ir.VectorType(_I8, lanes)
 
         def each(value: int) -> Any:
             return kind([value] * lanes)

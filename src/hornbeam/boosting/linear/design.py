@@ -33,6 +33,7 @@ class Design(NamedTuple):
     value_starts: Array  # int64 per leaf: where its matrix, (terms, rows), begins in `values`
     values: Array
     widest: int  # the most terms in any leaf
+    largest_first: Array  # the leaves, in the order in which threads take them
 
 
 def threads_of(design: Design, threads: int) -> int:
@@ -41,7 +42,7 @@ def threads_of(design: Design, threads: int) -> int:
 
 
 def share_leaves(compiled: TeamKernel, design: Design, threads: int, *arguments: object) -> None:
-    """For a kernel that takes the design first, and has a part for each leaf."""
+    """For a kernel that takes the design first, and has a part for each of `largest_first`."""
     leaves, calls = len(design.fitted_counts), 1 + len(design.values) // _VALUES_IN_A_CALL
     share(compiled, threads, leaves, design, *arguments, calls=calls)
 
@@ -88,10 +89,11 @@ def _fill_leaf(
     part: Part, design: Design, raw: RawFeatures, in_bag: Array, weight: Array, too_large: Array
 ) -> None:
     """`in_bag` and `weight` are empty where all rows count."""
-    leaf = part.number
+    leaf = design.largest_first[part.number]
     rows, first_term = design.listed.rows[row_span(design, leaf)], design.terms.offsets[leaf]
     features = design.terms.features[first_term : design.terms.offsets[leaf + 1]]
-    design.fitted_counts[leaf] = _put_bag_first(rows, in_bag) if len(in_bag) else len(rows)
+    if len(in_bag):
+        design.fitted_counts[leaf] = _put_bag_first(rows, in_bag)
     for start in range(0, len(rows), BLOCK):
         for term in range(len(features)):
             out = design.values[column_span(design, leaf, term)][start:]
@@ -107,11 +109,14 @@ def _fill_leaf(
 
 
 @kernel
-def _place_matrices(offsets: Array, starts: Array, value_starts: Array) -> tuple[int, int]:
+def _place_matrices(
+    offsets: Array, starts: Array, value_starts: Array, counts: Array
+) -> tuple[int, int]:
     size = widest = 0
     for leaf in range(len(value_starts)):
         value_starts[leaf], width = size, offsets[leaf + 1] - offsets[leaf]
-        size, widest = size + width * (starts[leaf + 1] - starts[leaf]), max(widest, width)
+        counts[leaf] = starts[leaf + 1] - starts[leaf]
+        size, widest = size + width * counts[leaf], max(widest, width)
     return size, widest
 
 
@@ -126,9 +131,9 @@ def _gather(
     """The design, and whether each term is too large. `counted` is the bag and the weights."""
     num_leaves = len(terms.offsets) - 1
     counts, value_starts = np.empty(num_leaves, np.int64), np.empty(num_leaves, np.int64)
-    size, widest = _place_matrices(terms.offsets, listed.starts, value_starts)
+    size, widest = _place_matrices(terms.offsets, listed.starts, value_starts, counts)
     values = earlier.values if earlier and len(earlier.values) >= size else np.empty(size * 5 // 4)
-    design = Design(terms, listed, counts, value_starts, values, widest)
+    design = Design(terms, listed, counts, value_starts, values, widest, (-counts).argsort())
     too_large = np.zeros(len(terms.features), bool)
     share_leaves(_fill_leaf, design, threads_of(design, threads), raw, *counted, too_large)
     return design, too_large
@@ -169,7 +174,7 @@ def design_to_score(
 def _add_leaf_outputs(
     part: Part, design: Design, model: tuple[Array, Array, Terms, Array], scores: Array, room: Array
 ) -> None:
-    leaf, (leaf_values, constants, used, coefficients) = part.number, model
+    leaf, (leaf_values, constants, used, coefficients) = design.largest_first[part.number], model
     outputs, missing = room[part.thread, 0], room[part.thread, 1]
     rows = design.listed.rows[row_span(design, leaf)]
     features = design.terms.features[design.terms.offsets[leaf] :]

@@ -154,7 +154,7 @@ def _solve_leaf(
 def _fit_leaf(
     part: Part, design: Design, fit: _Fit, by_thread: tuple[Array, Array, Array, Array]
 ) -> None:
-    leaf, thread = part.number, part.thread
+    leaf, thread = design.largest_first[part.number], part.thread
     accumulators, room, sums = by_thread[0][thread], by_thread[1][thread], by_thread[2][thread]
     width, count = _width(design, leaf), design.fitted_counts[leaf]
     _add_columns(design, leaf, accumulators, room)

@@ -11,6 +11,7 @@ from hornbeam.boosting.linear.terms import Terms, path_terms
 from hornbeam.boosting.monotone import enforce_monotone
 from hornbeam.boosting.objectives import Objective
 from hornbeam.boosting.scores import Scores
+from hornbeam.boosting.statistics.leaf_rows import count_rows
 from hornbeam.boosting.statistics.leaf_sums import leaf_sums
 from hornbeam.comm import Communicator
 from hornbeam.model.tree import Tree
@@ -72,11 +73,12 @@ def revise_leaves(
         tree = _with_values(tree, newton_steps(grad, hess, config, config.lambda_l2))
     if not config.linear_tree:
         return enforce_monotone(tree, config.monotone_constraints)
-    in_bag, terms = backend.read_selection(), linear_terms(tree, round)
-    if np.count_nonzero(in_bag) == len(in_bag):
+    terms = linear_terms(tree, round)
+    if count_rows(rows) == len(fitted):
         design = scores.design_for(tree, terms, rows, None, comm)
     else:
-        design = scores.design_for(tree, terms, scores.find_leaves(tree), in_bag, comm)
+        leaves, in_bag = scores.find_leaves(tree), backend.read_selection()
+        design = scores.design_for(tree, terms, leaves, in_bag, comm)
     grad, hess = backend.read_gradients()
     limit, tree = step_limit(config, objective), bound_steps(tree, config, objective)
     return fit_linear_leaves(
@@ -87,7 +89,7 @@ def revise_leaves(
 def _with_values(tree: Tree, values: Array) -> Tree:
     """A leaf whose new value is NaN keeps the one it has."""
     np.copyto(values, tree.leaf_value, where=np.isnan(values))
-    tree = Tree(**vars(tree))
+    tree = tree.copy()
     tree.leaf_value = values
     return tree
 

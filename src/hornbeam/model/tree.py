@@ -91,8 +91,8 @@ class Tree:
             shrinkage=1.0,
         )
 
-    def _copy(self) -> "Tree":
-        """Every round scales a tree, and `replace` takes several times as long."""
+    def copy(self) -> "Tree":
+        """With the same arrays. Rounds need this, and `replace` takes several times as long."""
         tree = object.__new__(Tree)
         tree.__dict__ = self.__dict__.copy()
         return tree
@@ -101,10 +101,9 @@ class Tree:
         """This tree with every output multiplied by `rate`."""
         linear = self.linear
         if linear is not None:
-            linear = replace(
-                linear, constant=linear.constant * rate, coefficients=linear.coefficients * rate
-            )
-        tree = self._copy()
+            terms = linear.offsets, linear.features
+            linear = LinearLeaves(linear.constant * rate, *terms, linear.coefficients * rate)
+        tree = self.copy()
         tree.leaf_value, tree.internal_value = self.leaf_value * rate, self.internal_value * rate
         tree.shrinkage, tree.linear = self.shrinkage * rate, linear
         return tree
@@ -114,7 +113,7 @@ class Tree:
         linear = self.linear
         if linear is not None:
             linear = replace(linear, constant=linear.constant + bias)
-        tree = self._copy()
+        tree = self.copy()
         tree.leaf_value, tree.internal_value = self.leaf_value + bias, self.internal_value + bias
         tree.shrinkage, tree.linear = 1.0, linear
         return tree

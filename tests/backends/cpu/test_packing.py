@@ -20,9 +20,9 @@ from hornbeam.backends.cpu.packing import (
     read_sums,
     write_sums,
 )
-from hornbeam.backends.cpu.simd import WIDTH, zeros
 from hornbeam.backends.protocol import FIXED_POINT_BITS, Setup
 from hornbeam.runtime.kernel import kernel
+from hornbeam.runtime.simd import WIDTH, zeros
 from tests.backends.contract import Case, random_params
 from tests.tables import fit, mixed_table, trees_text
 

@@ -5,7 +5,8 @@ import pytest
 
 import hornbeam as hb
 from hornbeam.backends.cpu.backend import CpuBackend
-from hornbeam.backends.cpu.simd import (
+from hornbeam.runtime.kernel import kernel
+from hornbeam.runtime.simd import (
     EXACT_BELOW,
     WIDTH,
     as_floats,
@@ -14,7 +15,6 @@ from hornbeam.backends.cpu.simd import (
     load_like,
     zeros,
 )
-from hornbeam.runtime.kernel import kernel
 from tests.backends.contract import Case
 
 

@@ -1,7 +1,5 @@
 """The Backend protocol on the CPU: this file holds the memory, and the others the kernels."""
 
-from functools import partial
-
 import numpy as np
 
 from hornbeam.backends.cpu import scores
@@ -157,7 +155,6 @@ class CpuBackend(RowGradients):
         self._steps = TreeSteps(bind(*start), bind(*run), bind(*add))
         self._start_root, self._run_batch = with_leading(*start), with_leading(*run)
         self._add_grown_tree = with_leading(*add)
-        self._list_leaves = partial(list_leaves, tables.nodes, self._rows)
         self._bound = tables, narrow, team  # last, as Ctrl-C may come while the kernels load
 
     def run(self, expansions: Array, stages: Stage, costs: Array | None, features: range) -> None:
@@ -184,10 +181,10 @@ class CpuBackend(RowGradients):
         self._sums.histograms[slots, :, first_bin : first_bin + histograms.shape[2]] = histograms
 
     def list_leaves(self, leaf_nodes: Array) -> LeafRows:
-        rows = np.empty(self._num_selected + WORD, np.uint32)
-        starts = np.empty(len(leaf_nodes) + 1, np.int64)
-        pending = np.empty(len(self._tables.nodes), np.int64)
-        self._list_leaves(np.ascontiguousarray(leaf_nodes, np.int32), rows, starts, pending)
+        rows, nodes = np.empty(self._num_selected + WORD, np.uint32), self._tables.nodes
+        starts, pending = np.empty(len(leaf_nodes) + 1, np.int64), np.empty(len(nodes), np.int64)
+        given = nodes, self._rows, np.ascontiguousarray(leaf_nodes, np.int32), rows, starts, pending
+        list_leaves(*given)
         return LeafRows(rows, starts)
 
     def finish_tree(self, output: int, tree: BinnedTree, leaf_nodes: Array) -> None:

@@ -16,7 +16,9 @@ from hornbeam.backends.cpu.packing import (
     words_in,
     write_sums,
 )
-from hornbeam.backends.cpu.simd import (
+from hornbeam.runtime.intrinsics import prefetch_near
+from hornbeam.runtime.kernel import Array, Record, Scalar, inline, subkernel
+from hornbeam.runtime.simd import (
     WIDTH,
     last_lane,
     load_like,
@@ -25,8 +27,6 @@ from hornbeam.backends.cpu.simd import (
     unzip,
     zeros,
 )
-from hornbeam.runtime.intrinsics import prefetch_near
-from hornbeam.runtime.kernel import Array, Record, Scalar, inline, subkernel
 
 # Cells at the end of a thread's own, for the running sums of a bundle's codes.
 SPARE_CELLS = 260

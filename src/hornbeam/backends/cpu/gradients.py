@@ -5,7 +5,6 @@ import functools
 import numpy as np
 
 from hornbeam.backends.cpu.packing import PAIR, pack
-from hornbeam.backends.cpu.simd import BIAS, BIAS_BITS
 from hornbeam.backends.protocol import (
     IMPORTANCE_DIGIT_BITS,
     IMPORTANCE_SHIFT,
@@ -17,6 +16,7 @@ from hornbeam.backends.records import record
 from hornbeam.runtime.hashing import draw_bits, draw_uniform
 from hornbeam.runtime.intrinsics import float_bits
 from hornbeam.runtime.kernel import Array, Record, Scalar, inline
+from hornbeam.runtime.simd import BIAS, BIAS_BITS
 from hornbeam.runtime.team import Part, TeamKernel, span_of, team_kernel
 
 ROUNDING = record(grad_factor="f8", hess_factor="f8", stochastic="?", stream="u8", limit="i8")

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.backends.cpu.simd import load_like, store
 from hornbeam.backends.records import record
 from hornbeam.runtime.kernel import Array, Record, Scalar, inline
+from hornbeam.runtime.simd import load_like, store
 
 UNPACKED, PAIR, EQUAL, QUANTIZED = range(4)
 # The sum of 2^17 values of 29 bits, moved up by 17 bits, just fits an int64.

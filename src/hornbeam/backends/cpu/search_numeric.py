@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.backends.cpu.packing import Histogram, count_at, read_sums
-from hornbeam.backends.cpu.simd import EXACT_BELOW, WIDTH, as_floats, flag_bits, greatest, zeros
 from hornbeam.backends.gain import (
     NOT_ALLOWED,
     children_gain,
@@ -26,6 +25,7 @@ from hornbeam.backends.protocol import FIXED_POINT_BITS
 from hornbeam.backends.records import UNDECIDED
 from hornbeam.runtime.intrinsics import lowest_bit
 from hornbeam.runtime.kernel import Record, Scalar, inline
+from hornbeam.runtime.simd import EXACT_BELOW, WIDTH, as_floats, flag_bits, greatest, zeros
 
 # Far more than rounding can take from a bound or add to a gain, as a share of either.
 MARGIN = 2.0**-30

@@ -17,10 +17,12 @@ from hornbeam.boosting.linear.design import (
     threads_of,
 )
 from hornbeam.boosting.statistics.leaf_sums import accumulate, take_sum
-from hornbeam.boosting.statistics.sums import ACCUMULATOR_SIZE, add_products, largest_size
+from hornbeam.boosting.statistics.products import add_products
+from hornbeam.boosting.statistics.sums import ACCUMULATOR_SIZE, largest_size
 from hornbeam.comm import MAX, SUM, Communicator
 from hornbeam.model.tree import LinearLeaves, Tree
 from hornbeam.runtime.kernel import Array, inline, kernel, subkernel
+from hornbeam.runtime.simd import WIDTH
 from hornbeam.runtime.team import Part, team_kernel
 
 # A feature of which the earlier ones leave less than this share unexplained adds only noise.
@@ -40,14 +42,37 @@ class _Fit(NamedTuple):
     constants: Array  # a leaf that has no fit keeps the one it has
 
 
-# The rows of a thread's scratch array, which ends with a row for each unknown.
-_ONES, _DESCENT, _CURVATURE, _WEIGHTED, _SPARE, _PEAKS, _CENTRED = range(7)
+# The rows of a thread's scratch array, which ends with a row for each unknown. The first unknown's
+# values are ones.
+_DESCENT, _CURVATURE, _WEIGHTED, _SPARE, _PEAKS, _CENTRED = range(6)
+
+
+class _Totals(NamedTuple):
+    """Where a leaf's sums go. If they are `alone`, being those of one block, they are rounded."""
+
+    accumulators: Array
+    rounded: Array
+    alone: bool
 
 
 def _scratch(widest: int, threads: int) -> Array:
     room = np.empty((threads, _CENTRED + widest + 1, max(BLOCK, widest + 1)))
-    room[:, _ONES] = room[:, _CENTRED] = 1
+    room[:, _CENTRED] = 1
     return room
+
+
+@inline
+def _add(totals: _Totals, place: int, left: Array, right: Array, bound: float, room: Array) -> None:
+    accumulator, alone = totals.accumulators[place], totals.alone
+    total = add_products(left, right, bound, accumulator, room[_SPARE], alone)
+    if alone:
+        totals.rounded[place] = total
+
+
+@inline
+def _round(totals: _Totals, count: int) -> None:
+    for place in range(0 if totals.alone else count):
+        totals.rounded[place] = take_sum(totals.accumulators[place])
 
 
 @inline
@@ -62,44 +87,52 @@ def _num_sums(width: int) -> int:
 
 
 @subkernel
-def _add_columns(design: Design, leaf: int, accumulators: Array, room: Array) -> None:
+def _add_columns(design: Design, leaf: int, totals: _Totals, room: Array) -> None:
     for term in range(_width(design, leaf)):
         column = design.values[column_span(design, leaf, term)][: design.fitted_counts[leaf]]
         for start in range(0, len(column), BLOCK):
             block = column[start : start + BLOCK]
-            add_products(block, room[_ONES], largest_size(block), accumulators[term], room[_SPARE])
+            _add(totals, term, block, room[_CENTRED], largest_size(block), room)
 
 
 @subkernel
-def _add_equations(design: Design, fit: _Fit, leaf: int, accumulators: Array, room: Array) -> None:
+def _add_equations(design: Design, fit: _Fit, leaf: int, totals: _Totals, room: Array) -> None:
     """Centring keeps features such as timestamps from vanishing in their own squares."""
     descent, curvature, weighted = room[_DESCENT], room[_CURVATURE], room[_WEIGHTED]
-    spare, peaks, centred = room[_SPARE], room[_PEAKS], room[_CENTRED:]
+    peaks, centred = room[_PEAKS], room[_CENTRED:]
     first_term, width = design.terms.offsets[leaf], _width(design, leaf)
     rows = design.listed.rows[row_span(design, leaf)][: design.fitted_counts[leaf]]
     for start in range(0, len(rows) if width else 0, BLOCK):
         block = rows[start : start + BLOCK]
-        size, peaks[0] = len(block), 1.0
+        # Rows of zeros fill up the last vector.
+        size, padded, peaks[0] = len(block), -(-len(block) // WIDTH) * WIDTH, 1.0
+        for i in range(padded - WIDTH, padded):
+            descent[i] = curvature[i] = 0.0
         for i in range(size):
             descent[i], curvature[i] = -fit.grad[block[i]], fit.hess[block[i]]
         for term in range(width):
             column = design.values[column_span(design, leaf, term)][start:]
             mean, out = fit.means[first_term + term], centred[term + 1]
+            for i in range(padded - WIDTH, padded):
+                out[i] = 0.0
             for i in range(size):
                 out[i] = column[i] - mean
-            peaks[term + 1] = largest_size(out[:size])
+            peaks[term + 1] = largest_size(out[:padded])
             fit.spreads[first_term + term] = max(fit.spreads[first_term + term], peaks[term + 1])
-        descent_peak, curvature_peak = largest_size(descent[:size]), largest_size(curvature[:size])
+        descent_peak, curvature_peak = (
+            largest_size(descent[:padded]),
+            largest_size(curvature[:padded]),
+        )
         place = 0
         for row in range(width + 1):
-            own = centred[row, :size]
-            for i in range(size):
+            own, weighted_peak = centred[row, :padded], peaks[row] * curvature_peak
+            for i in range(padded):
                 weighted[i] = own[i] * curvature[i]
             for other in range(row, width + 1):
-                bound = peaks[other] * (peaks[row] * curvature_peak)
-                add_products(centred[other, :size], weighted, bound, accumulators[place], spare)
+                bound = peaks[other] * weighted_peak
+                _add(totals, place, centred[other, :padded], weighted, bound, room)
                 place += 1
-            add_products(own, descent, peaks[row] * descent_peak, accumulators[place], spare)
+            _add(totals, place, own, descent, peaks[row] * descent_peak, room)
             place += 1
 
 
@@ -157,12 +190,13 @@ def _fit_leaf(
     leaf, thread = design.largest_first[part.number], part.thread
     accumulators, room, sums = by_thread[0][thread], by_thread[1][thread], by_thread[2][thread]
     width, count = _width(design, leaf), design.fitted_counts[leaf]
-    _add_columns(design, leaf, accumulators, room)
+    totals = _Totals(accumulators, sums, 0 < count <= BLOCK and width > 0)
+    _add_columns(design, leaf, totals, room)
+    _round(totals, width)
     for term in range(width):
-        fit.means[design.terms.offsets[leaf] + term] = take_sum(accumulators[term]) / max(count, 1)
-    _add_equations(design, fit, leaf, accumulators, room)
-    for place in range(_num_sums(width)):
-        sums[place] = take_sum(accumulators[place])
+        fit.means[design.terms.offsets[leaf] + term] = sums[term] / max(count, 1)
+    _add_equations(design, fit, leaf, totals, room)
+    _round(totals, _num_sums(width))
     _solve_leaf(design, fit, leaf, count, sums, by_thread[3][thread])
 
 
@@ -183,11 +217,12 @@ def _add_leaves(
     """The leaves' equations or, without `fit`, their columns."""
     place = 0
     for leaf in range(first, stop):
+        totals = _Totals(accumulators[place:], room[_SPARE, :0], False)
         if fit is None:
-            _add_columns(design, leaf, accumulators[place:], room)
+            _add_columns(design, leaf, totals, room)
             place += _width(design, leaf)
         else:
-            _add_equations(design, fit, leaf, accumulators[place:], room)
+            _add_equations(design, fit, leaf, totals, room)
             place += _num_sums(_width(design, leaf))
 
 
@@ -234,6 +269,6 @@ def fit_linear_leaves(
     terms, used = design.terms, slopes != 0
     if np.count_nonzero(used) < len(used):
         terms, slopes = terms.only(used), slopes[used]
-    tree = Tree(**vars(tree))
+    tree = tree.copy()
     tree.linear = LinearLeaves(fit.constants, *terms, slopes)
     return tree

@@ -41,6 +41,11 @@ def _list_rows(leaf_of_row: Array, first_row: int, places: Array, rows: Array) -
         places[slot] += 1
 
 
+def count_rows(rows: RowsOfLeaves) -> int:
+    """How many are in some leaf."""
+    return int(rows.starts[-1] if isinstance(rows, LeafRows) else np.count_nonzero(rows >= 0))
+
+
 def list_by_leaf(leaf_of_row: RowsOfLeaves, num_leaves: int, threads: int) -> LeafRows:
     """A counting sort, unless the rows are listed already."""
     if isinstance(leaf_of_row, LeafRows):

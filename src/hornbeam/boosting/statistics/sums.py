@@ -33,13 +33,12 @@ _FRACTION = (1 << 52) - 1
 # A block's slices of 47 bits add up to at most 2^57, which three limbs can take.
 _BLOCK = 1024
 _SLICE_BITS = 47
-_PRODUCT_SLICE_BITS = 49
 # Terms are made in chunks that stay in the cache until they are summed.
 _CHUNK = 1 << 15
 
 
 @inline
-def _deposit(accumulator: Array, integer: Scalar, position: Scalar) -> None:
+def deposit(accumulator: Array, integer: Scalar, position: Scalar) -> None:
     """Add `integer` times 2^position."""
     limb = np.uint64(position) // np.uint64(LIMB_BITS)
     shift = position - np.int64(limb) * LIMB_BITS
@@ -58,7 +57,7 @@ def _add_value(accumulator: Array, value: Scalar) -> None:
     else:
         normal = 1 if exponent else 0
         integer = (bits & _FRACTION) | (normal << 52)
-        _deposit(accumulator, -integer if bits < 0 else integer, exponent - normal)
+        deposit(accumulator, -integer if bits < 0 else integer, exponent - normal)
 
 
 @inline
@@ -94,41 +93,7 @@ def add_terms(terms: Array, accumulator: Array) -> None:
                 rest = block[i] - (rounded - rounder)
                 block[i] = rest
                 largest = max(largest, float_bits(rest) & _MAGNITUDE)
-            _deposit(accumulator, total, exponent - 1)
-
-
-@subkernel
-def add_products(left: Array, right: Array, bound: float, accumulator: Array, spare: Array) -> None:
-    """Add the rounded products of up to 256 pairs, of which none is greater in size than `bound`.
-
-    Two slices nearly always hold all their bits, and one pass then takes both.
-    """
-    high_exponent = (float_bits(bound) >> 52) + 53 - _PRODUCT_SLICE_BITS
-    low_exponent = high_exponent - _PRODUCT_SLICE_BITS - 1
-    if low_exponent > 0 and high_exponent < 2047:
-        high_bits, low_bits = (high_exponent << 52) | (1 << 51), (low_exponent << 52) | (1 << 51)
-        high_rounder, low_rounder = bits_float(high_bits), bits_float(low_bits)
-        # Unsigned, because the sums wrap until the rounders are taken off.
-        high_total = low_total = np.uint64(0)
-        left_over = 0
-        for i in range(len(left)):
-            product = left[i] * right[i]
-            high = product + high_rounder
-            rest = product - (high - high_rounder)
-            low = rest + low_rounder
-            high_total += np.uint64(float_bits(high))
-            low_total += np.uint64(float_bits(low))
-            left_over |= float_bits(rest - (low - low_rounder))
-        if left_over & _MAGNITUDE == 0:
-            count = np.uint64(len(left))
-            high_total -= count * np.uint64(high_bits)
-            low_total -= count * np.uint64(low_bits)
-            _deposit(accumulator, np.int64(high_total), high_exponent - 1)
-            _deposit(accumulator, np.int64(low_total), low_exponent - 1)
-            return
-    for i in range(len(left)):
-        spare[i] = left[i] * right[i]
-    add_terms(spare[: len(left)], accumulator)
+            deposit(accumulator, total, exponent - 1)
 
 
 @kernel

@@ -78,13 +78,14 @@ _define(operator.add, _INTEGERS, ir.IRBuilder.add)
 _define(operator.sub, _INTEGERS, ir.IRBuilder.sub)
 _define(operator.mul, _INTEGERS, ir.IRBuilder.mul)
 _define(operator.and_, _INTEGERS, ir.IRBuilder.and_)
+_define(operator.or_, _INTEGERS, ir.IRBuilder.or_)
 _define(operator.lshift, _INTEGERS, ir.IRBuilder.shl)
 _define(operator.rshift, _INTEGERS, ir.IRBuilder.ashr)
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any, kind: Any) -> Any:
     """To the int64 or the vector at `array[index]`, which are the first two arguments."""
-    span = WIDTH if kind == _INTEGERS else 1
+    span = 1 if kind == types.int64 else WIDTH
     address = element_address(context, builder, signature.args, arguments, span)
     return builder.bitcast(address, context.get_value_type(kind).as_pointer())
 
@@ -108,6 +109,25 @@ def load_like(_: Any, array: Any, index: Any, like: Any) -> Any:
         return builder.load(_pointer(context, builder, signature, arguments, kind), align=8)
 
     return kind(array, index, kind), generate
+
+
+@intrinsic
+def load_floats(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, arguments, _FLOATS), align=8)
+
+    return _FLOATS(array, index), generate
+
+
+@intrinsic
+def as_bits(_: Any, floats: Any) -> Any:
+    """The bits of a float64, or of a vector of them, as integers."""
+    kind = _INTEGERS if floats == _FLOATS else types.int64
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(kind))
+
+    return kind(floats), generate
 
 
 @intrinsic
@@ -164,6 +184,24 @@ def last_lane(_: Any, integers: Any) -> Any:
         return builder.extract_element(arguments[0], _I64(WIDTH - 1))
 
     return types.int64(_INTEGERS), generate
+
+
+def _reducer(operation: str) -> Callable[..., Any]:
+    def reduce(_: Any, integers: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            kind = ir.FunctionType(_I64, [_Integers.layout])
+            name = f"llvm.vector.reduce.{operation}.v{WIDTH}i64"
+            return builder.call(
+                cgutils.get_or_insert_function(builder.module, kind, name), arguments
+            )
+
+        return types.int64(_INTEGERS), generate
+
+    return intrinsic(reduce)
+
+
+# Over the lanes of a vector of integers. The sum wraps round.
+sum_of_lanes, or_of_lanes = _reducer("add"), _reducer("or")
 
 
 @intrinsic

@@ -243,8 +243,6 @@ class CompiledBackend(Protocol):
 
     # As `Backend.speculation`, where a batch costs no call from Python.
     compiled_speculation: float
-    # A node with fewer rows should give up its histogram as soon as it has been searched.
-    least_kept_rows: int
 
     def lend_steps(self, output: int, tables: TreeTables) -> TreeSteps:
         """For the next kernel called, and this output. It is the same object until it changes."""

@@ -35,6 +35,8 @@ def _emit_entry(context: Any, module: Any, function: Any, arguments: Any, layout
     entry = ir.Function(module, kind, module.get_unique_name("job"))
     entry.linkage = "internal"
     entry.attributes.add("noinline")
+    # Left to itself LLVM uses half of AVX-512's width. llvmlite has no name for the attribute.
+    set.add(entry.attributes, '"prefer-vector-width"="512"')
     builder = ir.IRBuilder(entry.append_basic_block())
     address, *part = convention.decode_arguments(builder, _ENTRY, entry)
     stored = builder.load(builder.inttoptr(address, layout.as_pointer()), align=8)

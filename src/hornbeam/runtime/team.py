@@ -91,6 +91,12 @@ def _take_part(team: Array, thread: int) -> bool:
     return True
 
 
+@inline
+def run_part(job: Array, number: int, total: int, thread: int) -> None:
+    """Carry out one part on the calling thread."""
+    raise_again(call_job(np.int64(job.ctypes.data), number, total, thread))
+
+
 @subkernel
 def run_job(team: Array, job: Array, threads: int, parts: tuple[int, int, int]) -> None:
     """Carry out parts, begun in order, on up to `threads` of a team that was just mustered.
@@ -100,7 +106,7 @@ def run_job(team: Array, job: Array, threads: int, parts: tuple[int, int, int]) 
     address, (first, stop, total) = np.int64(job.ctypes.data), parts
     if threads == 1 or stop - first <= 1:
         for number in range(first, stop):
-            raise_again(call_job(address, number, total, 0))
+            run_part(job, number, total, 0)
         return
     team[_JOB], team[_STOP], team[_TOTAL], team[_UNFINISHED] = address, stop, total, stop - first
     atomic_add(team, _HEAD, (threads << _PART_BITS) + stop - first - team[_HEAD])

@@ -51,18 +51,6 @@ def test_several_blocks_of_columns_give_the_reference_tree():
         assert (booster.predict(x[leaf.rows]) == leaf.output).all()
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_nodes_that_keep_no_histogram_give_the_same_trees(mode, monkeypatch):
-    x, signal = mixed_table(3000)
-    trees = set()
-    for least in (0, 200, 10_000):
-        monkeypatch.setattr(
-            "hornbeam.backends.cpu.backend.rows_worth_a_histogram", lambda *_, n=least: n
-        )
-        trees.add(trees_text(fit(MODES[mode], x, signal)))
-    assert len(trees) == 1
-
-
 @pytest.mark.parametrize("mode", ["plain", "bagging", "quantized"])
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
 def test_low_memory_gives_the_same_model(mode, form):

@@ -3,12 +3,11 @@
 import numpy as np
 
 from hornbeam.backends.cpu import scores
-from hornbeam.backends.cpu.batch import Sums, do_task, run_batch
+from hornbeam.backends.cpu.batch import Sums, do_task, run_batch, sum_task
 from hornbeam.backends.cpu.blocks import (
     additions_by_block,
     bins_by_block,
     pack_rows,
-    rows_worth_a_histogram,
 )
 from hornbeam.backends.cpu.column_sums import DenseColumns
 from hornbeam.backends.cpu.columns import Columns, by_column
@@ -65,7 +64,6 @@ class CpuBackend(RowGradients):
         # Guesses give threads something to do that would otherwise wait.
         waiting = threads > len(self._packed.blocks) or (threads > 1 and count > _GUESSING_ROWS)
         self.compiled_speculation = self.speculation if waiting else 0.0
-        self.least_kept_rows = rows_worth_a_histogram(self._packed, bins, count)
         cells = int(self._packed.blocks["cells"].max())
         pool = min(max(_POOL_BYTES_PER_VALUE * values, _LEAST_POOL_BYTES), _MOST_POOL_BYTES)
         self.histogram_slots = max(4, min(setup.max_histograms, pool // (24 * bins.total)))
@@ -144,9 +142,10 @@ class CpuBackend(RowGradients):
         if bound[0] is tables and bound[1] is narrow and bound[2] is team:
             return
         self._tables, self._bound = tables, (None, None, None)
-        (task_job, score_job), state = empty_jobs(2), (self._plan, tables, self._rows)
-        stored = self._columns[0], self._packed, self._sums, self._scratch, narrow
-        write(do_task, task_job, (team, *state, *stored, self._by_column))
+        (sum_job, task_job, score_job), state = empty_jobs(3), (self._plan, tables, self._rows)
+        stored = self._packed, self._sums
+        write(sum_task, sum_job, (*state, *stored, narrow, self._by_column))
+        write(do_task, task_job, (team, sum_job, *state, *stored, self._columns[0], self._scratch))
         write(scores.add_to_leaves, score_job, (self._rows, self._leaves, self._scores[0]))
         start = start_root, (team, self._pass, tables, self._rows, self._packed), (0,)
         run = run_batch, (team, task_job, *state), (self._plan.expansions[:0], _NO_COSTS)

@@ -37,7 +37,7 @@ from hornbeam.backends.protocol import Stage
 from hornbeam.backends.records import FROM_SIBLING, TreeTables
 from hornbeam.runtime.intrinsics import atomic_add, lock, unlock
 from hornbeam.runtime.kernel import Array, Record, inline, kernel
-from hornbeam.runtime.team import Part, run_job, team_kernel, wait_for_zero
+from hornbeam.runtime.team import Part, run_job, run_part, team_kernel, wait_for_zero
 
 _SUBTRACT, _SEARCH = int(Stage.SUBTRACT), int(Stage.SEARCH)
 
@@ -55,9 +55,9 @@ def _histogram(sums: Sums, node: Record) -> Histogram:
     return histogram_of(sums.histograms[node.slot], node.count, sums.packing[0])
 
 
-@inline
-def _sum(
-    task: Record,
+@team_kernel
+def sum_task(
+    part: Part,
     plan: Plan,
     tables: TreeTables,
     rows: NodeRows,
@@ -65,8 +65,9 @@ def _sum(
     sums: Sums,
     narrow: bool | None,
     by_column: DenseColumns | None,
-    thread: int,
 ) -> None:
+    """A kernel apart, as only this is compiled again for another kind of cell or table."""
+    task, thread = plan.tasks[part.number], part.thread
     expansion, block = plan.expansions[task.expansion], packed.blocks[task.block]
     cells, gradients, features = sums.cells[thread], sums.gradients, tables.features
     node = expansion.right if task.side else expansion.left
@@ -134,16 +135,16 @@ def _finish(
 def do_task(
     part: Part,
     team: Array,
+    sum_job: Array,
     plan: Plan,
     tables: TreeTables,
     rows: NodeRows,
-    columns: Columns,
     packed: Blocks,
     sums: Sums,
+    columns: Columns,
     scratch: SearchScratch,
-    narrow: bool | None,
-    by_column: DenseColumns | None,
 ) -> None:
+    """`sum_job` is a `sum_task` on the same arrays."""
     thread = part.thread
     number = nearest_task(plan, part.number, thread, len(sums.cells))
     task = plan.tasks[number]
@@ -164,7 +165,7 @@ def do_task(
         if not wait_for_zero(counters, SUMMING + task.block if finishes else MOVING, team):
             return
         if not finishes:
-            _sum(task, plan, tables, rows, packed, sums, narrow, by_column, thread)
+            run_part(sum_job, number, part.total, thread)
             was_last = atomic_add(counters, SUMMING + task.block, -1) == 1
             finishes = was_last and task.kind == SUM_AND_FINISH
         if finishes:

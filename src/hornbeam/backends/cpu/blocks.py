@@ -29,8 +29,6 @@ _BLOCK_CELLS = 1 << 14
 # longer than reading every row's gradient twice.
 _FEW_ROWS = 1 << 17
 _LEAST_THREAD_COLUMNS = 3
-# Keeping a bin until its node is split takes about as long as this many additions to a cell.
-_ADDITIONS_PER_BIN = 0.75
 
 BLOCK = record(
     start="i8",  # in `Blocks.data`
@@ -175,20 +173,6 @@ def additions_by_block(packed: Blocks, num_rows: int) -> Array:
 def bins_by_block(packed: Blocks, bins: Bins) -> Array:
     counts = bins.counts[packed.members["feature"]].astype(np.int64)
     return np.add.reduceat(counts, packed.blocks["first_member"])
-
-
-def rows_worth_a_histogram(packed: Blocks, bins: Bins, num_rows: int) -> int:
-    """A node with fewer is quicker to sum again, in both its children, than to subtract from.
-
-    Its histogram would be out of the cache by then, and would have pushed others out. A second sum
-    costs more than that only for bundles and sparse features.
-    """
-    blocks, members = packed.blocks, packed.members
-    dense = members[: blocks["stop_member"][blocks["stride"] > 0].max(initial=0)]
-    plain_bins = int(bins.counts[dense["feature"][dense["codes"] == 0]].sum())
-    saved = plain_bins - (bins.total - plain_bins) - int(dense["codes"].sum())
-    additions = additions_by_block(packed, num_rows).sum()
-    return max(0, int(_ADDITIONS_PER_BIN * saved / max(additions, 1)))
 
 
 @kernel

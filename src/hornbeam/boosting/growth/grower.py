@@ -104,7 +104,6 @@ class Grower:
         progress = np.zeros(1, PROGRESS)
         progress["max_splits"], progress["speculation"] = max_splits, speculation
         progress["max_depth"] = config.max_depth if config.max_depth > 0 else max_splits
-        progress["least_kept"] = self._lender.least_kept_rows if self._lender else 0
         self._rules, self._nodes = _fields_of(self.tables.rules), _fields_of(self.tables.nodes)
         self._replay = Replay(
             progress,

@@ -23,7 +23,6 @@ PROGRESS = record(
     max_splits="i8",
     max_depth="i8",
     speculation="f8",
-    least_kept="i8",  # a node of fewer rows gives up its histogram once it has been searched
     guess_floor="f8",  # a node that gains less is not expanded on a guess
     num_nodes="i8",
     num_splits="i8",
@@ -192,7 +191,7 @@ def next_batch(tables: TreeTables, replay: Replay, bounds: MonotoneBounds | None
 
     settled = progress.num_nodes
     for node in range(max(settled - 2 * progress.batch_size, 0), settled):
-        if splits[node].feature < 0 or nodes[node].count < progress.least_kept:
+        if splits[node].feature < 0:
             _release_slot(nodes[node], replay)
     if bounds is not None and expansions[0].parent < 0 < expansions[0].left:
         _rank_again(tables, replay)

@@ -1,13 +1,13 @@
 """The softmax of a row's class scores, computed for many rows at once so that it vectorises."""
 
-from hornbeam.runtime.kernel import Array, Scalar, subkernel
+from hornbeam.runtime.kernel import Array, Scalar, inline
 from hornbeam.runtime.portable_math import exp
 from hornbeam.runtime.team import Part, span_of, team_kernel
 
 BLOCK = 512
 
 
-@subkernel
+@inline
 def exponentiate(
     scores: Array, start: int, stop: int, out: Array, at: Scalar, totals: Array
 ) -> None:

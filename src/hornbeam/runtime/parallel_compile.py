@@ -19,7 +19,7 @@ from hornbeam.runtime.compile_plan import PlannedKernel, read_plan
 from hornbeam.runtime.file_lock import try_lock
 from hornbeam.runtime.pool import thread_count
 
-# The longest kernel takes over a third of the time, so more would only wait.
+# The longest kernel takes over a quarter of the time, so more would mostly wait.
 _MOST_HELPERS = 2
 # A process that holds a claim for longer may have been stopped.
 _PATIENCE_SECONDS = 120.0

@@ -62,6 +62,7 @@ def sample_jobs() -> list[Callable[[], object]]:
         *(partial(_train_and_predict, {"objective": o}, numbers, numbers[:, 2]) for o in _WEIGHTED),
         *(partial(_score_a_large_model, output) for output in ("separate", "shared")),
         _score_a_record,
+        _share_sparse_features,
         partial(muster, 2),  # also where the warm-up has only one core
         # A wheel is built on one processor for others, which may sort in the other way.
         *(partial(sort_by_digits, np.array([2, 1], kind)) for kind in (np.float32, np.float64)),
@@ -128,6 +129,12 @@ def _score_a_record() -> None:
     params = {"calendar_features": True, "verbosity": -1}
     trained = train(params, Dataset(table, table["float"]), 2)
     trained.predict({name: column[0] for name, column in table.items()})
+
+
+def _share_sparse_features() -> None:
+    table = np.random.default_rng(0).random((8000, 40))
+    sparse = scipy.sparse.csr_array(np.where(table > 0.9, table, 0))
+    train({"num_threads": 2, "verbosity": -1}, Dataset(sparse, table[:, 0]), 1)
 
 
 def _train_on_rank(comm: Communicator) -> None:

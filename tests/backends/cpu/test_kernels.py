@@ -8,6 +8,7 @@ import scipy.sparse
 
 import hornbeam as hb
 from hornbeam.backends.cpu.backend import CpuBackend
+from hornbeam.backends.cpu.blocks import pack_rows
 from hornbeam.backends.cpu.bundles import bundle_features
 from hornbeam.backends.cpu.node_rows import NodeRows
 from hornbeam.backends.protocol import Setup
@@ -96,6 +97,22 @@ def test_sparse_features_with_more_bins_than_16_bits_can_number():
     for threads in (1, 3):  # so many bins are searched in pieces
         shared = hb.train(params | {"num_threads": threads}, hb.Dataset(x, y), 2)
         assert trees_text(shared) == trees_text(dense)
+
+
+@pytest.mark.parametrize("objective", ["regression", "fair"])
+@pytest.mark.parametrize("values", ["ones", "floats"])
+def test_sparse_features_in_several_blocks_give_the_trees_of_one(objective, values):
+    random = np.random.default_rng(4)
+    columns, density = (2500, 0.02) if values == "ones" else (80, 0.1)
+    x = scipy.sparse.random_array((6000, columns), density=density, rng=random, format="lil")
+    x[:, columns // 2] = random.random((6000, 1))  # a dense feature among them
+    x = x.tocsr()
+    x.data = np.ceil(x.data) if values == "ones" else x.data
+    data, y = binned(x), x @ random.normal(size=columns)
+    assert np.count_nonzero(pack_rows(data.rows, data.bins, 1, 3).blocks["stride"] == 0) == 3
+    params = {"objective": objective, "feature_fraction": 0.9}
+    models = (hb.train(params | {"num_threads": n}, hb.Dataset(x, y), 3) for n in (1, 2, 3))
+    assert len(set(map(trees_text, models))) == 1
 
 
 @pytest.mark.parametrize("mode", ["plain", "bagging", "goss", "quantized", "linear"])

@@ -78,7 +78,7 @@ def sum_task(
         some, at = next_rows(rows, rows.segments[node].mask, at, stop, thread)
         total = 0, 0
         if block.stride == 0:
-            total = sum_sparse(some, gradients, packed, cells, narrow)
+            total = sum_sparse(some, gradients, packed.sparse, block.start, cells, narrow)
         elif by_column is not None:
             sum_columns(some, gradients, packed, block, features, by_column, cells, thread, narrow)
         else:

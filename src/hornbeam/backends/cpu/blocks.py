@@ -2,8 +2,7 @@
 
 Dense features are stored row by row, in blocks of columns whose histogram fits the cache. A
 block's row is its byte columns (each a feature or a bundle), then its 16-bit columns, which hold
-the numbers of cells. All sparse features form one further block, which is read from the entries of
-`BinnedRows`.
+the numbers of cells. The sparse features form further blocks: see `sparse_rows`.
 """
 
 from itertools import pairwise
@@ -12,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.backends.cpu.bundles import Bundle, bundle_features
+from hornbeam.backends.cpu.sparse_rows import SparseRows, sparse_rows
 from hornbeam.backends.records import record
 from hornbeam.data.bins import Bins
 from hornbeam.data.rows import NARROW, SPARSE, WIDE, BinnedRows
@@ -29,10 +29,13 @@ _BLOCK_CELLS = 1 << 14
 # longer than reading every row's gradient twice.
 _FEW_ROWS = 1 << 17
 _LEAST_THREAD_COLUMNS = 3
+# Every sparse block visits every row of a node, which pays only if the block has many bins.
+_LEAST_SPARSE_BINS, _MOST_SPARSE_BLOCKS = 1 << 11, 8
+_MOST_COPIED_ENTRIES = 1 << 23
 
 BLOCK = record(
-    start="i8",  # in `Blocks.data`
-    stride="i8",  # bytes in a row; 0 for the sparse block
+    start="i8",  # in `Blocks.data`; or which of the sparse blocks it is
+    stride="i8",  # bytes in a row; 0 for a sparse block
     narrow="i8",
     wide="i8",
     first_column="i8",
@@ -60,12 +63,7 @@ class Blocks(NamedTuple):
     decode: Array
     data: Array  # uint8
     data_wide: Array  # the same memory as uint16
-    row_starts: Array
-    entries: Array
-    # If few enough bins occur in the entries: those bins, and each entry's place among them as
-    # uint16. That halves the reading and keeps the cells close together. Else both are empty.
-    short_bins: Array
-    short_entries: Array
+    sparse: SparseRows
 
 
 @kernel
@@ -93,6 +91,15 @@ def _group(sizes: list[int], parts: int) -> list[range]:
             held = 0
         held += size
     return [range(a, b) for a, b in pairwise([*bounds, len(sizes)]) if b > a]
+
+
+def _group_sparse(features: list[int], bins: Bins, parts: int) -> list[list[int]]:
+    """Up to `parts` runs of the features, with about as many bins each."""
+    counts = bins.counts[features].astype(np.int64)
+    total = int(counts.sum())
+    parts = max(1, min(parts, total // _LEAST_SPARSE_BINS, _MOST_SPARSE_BLOCKS))
+    cuts = (counts.cumsum() - counts).searchsorted(np.arange(parts + 1) * total // parts).tolist()
+    return [features[a:b] for a, b in pairwise(cuts) if b > a]
 
 
 def _decoding(meanings: Array, num_bins: int) -> list[int]:
@@ -125,7 +132,8 @@ def pack_rows(
     members: list[tuple[int, ...]] = []
     decode: list[int] = []
     blocks, cells, size = [], [], 0
-    for group in _group(sizes, tree_threads if rows.num_rows <= _FEW_ROWS else 1):
+    parts = tree_threads if rows.num_rows <= _FEW_ROWS else 1
+    for group in _group(sizes, parts):
         first_member, cell = len(members), 0
         for index in group:
             bundle = columns[index]
@@ -142,10 +150,13 @@ def pack_rows(
         layout = size, stride, num_narrow, num_wide, group.start
         blocks.append((*layout, first_member, len(members), cell, 0))
         size += -(-stride * rows.num_rows // 64) * 64
-    if sparse:
-        layout = 0, 0, 0, 0, len(cells)
-        blocks.append((*layout, len(members), len(members) + len(sparse), bins.total, 0))
-        members += [(feature, bins.offsets[feature], len(cells), 0, 0, 1) for feature in sparse]
+    may_copy = not low_memory and len(rows.entries) <= _MOST_COPIED_ENTRIES
+    runs = _group_sparse(sparse, bins, parts if may_copy else 1) if sparse else []
+    for number, run in enumerate(runs):
+        layout = number, 0, 0, 0, len(cells)
+        blocks.append((*layout, len(members), len(members) + len(run), bins.total, 0))
+        members += [(feature, bins.offsets[feature], len(cells), 0, 0, 1) for feature in run]
+    bounds = [0, *(int(bins.offsets[run[0]]) for run in runs[1:]), bins.total]
 
     data = aligned_empty(0 if low_memory else size, np.uint8)
     packed = Blocks(
@@ -155,9 +166,7 @@ def pack_rows(
         np.array(decode, np.uint16),
         data,
         data.view(np.uint16),
-        rows.row_starts,
-        rows.entries,
-        *_shorten(rows.entries[: 0 if low_memory else None], bins.total, threads),
+        sparse_rows(rows, bounds, threads, low_memory),
     )
     if not low_memory:
         _fill(packed, [bundle.codes for bundle in columns], cells, rows.num_rows, threads)
@@ -166,39 +175,16 @@ def pack_rows(
 
 def additions_by_block(packed: Blocks, num_rows: int) -> Array:
     """How many cells the average row adds to."""
-    blocks, entries = packed.blocks, len(packed.entries) / max(num_rows, 1)
-    return np.where(blocks["stride"] > 0, blocks["narrow"] + blocks["wide"], entries)
+    blocks, starts = packed.blocks, packed.sparse.starts
+    additions = (blocks["narrow"] + blocks["wide"]).astype(float)
+    if starts.size:
+        additions[blocks["stride"] == 0] = (starts[:, -1] - starts[:, 0]) / max(num_rows, 1)
+    return additions  # type: ignore[no-any-return]
 
 
 def bins_by_block(packed: Blocks, bins: Bins) -> Array:
     counts = bins.counts[packed.members["feature"]].astype(np.int64)
     return np.add.reduceat(counts, packed.blocks["first_member"])
-
-
-@kernel
-def _look_up(entries: Array, places: Array, out: Array) -> None:
-    for i in range(len(entries)):
-        out[i] = places[entries[i]]
-
-
-@kernel
-def _mark(entries: Array, seen: Array) -> None:
-    for entry in entries:
-        seen[entry] = True
-
-
-def _shorten(entries: Array, total_bins: int, threads: int) -> tuple[Array, Array]:
-    seen = np.zeros(total_bins, bool)
-    if len(entries):
-        _mark(entries, seen)
-    occurring = np.flatnonzero(seen).astype(np.uint32)
-    if not 0 < len(occurring) <= 2**16:
-        return occurring[:0], np.empty(0, np.uint16)
-    places, short = (np.cumsum(seen) - 1).astype(np.uint16), np.empty(len(entries), np.uint16)
-    run_ranges(
-        lambda a, b: _look_up(entries[a:b], places, short[a:b]), len(short), threads, 1 << 18
-    )
-    return occurring, short
 
 
 def _fill(

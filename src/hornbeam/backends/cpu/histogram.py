@@ -10,6 +10,7 @@ import numpy as np
 from hornbeam.backends.cpu.blocks import COLUMN_CELLS, Blocks
 from hornbeam.backends.cpu.packing import MAX_PACKED_ROWS
 from hornbeam.backends.cpu.row_adder import add_row, pair_of
+from hornbeam.backends.cpu.sparse_rows import SparseRows
 from hornbeam.runtime.intrinsics import add_pair, prefetch, prefetch_near, with_constant
 from hornbeam.runtime.kernel import Array, Record, Scalar, inline, subkernel
 
@@ -149,10 +150,10 @@ def sum_dense(
 
 @subkernel
 def sum_sparse(
-    rows: Array, gradients: Array, packed: Blocks, cells: Array, narrow: bool | None
+    rows: Array, gradients: Array, sparse: SparseRows, block: int, cells: Array, narrow: bool | None
 ) -> tuple[int, int]:
     """Return the sum over all the rows, from which `move_cells` works out the zero bins."""
-    starts, entries, short = packed.row_starts, packed.entries, packed.short_entries
+    starts, entries, short = sparse.starts[block], sparse.entries, sparse.short_entries
     total, last = (0, 0), len(rows) - 1
     for i in range(len(rows)):
         prefetch(starts, rows[np.uint64(min(i + _ROWS_AHEAD, last))])
@@ -175,8 +176,8 @@ def sum_sparse(
             prefetch(entries, starts[ahead] + 16)
             _add_listed(cells, entries, start, stop, addend, narrow)
     # No bin lies before its place, so from the last one down each cell moves into an empty one.
-    for place in range(len(packed.short_bins) - 1, -1, -1):
+    for place in range(sparse.first_places[block + 1] - 1, sparse.first_places[block] - 1, -1):
         moved = read_cell(cells, place, narrow)
         write_cell(cells, place, (0, 0), narrow)
-        add_to_cell(cells, packed.short_bins[np.uint64(place)], moved, narrow)
+        add_to_cell(cells, sparse.short_bins[np.uint64(place)], moved, narrow)
     return total

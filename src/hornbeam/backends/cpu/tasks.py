@@ -70,10 +70,11 @@ def allocate_plan(
     `additions` are those that a row takes in each block, and `bins` those of each block.
     """
     count, blocks = len(expansions), len(additions)
-    finish_pieces = np.clip(bins // _MIN_FINISH_BINS, 1, threads)
     settings = np.zeros(BY_BLOCKS + 1, np.int64)
     evenly = additions.max() * threads <= _MOST_IMBALANCE * additions.sum()
-    settings[BY_BLOCKS] = 1 < threads <= blocks and evenly
+    settings[BY_BLOCKS] = by_blocks = 1 < threads <= blocks and evenly
+    is_shared_out = by_blocks and bins.max() * threads <= _MOST_IMBALANCE * bins.sum()
+    finish_pieces = np.clip(bins // _MIN_FINISH_BINS, 1, 1 if is_shared_out else threads)
     extra = _TASKS_PER_THREAD * threads
     tasks = 2 * (count + extra) + blocks * (2 * count + extra) + 2 * count * finish_pieces.sum()
     return Plan(

@@ -70,6 +70,12 @@ MODES: dict[str, dict[str, Any] | Callable[[pd.DataFrame], dict[str, Any]]] = {
     "linear_tree": {"linear_tree": True, "linear_lambda": 1},
     "validation": {"metric": "l2"},
 }
+# Measured only when they are named.
+RARE_MODES: dict[str, dict[str, Any] | Callable[[pd.DataFrame], dict[str, Any]]] = {
+    "cegb_penalty_feature_coupled": lambda x: {"cegb_penalty_feature_coupled": [1.0] * x.shape[1]},
+    "cegb_penalty_feature_lazy": lambda x: {"cegb_penalty_feature_lazy": [1e-5] * x.shape[1]},
+    "dart, linear_tree": {"boosting": "dart", "linear_tree": True, "linear_lambda": 1},
+}
 
 
 class Cell(NamedTuple):
@@ -88,7 +94,7 @@ def _two_groups(count: int) -> list[list[int]]:
 
 
 def make_workload(x: pd.DataFrame, y: Any, rows: int, mode: str, rounds: int) -> Workload:
-    options = (OBJECTIVES | MODES)[mode]
+    options = (OBJECTIVES | MODES | RARE_MODES)[mode]
     params = {"objective": "regression"} | (options(x) if callable(options) else options)
     objective, fields = params["objective"], {}
     rank = np.searchsorted(np.sort(y), y) / len(y)
@@ -167,13 +173,15 @@ def summarise(cells: dict[str, Cell]) -> str:
 
 
 def main() -> None:
-    every_mode = [*OBJECTIVES, *MODES]
+    usual_modes = [*OBJECTIVES, *MODES]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--data", type=Path, default=Path("data"), help="has tables/*.parquet")
     parser.add_argument("--tables", nargs="+", default=TABLES, metavar="NAME[:ROWS]")
-    parser.add_argument("--modes", nargs="+", choices=every_mode, default=every_mode)
+    parser.add_argument(
+        "--modes", nargs="+", choices=[*usual_modes, *RARE_MODES], default=usual_modes
+    )
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--processor-time", action="store_true", help="in place of elapsed time")

@@ -255,12 +255,15 @@ class Trainer:
             count -= max(done, 1)
 
     def _rounds_are_alike(self) -> bool:
-        """Whether nothing needs doing between one tree and the next."""
+        """Whether nothing needs doing between one tree and the next.
+
+        Never with several ranks, which might answer differently and then fall out of step.
+        """
         forest, objective = self.forest, self._objective
         plain = self._shrinkage is not None and objective is not None and objective.pointwise
         every_row = self._every_row_counts and not sampling.draws_rows(self._config)
         under_way = bool(forest.trees) and not self._finished
-        return plain and every_row and under_way and forest.trees_per_round == 1
+        return plain and every_row and under_way and forest.trees_per_round == self._team.size == 1
 
     def _train_alike_rounds(self, most: int) -> int:
         """Return how many were trained: 0 if the first found no split."""

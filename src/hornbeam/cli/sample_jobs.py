@@ -39,6 +39,7 @@ _VARIATIONS: tuple[dict[str, Any], ...] = (
     {"boosting": "rf", "bagging_fraction": 0.5, "bagging_freq": 1},
     {"monotone_constraints": [1, 0, 0], "extra_trees": True, "feature_fraction_bynode": 0.5},
     {"max_bin": 1000},
+    {"cegb_penalty_feature_lazy": [1e-6] * 3},
     {"use_quantized_grad": True},
     {"linear_tree": True},
     {"objective": "multiclass", "tree_output": "shared"},

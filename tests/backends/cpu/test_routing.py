@@ -27,8 +27,8 @@ def test_a_tree_is_added_to_the_chosen_rows_and_no_others(leaves, form, rows):
     data = binned(form(x[:rows]), CATEGORICAL, binned(form(x), CATEGORICAL, max_bin=300))
     router = Router(feature_table(data.bins), by_column(data.rows, data.bins, 1), rows, 3)
     expected, chosen = booster.predict(x[:rows]), np.random.default_rng(0).random(rows) < 0.5
-    for share in (0.0, 1.0):  # which only chooses the way
+    for fraction in (0.0, 1.0):  # which only chooses the way
         for mask, added in ((EVERY_WORD, True), (mask_of(chosen), chosen)):
             scores = np.full(rows, -0.0)
-            router.add(in_bins(tree, data), mask, scores, share)
+            router.add(in_bins(tree, data), mask, scores, fraction)
             assert scores.tobytes() == np.where(added, expected, -0.0).tobytes()

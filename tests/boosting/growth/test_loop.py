@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
+from hornbeam import launch
 from hornbeam.boosting.growth.grower import Grower
 from hornbeam.boosting.trainer import Trainer
 from hornbeam.errors import DataError
@@ -63,6 +64,23 @@ def test_more_trees_than_the_store_holds_and_a_scale_that_falls(calls):
 def test_training_that_ends_between_two_trees_of_a_kernel(calls):
     together, _ = both_ways({"min_gain_to_split": 50, "learning_rate": 0.3}, rounds=40)
     assert 2 < together.num_trees() == 1 + calls[1] < 40
+
+
+@pytest.mark.parametrize("difference", ["weight", "callback"])
+def test_ranks_that_differ_stay_in_step_through_rounds_with_no_split(difference):
+    params = {"min_gain_to_split": 50, "learning_rate": 0.5, "feature_fraction": 0.5}
+    weight = np.ones(len(Y))
+    weight[0] = difference != "weight"
+
+    def train(comm):
+        own = slice(comm.rank * len(Y) // comm.size, (comm.rank + 1) * len(Y) // comm.size)
+        callbacks = [hb.log_evaluation()] * (difference == "callback" and comm.rank == 0)
+        data = hb.Dataset(X[own], Y[own], weight=weight[own])
+        return hb.train(params, data, 20, callbacks=callbacks, comm=comm).model_to_string()
+
+    [alone] = launch.run_threads(train, 1)
+    assert "num_leaves=1\n" in alone
+    assert launch.run_threads(train, 2) == [alone] * 2
 
 
 def test_the_booster_goes_on_as_after_single_rounds():

@@ -197,5 +197,5 @@ class CpuBackend(RowGradients):
             cells = self._sums.cells[:, : -2 * SPARE_CELLS]
             assert not cells.any(), "a thread's cells were not left zero"
         if self._num_selected < self._num_rows:
-            part = 1 - self._num_selected / self._num_rows
-            self._routers[0].add(tree, self._left_out, self._scores[0][output], part)
+            fraction = 1 - self._num_selected / self._num_rows
+            self._routers[0].add(tree, self._left_out, self._scores[0][output], fraction)

@@ -185,8 +185,8 @@ class Router:
             compiled, (*self._leading, *fixed), (*examples, tree, EVERY_WORD, np.empty(0))
         )
 
-    def add(self, tree: BinnedTree, mask: Array, scores: Array, share: float = 1.0) -> None:
-        """To the rows of `mask`, which are this `share` of all; or to all if it is EVERY_WORD."""
+    def add(self, tree: BinnedTree, mask: Array, scores: Array, fraction: float = 1.0) -> None:
+        """To the rows of `mask`, which are this `fraction` of all; or to all with EVERY_WORD."""
         leaves = len(tree.branches) + 1
         if leaves == 1 and len(mask) == 0:
             scores += tree.leaf_values[0]
@@ -196,7 +196,7 @@ class Router:
             np.ascontiguousarray(tree.categories, np.uint32),
             np.ascontiguousarray(tree.leaf_values, np.float64),
         )
-        if 1 < leaves <= min(_MOST_MASKED_LEAVES, _LISTED_ROW * share - _MASKED_ROW):
+        if 1 < leaves <= min(_MOST_MASKED_LEAVES, _LISTED_ROW * fraction - _MASKED_ROW):
             self._by_masks(self._mask_threads, self._mask_threads, tree, mask, scores)
         else:
             segments = np.empty((self._list_threads, leaves, 2), np.int64)

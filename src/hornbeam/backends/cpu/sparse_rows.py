@@ -14,8 +14,8 @@ class SparseRows(NamedTuple):
     entries: Array  # uint32: bins
     # If few enough bins occur, the entries are also here as uint16, which halves the reading.
     short_entries: Array
-    # If under half of the bins occur, these are they, and a short entry is a place among them.
-    # That keeps the cells close together.
+    # The bins that occur, if they are at most half of all and 2^16; else empty. A short entry is
+    # then a place among them, which keeps the cells close together.
     short_bins: Array
     first_places: Array  # int64 per block and one more: where its bins begin in `short_bins`
 

@@ -4,10 +4,13 @@ It pays for each row that passes through it, once for a feature that the model h
 (coupled), and for each of its rows that no split has asked about that feature yet (lazy).
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
+from hornbeam.backends.cpu.partition import goes_left, rule_of
 from hornbeam.backends.records import TreeTables
-from hornbeam.boosting.growth.restrictions import Restriction, path_features
+from hornbeam.boosting.growth.restrictions import Restriction
 from hornbeam.boosting.growth.settings import per_feature
 from hornbeam.boosting.scores import Scores
 from hornbeam.comm import SUM, Communicator
@@ -15,12 +18,78 @@ from hornbeam.data.binned import BinnedData
 from hornbeam.model.forest import Forest
 from hornbeam.model.tree import Tree
 from hornbeam.params import Config
-from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.kernel import Array, inline, kernel
 
 
 def has_costs(config: Config) -> bool:
     """Whether features have penalties. A penalty for splits alone is left to `node_features`."""
     return any(config.cegb_penalty_feature_coupled) or any(config.cegb_penalty_feature_lazy)
+
+
+class _Unasked(NamedTuple):
+    """For each node, how many of this rank's rows no split has asked about each lazy feature."""
+
+    counts: Array  # int64 (nodes, lazy features)
+    spans: Array  # int64 (nodes, 2): the node's part of `rows`; -1 until it has been counted
+    rows: Array
+    by_row: Array  # uint8 (rows, lazy features): 1 if not asked
+
+
+@inline
+def _count_node(unasked: _Unasked, node: int) -> None:
+    counts = unasked.counts[node]
+    for i in range(len(counts)):
+        counts[i] = 0
+    for row in unasked.rows[unasked.spans[node, 0] : unasked.spans[node, 1]]:
+        own = unasked.by_row[row]
+        for i in range(len(counts)):
+            counts[i] += own[i]
+
+
+@kernel
+def _count_root(unasked: _Unasked) -> None:
+    unasked.spans[0, 0], unasked.spans[0, 1] = 0, len(unasked.rows)
+    _count_node(unasked, 0)
+
+
+@kernel
+def _count_children(tables: TreeTables, parent: int, column: Array, unasked: _Unasked) -> None:
+    """`column` holds the bins of the feature that `parent` splits on."""
+    rule, (counts, spans, rows, _) = rule_of(tables.splits[parent], tables.features), unasked
+    middle, left = spans[parent, 0], tables.nodes[parent].left
+    for i in range(spans[parent, 0], spans[parent, 1]):
+        row = rows[i]
+        rows[i], rows[middle] = rows[middle], row
+        middle += goes_left(np.uint32(column[row]), rule, tables.categories[parent])
+    spans[left, 0], spans[left, 1] = spans[parent, 0], middle
+    spans[left + 1, 0], spans[left + 1, 1] = middle, spans[parent, 1]
+    smaller = left + (2 * middle > spans[parent, 0] + spans[parent, 1])
+    _count_node(unasked, smaller)
+    for i in range(counts.shape[1]):
+        counts[2 * left + 1 - smaller, i] = counts[parent, i] - counts[smaller, i]
+
+
+@kernel
+def _add_costs(
+    nodes: Array,
+    splits: Array,
+    node: int,
+    coupled: Array,
+    lazy: tuple[Array, Array, Array],
+    per_row: float,
+    unpaid: Array,
+    costs: Array,
+) -> None:
+    """`lazy` is those features, their penalties and the unasked rows. `unpaid` is scratch."""
+    for feature in range(len(costs)):
+        unpaid[feature] = coupled[feature]
+    for i in range(len(lazy[0])):
+        unpaid[lazy[0][i]] += lazy[1][i] * lazy[2][i]
+    above = nodes[node].parent
+    while above >= 0:
+        unpaid[splits[above].feature], above = 0.0, nodes[above].parent
+    for feature in range(len(costs)):
+        costs[feature] += unpaid[feature] + per_row * nodes[node].count
 
 
 class FeatureCosts(Restriction):
@@ -30,19 +99,20 @@ class FeatureCosts(Restriction):
         self, config: Config, data: BinnedData, forest: Forest, scores: Scores, comm: Communicator
     ) -> None:
         self._data, self._forest, self._scores, self._comm = data, forest, scores, comm
-        self._per_row = config.cegb_tradeoff * config.cegb_penalty_split
-        self._coupled, self._lazy = (
+        self._per_row = float(config.cegb_tradeoff * config.cegb_penalty_split)
+        self._coupled, lazy = (
             config.cegb_tradeoff * per_feature(name, getattr(config, name), data, 0.0)
             for name in ("cegb_penalty_feature_coupled", "cegb_penalty_feature_lazy")
         )
         self.one_at_a_time = bool(self._coupled.any())
-        self._lazy_features = np.flatnonzero(self._lazy)
+        self._lazy_features = np.flatnonzero(lazy)
+        self._lazy, self._scratch = lazy[self._lazy_features], np.empty(data.num_features)
         self._forget()
 
     def _forget(self) -> None:
         self._counted: list[Tree] = []
         self._used = np.zeros(self._data.num_features, bool)
-        self._asked = np.zeros((len(self._lazy_features), self._data.num_rows), bool)
+        self._unasked_by_row = np.ones((self._data.num_rows, len(self._lazy)), np.uint8)
 
     def start_tree(self, tables: TreeTables) -> None:
         trees = self._forest.trees
@@ -52,58 +122,46 @@ class FeatureCosts(Restriction):
             self._forget()
         for tree in trees[len(self._counted) :]:
             self._count(tree)
-        self._used_now = self._used.copy()
-        if len(self._lazy_features):
-            self._rows = {0: np.flatnonzero(self._scores.backend.read_selection())}
+        self._coupled_now = np.where(self._used, 0.0, self._coupled)
+        self._parents, self._features = tables.nodes["parent"], tables.splits["feature"]
+        if len(self._lazy):
+            self._unasked = _Unasked(
+                np.empty((len(tables.nodes), len(self._lazy)), np.int64),
+                np.full((len(tables.nodes), 2), -1, np.int64),
+                np.flatnonzero(self._scores.backend.read_selection()),
+                self._unasked_by_row,
+            )
+            _count_root(self._unasked)
 
     def _count(self, tree: Tree) -> None:
         self._used[tree.split_feature] = True
-        if len(self._lazy_features):
-            on_path = {-1: np.zeros(len(self._lazy_features), bool)}
-            by_leaf = np.zeros((len(self._lazy_features), tree.num_leaves), bool)
-            for node, parent, _ in tree.preorder():
-                if node < 0:
-                    by_leaf[:, ~node] = on_path[parent]
-                else:
-                    on_path[node] = on_path[parent] | (
-                        self._lazy_features == tree.split_feature[node]
-                    )
-            self._asked |= by_leaf[:, self._scores.find_leaves(tree)]
+        if len(self._lazy):
+            # Splits come first, and the leaves last, from the end.
+            off_path = np.ones((2 * tree.num_leaves - 1, len(self._lazy)), bool)
+            is_other = tree.split_feature[:, None] != self._lazy_features
+            for node, parent, _ in tree.preorder()[1:]:
+                off_path[node] = off_path[parent] & is_other[parent]
+            self._unasked_by_row &= off_path.take(~self._scores.find_leaves(tree), axis=0)
         self._counted.append(tree)
 
-    def _rows_of(self, tables: TreeTables, node: int) -> Array:
-        if node not in self._rows:
-            parent = int(tables.nodes["parent"][node])
-            rows, split = self._rows[parent], tables.splits[parent]
-            feature = tables.features[split["feature"]]
-            if feature["categorical"]:
-                bytes_ = tables.categories[parent].astype("<u4").view(np.uint8)
-                goes_left = np.unpackbits(bytes_, bitorder="little") > 0
-            else:
-                goes_left = np.arange(feature["num_bins"]) <= split["threshold"]
-                goes_left[-1] = split["missing_left"]
-            left = goes_left[self._data.column(split["feature"])[rows]]
-            first = int(tables.nodes["left"][parent])
-            self._rows[first], self._rows[first + 1] = rows[left], rows[~left]
-            del self._rows[parent]
-        return self._rows[node]
+    def _count_unasked(self, tables: TreeTables, node: int) -> Array:
+        if self._unasked.spans[node, 0] < 0:
+            parent = self._parents.item(node)
+            _count_children(
+                tables, parent, self._data.column(self._features[parent]), self._unasked
+            )
+        return self._comm.allreduce(self._unasked.counts[node], SUM)
 
     def restrict(self, tables: TreeTables, node: int, costs: Array) -> None:
-        path = path_features(tables, node)
-        unpaid = np.where(self._used_now, 0.0, self._coupled)
-        if len(self._lazy_features):
-            rows = self._rows_of(tables, node)
-            not_asked = len(rows) - np.count_nonzero(self._asked[:, rows], axis=1)
-            not_asked = self._comm.allreduce(not_asked, SUM)
-            unpaid[self._lazy_features] += self._lazy[self._lazy_features] * not_asked
-        unpaid[path] = 0
-        costs += unpaid + self._per_row * tables.nodes["count"][node]
+        unasked = self._count_unasked(tables, node) if len(self._lazy) else self._lazy_features
+        prices = self._coupled_now, (self._lazy_features, self._lazy, unasked), self._per_row
+        _add_costs(tables.nodes, tables.splits, node, *prices, self._scratch, costs)
 
     def revisits(self, tables: TreeTables, expansions: Array) -> list[int]:
-        parent, first_child, _ = expansions[0].tolist()
-        feature = tables.splits["feature"][parent]
-        if parent < 0 or self._used_now[feature] or not self._coupled[feature]:
+        parent, first_child, _ = expansions.item(0)
+        feature = self._features[parent]
+        if parent < 0 or not self._coupled_now[feature]:
             return []
-        self._used_now[feature] = True
+        self._coupled_now[feature] = 0
         earlier = tables.nodes[:first_child]
         return np.flatnonzero((earlier["left"] < 0) & (earlier["searched"] != 0)).tolist()

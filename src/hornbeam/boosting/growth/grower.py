@@ -229,9 +229,9 @@ class Grower:
         costs = np.zeros((len(expansions), 2, len(self.tables.features)))
         if len(self._limits.costs):
             costs[...] = self._limits.costs[: len(expansions)]
-        for pair, (_, *children) in zip(costs, expansions.tolist(), strict=True):
-            for own, node in zip(pair, children, strict=True):
-                if node >= 0 and self.tables.nodes["searched"][node]:
+        for place, (_, *children) in enumerate(expansions.tolist()):
+            for side, node in enumerate(children):
+                if node >= 0 and self._nodes["searched"][node]:
                     for restriction in self._restrictions:
-                        restriction.restrict(self.tables, node, own)
+                        restriction.restrict(self.tables, node, costs[place, side])
         return costs

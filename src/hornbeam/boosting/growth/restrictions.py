@@ -29,14 +29,6 @@ class Restriction:
         return []
 
 
-def path_features(tables: TreeTables, node: int) -> list[int]:
-    """The features of the splits above `node`."""
-    parents, features, path = tables.nodes["parent"], tables.splits["feature"], []
-    while (node := parents[node]) >= 0:
-        path.append(int(features[node]))
-    return path
-
-
 class ForcedSplits(Restriction):
     """The top of every tree is given. A split that a node's rows do not allow is left free."""
 

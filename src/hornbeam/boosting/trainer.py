@@ -5,15 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from hornbeam.backends.devices import make_backend
-from hornbeam.backends.protocol import Backend, Setup
+from hornbeam.backends.protocol import Backend
 from hornbeam.backends.records import BinnedTree
 from hornbeam.boosting import sampling
+from hornbeam.boosting.backend_setup import eligible_rows, make_setup
 from hornbeam.boosting.fingerprint import Fingerprint, fingerprint
 from hornbeam.boosting.growth.assemble import GrownTree, Shrinkage
 from hornbeam.boosting.growth.feature_costs import FeatureCosts, has_costs
-from hornbeam.boosting.growth.fixed_point import rounding_limit
 from hornbeam.boosting.growth.grower import Grower, most_splits
-from hornbeam.boosting.growth.replay import max_nodes, useful_histograms
 from hornbeam.boosting.growth.restrictions import ForcedSplits, Restriction
 from hornbeam.boosting.growth.strategies import holders_of_rows
 from hornbeam.boosting.header import record_settings, start_forest
@@ -76,7 +75,7 @@ class Trainer:
         self._labelled: Array | None = None
         if has_several_targets(config, train.targets) and np.isnan(train.targets.label).any():
             self._labelled = np.ascontiguousarray(~np.isnan(train.targets.label.T))
-        self._every_row_counts = self._eligible_rows() is None
+        self._eligible = eligible_rows(train.targets, self._labelled)
         self._backend_needs: object = None
         self._finished = False
         self._scores: Scores
@@ -124,47 +123,15 @@ class Trainer:
         needs = max_splits, draws, balanced, config.bagging_by_query, device, features
         if needs == self._backend_needs:
             return self._scores.backend
-        targets, comm = self._targets, self._comm
-        if balanced and targets.num_columns > 1:
-            raise ParameterError(
-                "pos_bagging_fraction and neg_bagging_fraction need a label of one column. "
-                "Use bagging_fraction."
-            )
-        setup = Setup(
-            data=self._data.only_features(kept),
-            outputs=self.forest.trees_per_round,
-            keys=sampling.sampling_keys(config, targets, comm) if draws else None,
-            eligible=self._eligible_rows(),
-            positive=targets.label > 0 if balanced else None,
-            max_nodes=max_nodes(max_splits),
-            max_histograms=useful_histograms(max_splits),
-            threads=self._threads,
-            device=config.gpu_device_id,
-            rank=comm.local_rank,
-            low_memory=config.low_memory,
-            likely_limit=rounding_limit(config),
-            equal_hessians=self._expects_equal_hessians(config),
-            shares_histograms=comm.size > 1,
+        train = TrainingSet(self._data.only_features(kept), self._targets, None)
+        outputs, objective = self.forest.trees_per_round, self._objective
+        setup = make_setup(
+            config, train, self._eligible, objective, outputs, max_splits, self._comm
         )
         backend = make_backend(config, setup)
         self._scores = Scores(backend, setup, self._parts, kept)
         self._backend_needs, self._stale = needs, True
         return backend
-
-    def _expects_equal_hessians(self, config: Config) -> bool:
-        weight, objective = self._targets.weight, self._objective
-        if objective is None or not objective.hessian_is_weight:
-            return False
-        alike = weight is None or np.all((weight == 0) | (weight == weight.max(initial=0)))
-        return bool(alike) and config.data_sample_strategy != "goss"
-
-    def _eligible_rows(self) -> Array | None:
-        """Those with a weight and at least one label; None if that is all of them."""
-        weight = self._targets.weight
-        eligible = np.ones(self._data.num_rows, bool) if weight is None else weight > 0
-        if self._labelled is not None:
-            eligible &= self._labelled.any(axis=0)
-        return None if eligible.all() else eligible
 
     def _restrictions(self) -> list[Restriction]:
         config, data = self._config, self._data
@@ -261,7 +228,7 @@ class Trainer:
         """
         forest, objective = self.forest, self._objective
         plain = self._shrinkage is not None and objective is not None and objective.pointwise
-        every_row = self._every_row_counts and not sampling.draws_rows(self._config)
+        every_row = self._eligible is None and not sampling.draws_rows(self._config)
         under_way = bool(forest.trees) and not self._finished
         return plain and every_row and under_way and forest.trees_per_round == self._team.size == 1
 

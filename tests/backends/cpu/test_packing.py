@@ -84,7 +84,9 @@ def test_nodes_on_both_sides_of_the_limit_give_the_trees_of_unpacked_ones(params
     table, params = (scipy.sparse.csr_array(x), signal), params | {"max_bin": 300}
     packed = [trees_text(fit(params | {"num_threads": count}, *table, 2)) for count in (1, 3)]
     plain = {"equal_hessians": False, "shares_histograms": True}
-    monkeypatch.setattr("hornbeam.boosting.trainer.Setup", lambda **given: Setup(**given | plain))
+    monkeypatch.setattr(
+        "hornbeam.boosting.backend_setup.Setup", lambda **rest: Setup(**rest | plain)
+    )
     monkeypatch.setattr("hornbeam.backends.cpu.row_gradients.QUANTIZED_LIMIT", 0)
     assert packed == [trees_text(fit(params, *table, 2))] * 2
 

@@ -12,10 +12,11 @@ from hornbeam.boosting.growth.settings import fewest_rows
 from hornbeam.boosting.growth.strategies import holders_of_rows
 from hornbeam.comm import LOR, SUM, Communicator
 from hornbeam.data.binned import BinnedData
-from hornbeam.data.rows import SPARSE, to_host
+from hornbeam.data.rows import SPARSE, count_entries, to_host
 from hornbeam.model.forest import Forest
 from hornbeam.params import Config
 from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.pool import thread_count
 
 # Leaving out a smaller share of the features is not worth a copy of the rows.
 _LEAST_SHARE = 0.1
@@ -28,7 +29,8 @@ def features_to_keep(
     sparse, fewest = data.rows.storage == SPARSE, fewest_rows(config)
     if has_costs(config) or config.forcedsplits_filename or not comm.allreduce(sparse.any(), LOR):
         return None
-    by_bin = np.bincount(to_host(data.rows.entries), minlength=data.bins.total)
+    threads = thread_count(config.num_threads)
+    by_bin = count_entries(to_host(data.rows.entries), data.bins.total, threads)
     not_zero = np.where(sparse, np.add.reduceat(by_bin, data.bins.offsets[:-1]), fewest)
     not_zero = holders_of_rows(config.tree_learner, comm).allreduce(not_zero, SUM)
     kept = comm.allreduce((not_zero >= fewest) & (data.bins_in_use > 0), LOR)

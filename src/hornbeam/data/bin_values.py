@@ -1,7 +1,8 @@
 """Finding the bin of each value.
 
 Dense values go down a 16-way search tree, one vector comparison a level. Its lowest level is the
-feature's edges, and each level above holds the greatest of every 16 below.
+feature's edges, and each level above holds the greatest of every 16 below. With very few edges,
+each is compared with a vector of values instead.
 """
 
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from hornbeam.runtime.kernel import Array, inline, kernel
 
 _FAN = 16
 _MAX_LEVELS = 4
+_FEW_EDGES = 6
 
 
 class Lookup(NamedTuple):
@@ -62,15 +64,18 @@ def _find_bins(keys: Array, feature: int, lookup: Lookup, found: Array) -> None:
     missing_bin = np.uint32(lookup.offsets[feature + 1] - lookup.offsets[feature] - 1)
     for i in range(len(keys)):
         keys[i], found[i] = _search_key(keys[i], categorical), 0
-    start = 0
-    for level in range(_MAX_LEVELS):
+    edges, few = trees[lookup.levels[feature, _MAX_LEVELS - 1] :], missing_bin <= _FEW_EDGES
+    for edge in edges[: missing_bin if few else 0]:
+        for i in range(len(keys) if edge < np.inf else 0):
+            found[i] += edge < keys[i]
+    for level in range(0 if few else _MAX_LEVELS):
         start = lookup.levels[feature, level]
         for i in range(len(keys) if start >= 0 else 0):
             first = _FAN * found[i]
             found[i] = first + count_below(trees, start + first, keys[i])
     if categorical:
         for i in range(len(keys)):
-            found[i] = found[i] if trees[np.uint64(start + found[i])] == keys[i] else missing_bin
+            found[i] = found[i] if edges[found[i]] == keys[i] else missing_bin
         return
     nan_bin = missing_bin if lookup.use_missing else np.uint32(lookup.zero_bins[feature])
     missing_key, greatest = 0.0 if lookup.zero_as_missing else np.nan, np.uint32(0)
@@ -104,12 +109,12 @@ def bin_tile(
 @inline
 def _bin_value(value: float, feature: int, lookup: Lookup) -> int:
     low: int = lookup.offsets[feature]
-    missing_bin: int = lookup.offsets[feature + 1] - low - 1
+    missing_bin: int = lookup.offsets[np.uint64(feature + 1)] - low - 1
     key = _search_key(value, lookup.categorical[feature])
     number, span = 0, missing_bin
     while span > 1:
         half = span // 2
-        number += half * (lookup.values[low + number + half - 1] < key)
+        number += half * (lookup.values[np.uint64(low + number + half - 1)] < key)
         span -= half
     if lookup.categorical[feature]:
         return number if lookup.values[low + number] == key else missing_bin
@@ -130,13 +135,13 @@ def bin_sparse(
     size = 0
     for i in range(len(starts) - 1):
         before = size
-        for at in range(starts[i], starts[i + 1]):
-            feature = features[np.uint64(at)]
-            number = _bin_value(values[np.uint64(at)], feature, lookup)
+        for at in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            feature = features[at]
+            number = _bin_value(values[at], feature, lookup)
             if rows.storage[feature] == NARROW:
-                rows.narrow[rows.column[feature], row + i] = number
+                rows.narrow[np.uint64(rows.column[feature]), np.uint64(row + i)] = number
             elif rows.storage[feature] == WIDE:
-                rows.wide[rows.column[feature], row + i] = number
+                rows.wide[np.uint64(rows.column[feature]), np.uint64(row + i)] = number
             elif number != lookup.zero_bins[feature]:
                 features[np.uint64(size)] = lookup.offsets[feature] + number
                 size += 1

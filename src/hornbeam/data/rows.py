@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hornbeam.data.bins import Bins
-from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.kernel import Array, kernel
+from hornbeam.runtime.pool import run_ranges
 
 # How a feature is stored. It differs between ranks and inputs, and never affects a model.
 NARROW, WIDE, SPARSE = 0, 1, 2
@@ -31,6 +32,11 @@ class BinnedRows(NamedTuple):
     def num_rows(self) -> int:
         return int(self.narrow.shape[1])
 
+    @property
+    def num_values(self) -> int:
+        """How many are stored."""
+        return int(self.narrow.size + self.wide.size + self.entries.size)
+
     def on_host(self) -> "BinnedRows":
         return BinnedRows(*(to_host(array) for array in self))
 
@@ -42,6 +48,25 @@ def to_host(array: Any) -> Array:
 def choose_storage(bins: Bins, given_sparse: Array) -> Array:
     dense = np.where(bins.counts <= 256, NARROW, WIDE)
     return np.where(given_sparse & (bins.density < _SPARSE_DENSITY), SPARSE, dense).astype(np.int8)
+
+
+@kernel
+def _count(entries: Array, counts: Array) -> None:
+    for i in range(len(entries)):
+        counts[entries[i]] += 1
+
+
+def count_entries(entries: Array, total_bins: int, threads: int) -> Array:
+    """How many there are of each bin. `np.bincount` would first copy them all as int64."""
+
+    def count_range(start: int, stop: int) -> Array:
+        counts = np.zeros(total_bins, np.int64)
+        _count(entries[start:stop], counts)
+        return counts
+
+    # Ranges are long enough for their counts to take far less memory than the entries do.
+    by_range = run_ranges(count_range, len(entries), threads, max(1 << 18, 16 * total_bins))
+    return sum(by_range[1:], by_range[0])
 
 
 def number_columns(storage: Array) -> Array:

@@ -210,6 +210,31 @@ def with_constant(most: int) -> Callable[..., Any]:
     return call
 
 
+@intrinsic
+def for_each_interleaved(_: Any, count: Any, piece: Any, arguments: Any) -> Any:
+    """Call the inline `piece(i, *arguments)` for each i below `count`, four vectors at a time.
+
+    LLVM takes a long formula one vector at a time, and each of its steps then waits for the last.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kinds = piece.get_call_type(context.typing_context, (types.uint64, *arguments), {})
+        function, rest = (
+            context.get_function(piece, kinds),
+            cgutils.unpack_tuple(builder, values[2]),
+        )
+        with cgutils.for_range(builder, values[0]) as loop:
+            function(builder, [loop.index, *rest])
+            latch = builder.block
+        hint = builder.module.add_metadata(["llvm.loop.interleave.count", _I32(4)])
+        # A loop's description begins with itself; the name only keeps it apart until then.
+        own = builder.module.add_metadata([builder.module.get_unique_name("loop"), hint])
+        own.operands = own, hint
+        latch.terminator.set_metadata("llvm.loop", own)
+
+    return types.void(types.int64, piece, arguments), generate
+
+
 @inline
 def lock(locks: Array, index: int) -> None:
     while not atomic_replace(locks, index, 0, 1):

@@ -55,7 +55,7 @@ class CpuBackend(RowGradients):
         self.add_rows(data)
         super().__init__(setup, self._scores[0])
 
-        values = rows.narrow.size + rows.wide.size + len(rows.entries)
+        values = rows.num_values
         load = values + _VALUES_PER_BIN * bins.total
         threads = threads_for(load, _VALUES_PER_THREAD, threads)
         self._team_size = max(threads, self._row_threads)

@@ -197,7 +197,7 @@ def list_mask(mask: Array, word: int, stop: int, out: Array) -> tuple[int, int]:
         bits, row, at = mask[np.uint64(word)], np.uint64(word) * _WORD, np.uint64(size)
         count = count_bits(bits)
         size, word = size + count, word + 1
-        if HAS_AVX512 and count > _FEW_BITS:
+        if count > _FEW_BITS:
             write_bit_numbers(bits, row, out, at)
             continue
         # Writing a few rows too many is cheaper than a wrong guess at where the loop ends.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hornbeam.backends.cpu.columns import Columns
-from hornbeam.backends.cpu.vectors import HAS_AVX512, LANES, place_lanes
+from hornbeam.backends.cpu.vectors import HAS_AVX2, LANES, place_lanes
 from hornbeam.data.rows import SPARSE, WIDE
 from hornbeam.runtime.intrinsics import count_below, prefetch
 from hornbeam.runtime.kernel import Array, Record, Scalar, inline, subkernel
@@ -143,7 +143,7 @@ def divide(
         else:
             _flag_narrow(tile, columns.narrow[column], rule, flags)
         gap, i = len(rows) - first, 0
-        while HAS_AVX512 and i + LANES <= len(tile) and gap - i >= 2 * LANES:
+        while HAS_AVX2 and i + LANES <= len(tile) and gap - i >= 2 * LANES:
             right = lefts + np.uint64(gap - i - LANES)
             lefts += place_lanes((tile, i), (flags, i), (out, lefts), (out, right))
             i += LANES

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hornbeam.data.rows import BinnedRows
+from hornbeam.data.rows import BinnedRows, count_entries
 from hornbeam.runtime.kernel import Array, kernel
 from hornbeam.runtime.pool import run_ranges
 
@@ -37,16 +37,8 @@ def _look_up(entries: Array, places: Array, out: Array) -> None:
         out[i] = places[entries[i]]
 
 
-@kernel
-def _mark(entries: Array, seen: Array) -> None:
-    for entry in entries:
-        seen[entry] = True
-
-
 def _shorten(entries: Array, total_bins: int, threads: int) -> tuple[Array, Array]:
-    seen = np.zeros(total_bins, bool)
-    if len(entries):
-        _mark(entries, seen)
+    seen = count_entries(entries, total_bins, threads) > 0 if len(entries) else np.empty(0, bool)
     occurring = np.flatnonzero(seen).astype(np.uint32)
     if 2 * len(occurring) > total_bins or not 0 < len(occurring) <= 2**16:
         return entries[: None if total_bins <= 2**16 else 0].astype(np.uint16), occurring[:0]

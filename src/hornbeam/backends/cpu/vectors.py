@@ -14,13 +14,18 @@ SET_WORDS = 32
 _FEATURES = config.CPU_FEATURES
 if _FEATURES is None:
     _FEATURES = codegen.get_host_cpu_features()
-# Elsewhere, compressing a vector or looking up its lanes is no faster than a scalar loop.
 HAS_AVX512 = "+avx512bw" in _FEATURES.split(",")
 HAS_AVX2 = "+avx2" in _FEATURES.split(",")
 
 _I8, _I16, _I32, _I64 = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.IntType(64)
 _ROWS, _FLAGS = ir.VectorType(_I32, LANES), ir.VectorType(_I8, LANES)
-_SHORTS = ir.VectorType(_I16, WORD)
+_SHORTS, _EIGHT = ir.VectorType(_I16, WORD), ir.VectorType(_I32, 8)
+# For each byte: the numbers of its set bits, and then those of the others, backwards.
+_BIT_ORDERS = bytes(
+    bit
+    for byte in range(256)
+    for bit in sorted(range(8), key=lambda i: i if byte >> i & 1 else 16 - i)
+)
 
 
 def _vector_at(context: Any, builder: Any, kind: Any, array: Any, index: Any, lanes: int) -> Any:
@@ -38,6 +43,13 @@ def _call(builder: Any, name: str, *operands: Any) -> Any:
 
 def _compress(builder: Any, rows: Any, wanted: Any) -> Any:
     return _call(builder, "llvm.experimental.vector.compress.v16i32", rows, wanted, rows)
+
+
+def _bit_order(context: Any, builder: Any, bits: Any) -> Any:
+    """The entry of _BIT_ORDERS for the byte `bits`, which stands in for compressing."""
+    table, kind = context.insert_const_bytes(builder.module, _BIT_ORDERS), ir.VectorType(_I8, 8)
+    entry = builder.gep(builder.bitcast(table, kind.as_pointer()), [bits])
+    return builder.zext(builder.load(entry, align=1), _EIGHT)
 
 
 def _look_up(builder: Any, table: Any, places: Any) -> Any:
@@ -59,8 +71,8 @@ def _lanes_of(builder: Any, bits: Any, first: int, lanes: int) -> Any:
     return builder.bitcast(part, ir.VectorType(ir.IntType(1), lanes))
 
 
-def _count(builder: Any, flags: Any) -> Any:
-    return builder.ctpop(builder.zext(builder.bitcast(flags, _I16), _I64))
+def _bits_of(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(flags.type.count)), _I64)
 
 
 @intrinsic
@@ -68,22 +80,38 @@ def place_lanes(_: Any, rows: Any, flags: Any, left: Any, right: Any) -> Any:
     """Of the LANES uint32 at `rows`, write those flagged to `left` and the others to `right`.
 
     Each argument is a pair of an array and an index. The left rows run on from their index, and
-    the right rows run back from the last of LANES places. Both write all LANES places. Returns
-    the number of left rows.
+    the right rows run back from the last of LANES places. Both may spoil all LANES places.
+    Returns the number of left rows. Only for AVX2.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def pointer(place: int) -> Any:
+        def pointer(place: int, lanes: int = LANES, further: Any = None) -> Any:
             array, index = cgutils.unpack_tuple(builder, arguments[place], 2)
-            return _vector_at(context, builder, signature.args[place][0], array, index, LANES)
+            index = index if further is None else builder.add(index, further)
+            return _vector_at(context, builder, signature.args[place][0], array, index, lanes)
 
-        values = builder.load(pointer(0), align=4)
+        def place_eight(first: int, left_at: Any, right_at: Any) -> Any:
+            own = builder.and_(builder.lshr(bits, _I64(first)), _I64(255))
+            values = builder.load(pointer(0, 8, _I64(first)), align=4)
+            values = _call(
+                builder, "llvm.x86.avx2.permd", values, _bit_order(context, builder, own)
+            )
+            builder.store(values, pointer(2, 8, left_at), align=4)
+            builder.store(values, pointer(3, 8, right_at), align=4)
+            return builder.ctpop(own)
+
         flagged = builder.icmp_unsigned("!=", builder.load(pointer(1), align=1), _FLAGS(None))
-        rights = _compress(builder, values, builder.not_(flagged))
-        backwards = ir.Constant(_ROWS, list(range(LANES))[::-1])
-        builder.store(_compress(builder, values, flagged), pointer(2), align=4)
-        builder.store(builder.shuffle_vector(rights, rights, backwards), pointer(3), align=4)
-        return _count(builder, flagged)
+        bits = _bits_of(builder, flagged)
+        if HAS_AVX512:
+            values = builder.load(pointer(0), align=4)
+            rights = _compress(builder, values, builder.not_(flagged))
+            backwards = ir.Constant(_ROWS, list(range(LANES))[::-1])
+            builder.store(_compress(builder, values, flagged), pointer(2), align=4)
+            builder.store(builder.shuffle_vector(rights, rights, backwards), pointer(3), align=4)
+        elif HAS_AVX2:
+            lefts = place_eight(0, _I64(0), _I64(8))
+            place_eight(8, lefts, lefts)
+        return builder.ctpop(bits)
 
     return types.uint64(rows, flags, left, right), generate
 
@@ -94,13 +122,18 @@ def write_bit_numbers(_: Any, bits: Any, first: Any, out: Any, at: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         word, row, array, place = arguments
-        base = splat(builder, builder.trunc(row, _I32), LANES)
-        for lane in range(0, WORD, LANES):
-            rows = builder.add(base, _ROWS(list(range(lane, lane + LANES))))
-            wanted = _lanes_of(builder, word, lane, LANES)
-            pointer = _vector_at(context, builder, out, array, place, LANES)
-            builder.store(_compress(builder, rows, wanted), pointer, align=4)
-            place = builder.add(place, _count(builder, wanted))
+        lanes = LANES if HAS_AVX512 else 8
+        for lane in range(0, WORD, lanes):
+            wanted = _lanes_of(builder, word, lane, lanes)
+            bits = _bits_of(builder, wanted)
+            if HAS_AVX512:
+                numbers = _compress(builder, _ROWS(list(range(LANES))), wanted)
+            else:
+                numbers = _bit_order(context, builder, bits)
+            base = splat(builder, builder.trunc(builder.add(row, _I64(lane)), _I32), lanes)
+            pointer = _vector_at(context, builder, out, array, place, lanes)
+            builder.store(builder.add(base, numbers), pointer, align=4)
+            place = builder.add(place, builder.ctpop(bits))
 
     return types.void(types.uint64, types.uint64, out, types.uint64), generate
 
@@ -111,14 +144,15 @@ def add_where(_: Any, bits: Any, value: Any, scores: Any, at: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         word, addend, array, place = arguments
+        negated = splat(builder, builder.fneg(addend), 8)
         for lane in range(0, WORD, 8):
             pointer = _vector_at(context, builder, scores, array, builder.add(place, _I64(lane)), 8)
-            old = builder.load(pointer, align=8)
-            new = builder.fadd(old, splat(builder, addend, 8))
             own_bits = ir.VectorType(_I64, 8)([1 << (lane + i) for i in range(8)])
             kept = builder.and_(splat(builder, word, 8), own_bits)
             wanted = builder.icmp_unsigned("==", kept, own_bits)
-            builder.store(builder.select(wanted, new, old), pointer, align=8)
+            # Taking away 0.0 changes no number. A masked store would be very slow on AMD.
+            taken = builder.select(wanted, negated, negated.type(None))
+            builder.store(builder.fsub(builder.load(pointer, align=8), taken), pointer, align=8)
 
     return types.void(types.uint64, types.float64, scores, types.uint64), generate
 

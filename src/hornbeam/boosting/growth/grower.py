@@ -117,6 +117,7 @@ class Grower:
         )
         self._limits = make_node_features(config, data, len(self._replay.expansions))
         self._series = self._make_series(data, outputs)
+        self._row_values = 1 + data.rows.num_values // max(data.num_rows, 1)
         self._made = self._series.request["made"]
         self._advance: tuple[TreeSteps | None, Callable[[], int]] | None = None
 
@@ -178,7 +179,7 @@ class Grower:
         steps = self._lender.lend_steps(output, self.tables) if self._lender else None
         if self._advance is None or self._advance[0] is not steps:
             state = self.tables, self._replay, self._limits, self._bounds
-            arguments = *state, steps, self._series, self._store, _CELLS_IN_KERNEL
+            arguments = *state, steps, self._series, self._store, self._row_values, _CELLS_IN_KERNEL
             self._advance = steps, with_leading(advance, arguments)
         return self._advance[1]()
 

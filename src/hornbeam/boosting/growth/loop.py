@@ -62,11 +62,11 @@ def _use_drawn_features(drawn: Array, tables: TreeTables, limits: NodeFeatures) 
 
 
 @inline
-def _cells_in(batch: Array, tables: TreeTables) -> int:
+def _cells_in(batch: Array, tables: TreeTables, row_values: int) -> int:
     """About how many values and bins it takes to run."""
     cells, last = 0, tables.features[len(tables.features) - 1]
     for expansion in batch:
-        cells += tables.nodes[max(expansion.parent, 0)].count * len(tables.features)
+        cells += tables.nodes[max(expansion.parent, 0)].count * row_values
         cells += last.offset + last.num_bins
     return cells
 
@@ -80,11 +80,12 @@ def advance(
     steps: TreeSteps | None,
     series: Series,
     store: TreeStore,
+    row_values: int,
     most_cells: int,
 ) -> int:
     """Return what is needed. That is NOTHING once all trees are made, or one has no split.
 
-    The batch that passes `most_cells` is left to the caller.
+    The batch that passes `most_cells` is left to the caller. A row stores about `row_values`.
     """
     request, progress, cells = series.request[0], replay.progress[0], 0
     while request.made < request.count:
@@ -105,7 +106,7 @@ def advance(
                 request.stage = GROWN
                 break
             fill_costs(tables, batch, limits)
-            cells += _cells_in(batch, tables)
+            cells += _cells_in(batch, tables, row_values)
             if steps is None:
                 return len(batch)
             if cells > most_cells:

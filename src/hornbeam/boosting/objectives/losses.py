@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from hornbeam.backends.protocol import Constants, GradientLoop
+from hornbeam.runtime.intrinsics import for_each_interleaved
 from hornbeam.runtime.kernel import Array, inline
 from hornbeam.runtime.portable_math import exp, expm1, softplus
 from hornbeam.runtime.team import Part, TeamKernel, span_of, team_kernel
@@ -22,6 +23,21 @@ Formula: TypeAlias = Callable[[float, float, float, Constants], Pair]
 def gradient_loop(formula: Formula) -> GradientLoop:
     # All these closures have one name, so none may be left for a linker to look up: hence `inline`.
     @inline
+    def fill_row(
+        i: int,
+        scores: Array,
+        label: Array,
+        weight: Array | None,
+        constants: Constants,
+        grad: Array,
+        hess: Array,
+    ) -> None:
+        w = 1.0 if weight is None else weight[i]
+        g, h = formula(scores[i], label[i], w, constants)
+        grad[i] = g if w > 0.0 else 0.0
+        hess[i] = h if w > 0.0 else 0.0
+
+    @inline
     def fill(
         scores: Array,
         label: Array,
@@ -30,11 +46,7 @@ def gradient_loop(formula: Formula) -> GradientLoop:
         grad: Array,
         hess: Array,
     ) -> None:
-        for i in range(len(scores)):
-            w = 1.0 if weight is None else weight[i]
-            g, h = formula(scores[i], label[i], w, constants)
-            grad[i] = g if w > 0.0 else 0.0
-            hess[i] = h if w > 0.0 else 0.0
+        for_each_interleaved(len(scores), fill_row, (scores, label, weight, constants, grad, hess))
 
     return fill
 

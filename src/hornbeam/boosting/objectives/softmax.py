@@ -1,10 +1,17 @@
 """The softmax of a row's class scores, computed for many rows at once so that it vectorises."""
 
+from hornbeam.runtime.intrinsics import for_each_interleaved
 from hornbeam.runtime.kernel import Array, Scalar, inline
 from hornbeam.runtime.portable_math import exp
 from hornbeam.runtime.team import Part, span_of, team_kernel
 
 BLOCK = 512
+
+
+@inline
+def _add_power(i: int, scores: Array, largest: Array, powers: Array, total: Array) -> None:
+    powers[i] = power = exp(scores[i] - largest[i])
+    total[i] += power
 
 
 @inline
@@ -24,13 +31,11 @@ def exponentiate(
     for k in range(1, len(scores)):
         row = scores[k, start:stop]
         for i in range(count):
-            largest[i] = row[i] if row[i] > largest[i] else largest[i]
+            # Without the addition this becomes a masked store, which is very slow on AMD.
+            largest[i] = (row[i] if row[i] > largest[i] else largest[i]) + 0.0
     for k in range(len(scores)):
-        row, powers = scores[k, start:stop], out[k, at : at + count]
-        for i in range(count):
-            power = exp(row[i] - largest[i])
-            powers[i] = power
-            total[i] += power
+        given = scores[k, start:stop], largest, out[k, at : at + count], total
+        for_each_interleaved(count, _add_power, given)
 
 
 @team_kernel

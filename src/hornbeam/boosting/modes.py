@@ -206,7 +206,8 @@ class Dart(Boosting):
         scores.backend.write_scores(row_set, self.snap(scores.backend.read_scores(row_set)))
         dropped = {index for own in without for _, index in self._trees_of(own)}
         own_trees = enumerate(self._forest.trees[first:], first)
-        scores.add_rounds(row_set, [tree for index, tree in own_trees if index not in dropped])
+        add = scores.add_rounds_again if self._sums_afresh else scores.add_rounds
+        add(row_set, [tree for index, tree in own_trees if index not in dropped])
 
     def _trees_of(self, own_round: int) -> list[tuple[int, int]]:
         """The output and the place in the forest of each tree of one of DART's rounds."""

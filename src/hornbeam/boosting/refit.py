@@ -46,13 +46,15 @@ def refit(
     grad, hess = np.empty((2, *scores.shape))
     counted = np.ones(targets.num_rows, bool) if targets.weight is None else targets.weight > 0
     raw = raw_features(source) if any(tree.linear for tree in forest.trees) else None
+    leaves_by_tree = leaves_of(forest.trees, source, threads)
     for round in range(forest.num_rounds):
         bias = start * (round == 0 or forest.average_output)
         fitted = scores + bias[:, None]
         objective.gradients(fitted, grad, hess, round, threads)
         places = slice(round * outputs, (round + 1) * outputs)
         for output, old in enumerate(forest.trees[places]):
-            leaves = np.where(counted, leaves_of(old, source, threads), np.int32(-1))
+            all_leaves = next(leaves_by_tree)
+            leaves = np.where(counted, all_leaves, np.int32(-1))
             gradients = grad[output], hess[output]
             if objective.renews_leaves:
                 steps = objective.of_output(output).renew_leaves(
@@ -78,9 +80,14 @@ def refit(
                 else old.shrinkage
             )
             new = _blend(old, new.scaled(rate).shifted(bias[output]), config.refit_decay_rate)
-            result.trees[places.start + output] = enforce_monotone(new, forest.monotone_constraints)
-        if not forest.average_output:
-            add_raw_scores(result.trees[places], outputs, source, scores, threads)
+            new = enforce_monotone(new, forest.monotone_constraints)
+            result.trees[places.start + output] = new
+            if forest.average_output:
+                continue
+            if new.linear is None:
+                scores[output] += new.leaf_value.take(all_leaves)
+            else:
+                add_raw_scores([new], 1, source, scores[output : output + 1], threads)
     if isinstance(objective, Cox):
         if forest.average_output:
             add_raw_scores(result.trees, outputs, source, scores, threads)

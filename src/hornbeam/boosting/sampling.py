@@ -1,4 +1,4 @@
-"""Which rows and features a round sees. Every choice is a hash, so there is no state to keep."""
+"""Which rows a round sees. Every choice is a hash, so there is no state to keep."""
 
 import numpy as np
 
@@ -7,24 +7,11 @@ from hornbeam.comm import SUM, Communicator
 from hornbeam.data.targets import Targets, row_keys
 from hornbeam.errors import ParameterError
 from hornbeam.params import Config
-from hornbeam.runtime.hashing import stream, uniforms
+from hornbeam.runtime.hashing import stream
 from hornbeam.runtime.kernel import Array, kernel
 
 # Selecting among this many rows is quicker than counting them by digits.
 _FEW_ROWS = 1 << 14
-
-
-def share_of(count: int, fraction: float) -> int:
-    return max(min(count, 1), int(count * fraction + 0.5))
-
-
-def draw_features(config: Config, numbers: Array, rounds: range, output: int) -> Array:
-    """For each round and feature, whether it has one of the lowest draws and so is the tree's."""
-    streams = (stream(config.feature_fraction_seed, "features", each, output) for each in rounds)
-    draws = np.array([uniforms(each, numbers) for each in streams])
-    last = share_of(len(numbers), config.feature_fraction) - 1
-    drawn: Array = draws <= (np.partition(draws, last)[:, last, None] if len(numbers) else 0)
-    return drawn
 
 
 def is_balanced(config: Config) -> bool:

@@ -1,6 +1,8 @@
 """The raw scores of the training and validation sets, which a backend holds."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -26,6 +28,9 @@ from hornbeam.model.tree import (
     Tree,
 )
 from hornbeam.runtime.kernel import Array
+
+_LEAVES_AT_ONCE = 1 << 22
+_MOST_KEPT_OUTPUTS = 1 << 25  # 256 MiB
 
 
 def in_bins(tree: Tree, data: BinnedData) -> BinnedTree | None:
@@ -86,6 +91,8 @@ class Scores:
             backend.add_rows(part.data.only_features(kept))
         # Keyed on the thresholds, which a rescaled tree shares; the entry keeps that id taken.
         self._binned: dict[int, tuple[Array, BinnedTree | None]] = {}
+        self._kept_outputs: dict[int, WeakKeyDictionary[Tree, Array]]
+        self._kept_outputs = defaultdict(WeakKeyDictionary)
         self._raw: dict[int, RawFeatures] = {}
         self._design: tuple[Array, Design] | None = None
 
@@ -132,17 +139,19 @@ class Scores:
             return
         host = self._host
         scores = host.own_scores(row_set) if host else self.backend.read_scores(row_set).copy()
-        if row_set == 0 and tree.linear and self._design and self._design[0] is tree.threshold:
-            add_outputs(self._design[1], tree, scores[output], self._threads)
-        elif tree.linear and binned is not None:
-            raw, leaves = self._raw_features(row_set), self.backend.find_leaves(row_set, binned)
-            design = design_to_score(raw, tree.linear, leaves, self._threads)
-            add_outputs(design, tree, scores[output], self._threads)
-        else:
-            own = scores[output : output + 1]
-            add_raw_scores([tree], 1, self.source(row_set), own, self._threads)
+        self._add_from_features(row_set, tree, scores[output])
         if not host:
             self.backend.write_scores(row_set, scores)
+
+    def _add_from_features(self, row_set: int, tree: Tree, scores: Array) -> None:
+        if row_set == 0 and tree.linear and self._design and self._design[0] is tree.threshold:
+            add_outputs(self._design[1], tree, scores, self._threads)
+        elif tree.linear and (binned := self._in_bins(tree)) is not None:
+            raw, leaves = self._raw_features(row_set), self.backend.find_leaves(row_set, binned)
+            design = design_to_score(raw, tree.linear, leaves, self._threads)
+            add_outputs(design, tree, scores, self._threads)
+        else:
+            add_raw_scores([tree], 1, self.source(row_set), scores[None], self._threads)
 
     def add_everywhere(self, output: int, tree: Tree) -> None:
         for row_set in range(len(self.parts)):
@@ -159,11 +168,27 @@ class Scores:
         add_raw_scores(list(trees), self._outputs, source, scores, self._threads)
         self.backend.write_scores(row_set, scores)
 
+    def add_rounds_again(self, row_set: int, trees: Sequence[Tree]) -> None:
+        """`add_rounds` for trees that will be added many times: their outputs are kept if few."""
+        rows, known = [part.data.num_rows for part in self.parts], self._kept_outputs[row_set]
+        if self.parts[row_set].source is None or len(trees) * sum(rows) > _MOST_KEPT_OUTPUTS:
+            known.clear()
+            self.add_rounds(row_set, trees)
+            return
+        scores = self.backend.read_scores(row_set).copy()
+        for index, tree in enumerate(trees):
+            if (outputs := known.get(tree)) is None:
+                outputs = np.full(rows[row_set], -0.0)
+                self._add_from_features(row_set, tree, outputs)
+                known[tree] = outputs
+            scores[index % self._outputs] += outputs
+        self.backend.write_scores(row_set, scores)
+
     def find_leaves(self, tree: Tree) -> Array:
         """The leaf of each training row."""
         if (binned := self._in_bins(tree)) is not None:
             return self.backend.find_leaves(0, binned)
-        return leaves_of(tree, self.source(0), self._threads)
+        return next(leaves_of([tree], self.source(0), self._threads))
 
     def selected_rows(self, tree: Tree, leaf_nodes: Array) -> RowsOfLeaves:
         """Those that a tree has just been grown on, leaf by leaf."""
@@ -181,7 +206,10 @@ class Scores:
         return source
 
 
-def leaves_of(tree: Tree, source: FeatureSource, threads: int) -> Array:
-    forest = Forest(trees=[tree], schema=source.schema)
-    leaves: Array = predict(forest, source, kind="leaf", threads=threads)
-    return leaves.ravel().astype(np.int32)
+def leaves_of(trees: list[Tree], source: FeatureSource, threads: int) -> Iterator[Array]:
+    """Each row's leaf, tree by tree. The table is read once for many trees."""
+    at_once = max(1, _LEAVES_AT_ONCE // max(source.num_rows, 1))
+    for first in range(0, len(trees), at_once):
+        forest = Forest(trees=trees[first : first + at_once], schema=source.schema)
+        for leaves in predict(forest, source, kind="leaf", threads=threads).T:
+            yield leaves.astype(np.int32)

@@ -1,7 +1,5 @@
 """The one boosting loop, for any backend and any number of ranks. Every method is collective."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from hornbeam.backends.devices import make_backend
@@ -155,7 +153,7 @@ class Trainer:
             raise ParameterError("Neither num_class nor boosting=rf can change during training.")
         if output_count(config, self._targets) != self.forest.trees_per_round:
             raise ParameterError("The number of outputs cannot change during training.")
-        if replace(config, learning_rate=old.learning_rate) == old:
+        if vars(config) | {"learning_rate": old.learning_rate} == vars(old):
             self._config = self._mode.config = config
             self._sampler = sampling.RowSampler(config, self._scores.backend, self._comm)
             record_settings(self.forest, config, self._objective)

@@ -40,6 +40,12 @@ class Config(
         assert not isinstance(self.alpha, tuple)
         return float(self.alpha)
 
+    def with_values(self, **values: Any) -> "Config":
+        """`dataclasses.replace`, which takes longer than a small table's round does."""
+        changed = object.__new__(Config)
+        vars(changed).update(vars(self), **values)
+        return changed
+
     def model_parameters(self) -> dict[str, str]:
         """The model file's parameter block, which is the same on any hardware."""
         values = vars(self)

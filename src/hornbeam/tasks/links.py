@@ -36,7 +36,11 @@ class Link(NamedTuple):
 
     def __call__(self, raw: Array) -> Array:
         """Predictions, in a new array, for raw scores of shape (rows,) or (rows, outputs)."""
-        scores = np.array(raw.T, np.float64, order="C", ndmin=2)
+        if raw.ndim == 1:
+            values = raw.astype(np.float64)
+            self.apply(values[None], 0, len(raw))
+            return values
+        scores = np.array(raw.T, np.float64, order="C")
         self.apply(scores, 0, len(raw))
         return by_row(scores).reshape(raw.shape)
 

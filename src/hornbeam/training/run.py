@@ -13,7 +13,7 @@ from hornbeam.comm import Communicator
 from hornbeam.errors import DataError, ParameterError
 from hornbeam.model.forest import Forest
 from hornbeam.model.model import Model
-from hornbeam.params import parse_params
+from hornbeam.params import Config, parse_params
 from hornbeam.params.names import NO_METRIC
 from hornbeam.params.parsing import derive_config
 from hornbeam.runtime.kernel import Array
@@ -82,12 +82,12 @@ class Run:
         self.numbering = choose_numbering(own, train.targets.label, config, earlier, self.comm)
         self._check_class_count(config.objective, config.num_class)
         # The model file is to state how the rows really were binned.
-        self.config = train.pipeline.widen(replace(config, **train.binning))
+        self.config = train.pipeline.widen(config.with_values(**train.binning))
         forest = None
         if init is not None:
             forest = replace(init.forest.copy(), schema=train.data.schema)
             rounds = forest.num_rounds + config.num_iterations
-            self.config = replace(self.config, num_iterations=rounds)
+            self.config = self.config.with_values(num_iterations=rounds)
         self.restart([train], forest)
 
     def _check_class_count(self, objective: str, num_class: int) -> None:
@@ -153,15 +153,22 @@ class Run:
     @_one_at_a_time
     def reconfigure(self, changes: Mapping[str, Any]) -> None:
         """Change parameters for the rounds to come."""
-        kept = {name: getattr(self.config, name) for name in (*BINNING, "num_iterations")}
         params = {**self.params, "metric": self.config.metric or (NO_METRIC,), **changes}
+        if changes.keys() == {"learning_rate"}:  # as in every round of a schedule
+            config = self.config.with_values(**changes)
+        else:
+            config = self._changed_config(params, changes)
+        agree_on_parameters(config, None, self.team)
+        self.trainer.reconfigure(config)
+        self.params, self.config = params, config
+
+    def _changed_config(self, params: Mapping[str, Any], changes: Mapping[str, Any]) -> Config:
+        kept = {name: getattr(self.config, name) for name in (*BINNING, "num_iterations")}
         config = self._pipeline.widen(parse_params({**params, **kept, **changes}))
         for name in _FIXED:
             if getattr(config, name) != getattr(self.config, name):
                 raise ParameterError(f"Cannot change {name} during training.")
-        agree_on_parameters(config, None, self.team)
-        self.trainer.reconfigure(config)
-        self.params, self.config = params, config
+        return config
 
     @_one_at_a_time
     def step(self, objective: Callable[[Array], tuple[Array, Array]] | None = None) -> bool:

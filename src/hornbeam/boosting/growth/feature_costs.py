@@ -99,7 +99,7 @@ class FeatureCosts(Restriction):
         self, config: Config, data: BinnedData, forest: Forest, scores: Scores, comm: Communicator
     ) -> None:
         self._data, self._forest, self._scores, self._comm = data, forest, scores, comm
-        self._per_row = float(config.cegb_tradeoff * config.cegb_penalty_split)
+        self.standing_cost_per_row = float(config.cegb_tradeoff * config.cegb_penalty_split)
         self._coupled, lazy = (
             config.cegb_tradeoff * per_feature(name, getattr(config, name), data, 0.0)
             for name in ("cegb_penalty_feature_coupled", "cegb_penalty_feature_lazy")
@@ -107,6 +107,7 @@ class FeatureCosts(Restriction):
         self.one_at_a_time = bool(self._coupled.any())
         self._lazy_features = np.flatnonzero(lazy)
         self._lazy, self._scratch = lazy[self._lazy_features], np.empty(data.num_features)
+        self.has_standing_costs = len(self._lazy) == 0
         self._forget()
 
     def _forget(self) -> None:
@@ -122,7 +123,7 @@ class FeatureCosts(Restriction):
             self._forget()
         for tree in trees[len(self._counted) :]:
             self._count(tree)
-        self._coupled_now = np.where(self._used, 0.0, self._coupled)
+        self.standing_costs = np.where(self._used, 0.0, self._coupled)
         self._parents, self._features = tables.nodes["parent"], tables.splits["feature"]
         if len(self._lazy):
             self._unasked = _Unasked(
@@ -154,14 +155,15 @@ class FeatureCosts(Restriction):
 
     def restrict(self, tables: TreeTables, node: int, costs: Array) -> None:
         unasked = self._count_unasked(tables, node) if len(self._lazy) else self._lazy_features
-        prices = self._coupled_now, (self._lazy_features, self._lazy, unasked), self._per_row
+        lazy = self._lazy_features, self._lazy, unasked
+        prices = self.standing_costs, lazy, self.standing_cost_per_row
         _add_costs(tables.nodes, tables.splits, node, *prices, self._scratch, costs)
 
     def revisits(self, tables: TreeTables, expansions: Array) -> list[int]:
         parent, first_child, _ = expansions.item(0)
         feature = self._features[parent]
-        if parent < 0 or not self._coupled_now[feature]:
+        if parent < 0 or not self.standing_costs[feature]:
             return []
-        self._coupled_now[feature] = 0
+        self.standing_costs[feature] = 0
         earlier = tables.nodes[:first_child]
         return np.flatnonzero((earlier["left"] < 0) & (earlier["searched"] != 0)).tolist()

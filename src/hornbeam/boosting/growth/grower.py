@@ -25,7 +25,7 @@ from hornbeam.boosting.growth.replay import (
     prepare_revisit,
     rank_again,
 )
-from hornbeam.boosting.growth.restrictions import Restriction
+from hornbeam.boosting.growth.restrictions import Restriction, Standing
 from hornbeam.boosting.growth.settings import (
     fewest_rows,
     make_features,
@@ -33,7 +33,7 @@ from hornbeam.boosting.growth.settings import (
     monotone_factors,
 )
 from hornbeam.boosting.growth.strategies import holders_of_rows, make_strategy
-from hornbeam.boosting.sampling import draw_features
+from hornbeam.boosting.growth.tree_features import make_feature_draw
 from hornbeam.comm import MAX, MIN, SUM, Communicator
 from hornbeam.data.binned import BinnedData
 from hornbeam.params import Config
@@ -45,8 +45,6 @@ from hornbeam.runtime.kernel_call import with_leading
 _SPECULATION_OVER_RANKS = 0.6
 # After this many values and bins, a tenth of a second or so, Python gets to see a Ctrl-C.
 _CELLS_IN_KERNEL = 1 << 28
-# Features are drawn ahead for as many trees as take this many draws.
-_MOST_DRAWS = 1 << 16
 _UNSHRUNK = Shrinkage(1.0, math.inf)
 
 
@@ -85,8 +83,6 @@ class Grower:
             np.zeros(capacity, SPLIT),
             np.zeros((capacity, category_words(data.bins)), np.uint32),
         )
-        self._usable = np.flatnonzero(data.bins_in_use)
-        self._drawn_from = np.concatenate([data.subset.numbers[self._usable], data.subset.left_out])
         self.tables.features["active"] = data.bins_in_use > 0
         self._store = make_store(self.tables, data.bins, data.has_missing, max_splits)
 
@@ -96,7 +92,8 @@ class Grower:
         if comm.size > 1:
             speculation = max(speculation, _SPECULATION_OVER_RANKS)
         self._lender = None
-        if comm.size == 1 and not restrictions and isinstance(backend, CompiledBackend):
+        stand = all(each.has_standing_costs for each in restrictions)
+        if comm.size == 1 and stand and isinstance(backend, CompiledBackend):
             self._lender, speculation = backend, backend.compiled_speculation
         self._bounds = make_monotone_bounds(config, self.tables)
         if self._bounds or any(restriction.one_at_a_time for restriction in restrictions):
@@ -115,7 +112,13 @@ class Grower:
             monotone_factors(config.monotone_penalty),
             data.has_missing | data.bins.zero_as_missing,
         )
-        self._limits = make_node_features(config, data, len(self._replay.expansions))
+        self._limits = make_node_features(
+            config, data, len(self._replay.expansions), bool(restrictions)
+        )
+        self._standing = Standing(
+            np.zeros(data.num_features if restrictions else 0),
+            math.fsum(each.standing_cost_per_row for each in restrictions),
+        )
         self._series = self._make_series(data, outputs)
         self._row_values = 1 + data.rows.num_values // max(data.num_rows, 1)
         self._made = self._series.request["made"]
@@ -124,11 +127,12 @@ class Grower:
     def _make_series(self, data: BinnedData, outputs: int) -> Series:
         # A restriction may change the active features, so with one they are set for every tree.
         draws = self._config.feature_fraction < 1 or self._restrictions
-        width = data.num_features + len(data.subset.left_out) if draws else 0
-        trees = min(len(self._store.extents), 1 + _MOST_DRAWS // max(width, 1))
+        # A restriction also needs each tree in the forest before the next.
+        trees = 1 if self._restrictions else len(self._store.extents)
         return Series(
             np.zeros(1, REQUEST),
-            np.zeros((trees, width), bool),
+            make_feature_draw(self._config.feature_fraction, data),
+            np.zeros(trees if draws else 0, np.uint64),
             np.zeros(trees, np.uint64),
             np.zeros(outputs),
             np.zeros(outputs, bool),
@@ -165,6 +169,7 @@ class Grower:
                 self._store, self._advance = with_room_for(self._store, self._made.item()), None
             elif self._restrictions:
                 self._run_restricted(self._replay.expansions[:needed])
+                self._standing.by_feature[:] = sum(r.standing_costs for r in self._restrictions)
             else:
                 costs = self._limits.costs[:needed] if len(self._limits.costs) else None
                 self._strategy.run(self.tables, self._replay.expansions[:needed], costs)
@@ -178,18 +183,16 @@ class Grower:
     def _go_on(self, output: int) -> int:
         steps = self._lender.lend_steps(output, self.tables) if self._lender else None
         if self._advance is None or self._advance[0] is not steps:
-            state = self.tables, self._replay, self._limits, self._bounds
+            state = self.tables, self._replay, self._limits, self._standing, self._bounds
             arguments = *state, steps, self._series, self._store, self._row_values, _CELLS_IN_KERNEL
             self._advance = steps, with_leading(advance, arguments)
         return self._advance[1]()
 
     def _draw(self, rounds: range, output: int) -> None:
         config, series = self._config, self._series
-        if series.drawn.size:
-            drawn = draw_features(config, self._drawn_from, rounds, output)
-            usable, width = len(self._usable), len(self.tables.features)
-            series.drawn[: len(rounds), self._usable] = drawn[:, :usable]
-            series.drawn[: len(rounds), width:] = drawn[:, usable:]
+        for place, round in enumerate(rounds if len(series.draw_streams) else ()):
+            seed = config.feature_fraction_seed
+            series.draw_streams[place] = stream(seed, "features", round, output)
         if config.extra_trees or config.feature_fraction_bynode < 1:
             for place, round in enumerate(rounds):
                 series.root_keys[place] = stream(config.extra_seed, "nodes", round, output)
@@ -208,7 +211,8 @@ class Grower:
             restriction.start_tree(tables)
         self._series.same_scale[output] = False  # until the backend has the new rounding
         totals = self._backend.start_tree(output, rounding, self._strategy.start_tree(tables))
-        self._series.same_scale[output] = may_repeat(grad_peak, hess_peak, config)
+        repeats = may_repeat(grad_peak, hess_peak, config) and not self._restrictions
+        self._series.same_scale[output] = repeats
         if comm.size > 1:
             totals = comm.allreduce(totals, SUM)
         nodes = self._nodes
@@ -227,9 +231,7 @@ class Grower:
                 rank_again(self.tables, self._replay)
 
     def _costs(self, expansions: Array) -> Array:
-        costs = np.zeros((len(expansions), 2, len(self.tables.features)))
-        if len(self._limits.costs):
-            costs[...] = self._limits.costs[: len(expansions)]
+        costs: Array = self._limits.costs[: len(expansions)].copy()
         for place, (_, *children) in enumerate(expansions.tolist()):
             for side, node in enumerate(children):
                 if node >= 0 and self._nodes["searched"][node]:

@@ -19,6 +19,8 @@ from hornbeam.boosting.growth.assemble import (
 from hornbeam.boosting.growth.monotone_bounds import MonotoneBounds
 from hornbeam.boosting.growth.node_features import NodeFeatures, fill_costs
 from hornbeam.boosting.growth.replay import Replay, next_batch
+from hornbeam.boosting.growth.restrictions import Standing, add_standing_costs
+from hornbeam.boosting.growth.tree_features import FeatureDraw, draw_features
 from hornbeam.runtime.kernel import Array, inline, kernel
 from hornbeam.runtime.kernel_call import ask, invoke
 
@@ -46,19 +48,11 @@ class Series(NamedTuple):
     """The trees that are wanted, and what is remembered from one tree of an output to the next."""
 
     request: Array  # one REQUEST
-    drawn: Array  # bool (trees, features and then those left out); of no width if all are used
+    draw: FeatureDraw
+    draw_streams: Array  # uint64 per tree; empty if the active features never change
     root_keys: Array  # uint64 per tree
     least_gains: Array  # per output: the least in its last tree, or 0 if that tree was not full
     same_scale: Array  # bool per output: whether `steps.start` may be tried
-
-
-@inline
-def _use_drawn_features(drawn: Array, tables: TreeTables, limits: NodeFeatures) -> None:
-    count = len(tables.features) if len(drawn) else 0
-    for feature in range(count):
-        tables.features[feature].active = drawn[feature]
-    for i in range(len(limits.left_out) if count else 0):
-        limits.left_out_active[i] = drawn[count + i]
 
 
 @inline
@@ -76,6 +70,7 @@ def advance(
     tables: TreeTables,
     replay: Replay,
     limits: NodeFeatures,
+    standing: Standing,
     bounds: MonotoneBounds | None,
     steps: TreeSteps | None,
     series: Series,
@@ -90,7 +85,8 @@ def advance(
     request, progress, cells = series.request[0], replay.progress[0], 0
     while request.made < request.count:
         if request.stage == UNSTARTED:
-            _use_drawn_features(series.drawn[request.made], tables, limits)
+            if len(series.draw_streams):
+                draw_features(series.draw_streams[request.made], series.draw, tables, limits)
             request.stage = STARTED
             if steps is None:
                 return A_START
@@ -110,6 +106,10 @@ def advance(
             if steps is None:
                 return len(batch)
             if cells > most_cells:
+                return len(batch)
+            if len(standing.by_feature) and not add_standing_costs(
+                batch, tables, standing, limits.costs
+            ):
                 return len(batch)
             invoke(steps.run, (batch, limits.costs))
 

@@ -29,7 +29,9 @@ class NodeFeatures(NamedTuple):
     costs: Array  # the batch's, as for `Backend.run`; of length 0 if none of the options is set
 
 
-def make_node_features(config: Config, data: BinnedData, max_batch: int) -> NodeFeatures:
+def make_node_features(
+    config: Config, data: BinnedData, max_batch: int, restricted: bool
+) -> NodeFeatures:
     count, subset = data.subset.table_width, data.subset
     groups = np.zeros((len(config.interaction_constraints), count), bool)
     for members, group in zip(groups, config.interaction_constraints, strict=True):
@@ -42,7 +44,7 @@ def make_node_features(config: Config, data: BinnedData, max_batch: int) -> Node
     fraction = float(config.feature_fraction_bynode)
     # With penalties for features, `FeatureCosts` adds this to them before it is rounded.
     per_row = 0.0 if has_costs(config) else float(config.cegb_tradeoff * config.cegb_penalty_split)
-    in_use = len(groups) or fraction < 1 or per_row
+    in_use = len(groups) or fraction < 1 or per_row or restricted
     left_out = subset.left_out[: 0 if len(groups) else None]
     return NodeFeatures(
         np.ascontiguousarray(groups[:, subset.numbers]),
@@ -66,7 +68,12 @@ def _holds_path(group: Array, tables: TreeTables, node: int) -> bool:
 
 
 @inline
-def _order_statistic(values: Array, size: int, rank: int) -> Scalar:
+def share_of(count: int, fraction: float) -> int:
+    return max(1, int(count * fraction + 0.5))
+
+
+@subkernel
+def order_statistic(values: Array, size: int, rank: int) -> Scalar:
     """Number `rank` in ascending order of the first `size` values, which are overwritten."""
     while True:
         pivot, below, equal = values[size // 2], 0, 0
@@ -98,8 +105,8 @@ def _sample(tables: TreeTables, node: int, limits: NodeFeatures, costs: Array) -
         size += limits.left_out_active[i]
     if size == 0:
         return
-    spare = max(1, int(size * limits.fraction + 0.5))
-    highest = _order_statistic(open_draws, size, spare - 1)
+    spare = share_of(size, limits.fraction)
+    highest = order_statistic(open_draws, size, spare - 1)
     for feature in range(len(draws)):
         spare -= draws[feature] < highest
     for feature in range(len(costs)):

@@ -1,8 +1,11 @@
-"""Options that Python turns into costs node by node: forced splits, and the base of penalties."""
+"""Options that Python turns into costs node by node: forced splits, and the base of penalties.
+
+Most nodes all get the same `Standing` costs, which the grower's kernel adds without Python.
+"""
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,13 +13,42 @@ from hornbeam.backends.records import TreeTables
 from hornbeam.data.binned import BinnedData
 from hornbeam.errors import ParameterError
 from hornbeam.params import Config
-from hornbeam.runtime.kernel import Array
+from hornbeam.runtime.kernel import Array, inline
+
+
+class Standing(NamedTuple):
+    """The costs of a node whose parent was not forced, and split on a feature that costs 0."""
+
+    by_feature: Array  # of length 0 if there are no restrictions
+    per_row: float
+
+
+@inline
+def add_standing_costs(batch: Array, tables: TreeTables, standing: Standing, costs: Array) -> bool:
+    """Return False, and add nothing, if some node needs `Restriction.restrict` instead."""
+    for expansion in batch:
+        parent = expansion.parent
+        if parent < 0 or tables.nodes[parent].forced:
+            return False
+        if standing.by_feature[tables.splits[parent].feature]:
+            return False
+    for place in range(2 * len(batch)):
+        own, count = (
+            costs[place // 2, place % 2],
+            tables.nodes[batch[place // 2].left + place % 2].count,
+        )
+        for feature in range(len(own)):
+            own[feature] += standing.by_feature[feature] + standing.per_row * count
+    return True
 
 
 class Restriction:
     """One such option. It must decide from a node's path alone, unless `one_at_a_time`."""
 
     one_at_a_time = False
+    has_standing_costs = True  # if not, every node needs `restrict`
+    standing_costs: Array  # its part of them, as they are after the latest `revisits`
+    standing_cost_per_row = 0.0
 
     def start_tree(self, tables: TreeTables) -> None:
         """Called before the backend sees `tables`."""
@@ -58,7 +90,7 @@ class ForcedSplits(Restriction):
         return {"feature": feature, "bin": number, "children": children}
 
     def start_tree(self, tables: TreeTables) -> None:
-        self._not_drawn = tables.features["active"] == 0
+        self.standing_costs = np.where(tables.features["active"], 0.0, np.inf)
         tables.features["active"][self._features] = 1
         self._wanted = {0: self._root}
 
@@ -66,7 +98,7 @@ class ForcedSplits(Restriction):
         record = tables.nodes[node]
         if node not in self._wanted and (above := self._wanted.get(int(record["parent"]))):
             self._wanted[node] = above["children"][node - tables.nodes["left"][record["parent"]]]
-        costs[self._not_drawn] = np.inf
+        costs += self.standing_costs
         if wanted := self._wanted.get(node):
             record["forced"], record["only_bin"] = 1, wanted["bin"]
             costs[:] = np.inf

@@ -12,7 +12,7 @@ from hornbeam.boosting.metrics.base import Metric
 from hornbeam.boosting.objectives.labels import require_grades
 from hornbeam.boosting.objectives.lambdarank import row_gains
 from hornbeam.boosting.objectives.queries import Queries, end_of_tie, fill_dcg
-from hornbeam.boosting.statistics.sums import exact_sum, total_weight
+from hornbeam.boosting.statistics.sums import column_sums, total_weight
 from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.params import Config
@@ -71,8 +71,8 @@ class _QueryMetric(Metric):
         self._total_weight = total_weight(self.query_weight, queries.count, comm)
 
     def evaluate(self, raw_scores: Array, threads: int) -> list[float]:
-        values = self.by_query(raw_scores, threads)
-        return [exact_sum(v, self.comm, self.query_weight) / self._total_weight for v in values.T]
+        totals = column_sums(self.by_query(raw_scores, threads), self.query_weight, self.comm)
+        return [total / self._total_weight for total in totals]
 
     def by_query(self, raw_scores: Array, threads: int) -> Array:
         """A row for each of this rank's queries, and a column for each cutoff."""

@@ -107,7 +107,23 @@ def _weigh(terms: Array, weight: Array) -> None:
         terms[i] = terms[i] * weight[i] if weight[i] > 0.0 else 0.0
 
 
-@dataclass(frozen=True)
+@kernel
+def _used_limbs(accumulator: Array) -> tuple[int, int]:
+    low, stop = 0, LIMBS
+    while low < stop and not accumulator[stop - 1]:
+        stop -= 1
+    while low < stop and not accumulator[low]:
+        low += 1
+    return low, stop
+
+
+@kernel
+def _add_rows(terms: Array, accumulators: Array) -> None:
+    for row in range(len(terms)):
+        add_terms(terms[row], accumulators[row])
+
+
+@dataclass(slots=True)
 class Total:
     """A sum that has not been rounded yet."""
 
@@ -116,10 +132,12 @@ class Total:
 
     @classmethod
     def read(cls, accumulator: Array) -> "Total":
-        *limbs, positive, negative, nans = accumulator.tolist()
-        units = sum([limb << (LIMB_BITS * i) for i, limb in enumerate(limbs) if limb])
+        (low, stop), units = _used_limbs(accumulator), 0
+        for limb in reversed(accumulator[low:stop].tolist()):
+            units = (units << LIMB_BITS) + limb
+        positive, negative, nans = accumulator[LIMBS:].tolist()
         infinite = (math.inf if positive else 0.0) - (math.inf if negative else 0.0)
-        return cls(units, math.nan if nans else infinite)
+        return cls(units << LIMB_BITS * low, math.nan if nans else infinite)
 
     @classmethod
     def of_integer(cls, value: int) -> "Total":
@@ -159,7 +177,8 @@ def sum_terms(
         return accumulator
 
     first, *others = run_ranges(add_range, size, threads, grain)
-    return Total.read(comm.allreduce(sum(others, first), SUM))
+    total = sum(others, first)
+    return Total.read(comm.allreduce(total, SUM) if comm.size > 1 else total)
 
 
 def exact_sum(
@@ -171,6 +190,17 @@ def exact_sum(
         return values[start:stop].astype(np.float64)
 
     return sum_terms(terms, len(values), weight, comm, threads)
+
+
+def column_sums(values: Array, weight: Array | None, comm: Communicator) -> list[Total]:
+    """`exact_sum` of each column, in one exchange."""
+    terms = np.array(values.T, np.float64, order="C")
+    if weight is not None:
+        for column in terms:
+            _weigh(column, weight)
+    accumulators = np.zeros((len(terms), ACCUMULATOR_SIZE), np.int64)
+    _add_rows(terms, accumulators)
+    return [Total.read(each) for each in comm.allreduce(accumulators, SUM)]
 
 
 def total_weight(weight: Array | None, num_rows: int, comm: Communicator) -> Total:

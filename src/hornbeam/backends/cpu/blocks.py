@@ -25,6 +25,8 @@ _BLOCK_COLUMNS = 32
 # The last few columns are not worth a block, for which every row is fetched again.
 MAX_BLOCK_COLUMNS = 48
 _BLOCK_CELLS = 1 << 14
+# So much of a row is read at once, however short it is.
+HEAD_BYTES = 16
 # Up to this many rows, threads share out the columns: moving histograms between cores would take
 # longer than reading every row's gradient twice.
 _FEW_ROWS = 1 << 17
@@ -158,7 +160,7 @@ def pack_rows(
         members += [(feature, bins.offsets[feature], len(cells), 0, 0, 1) for feature in run]
     bounds = [0, *(int(bins.offsets[run[0]]) for run in runs[1:]), bins.total]
 
-    data = aligned_empty(0 if low_memory else size, np.uint8)
+    data = aligned_empty(0 if low_memory else size + HEAD_BYTES, np.uint8)
     packed = Blocks(
         np.array(blocks, BLOCK),
         np.array(members, MEMBER),

@@ -9,7 +9,7 @@ import numpy as np
 
 from hornbeam.backends.cpu.blocks import COLUMN_CELLS, Blocks
 from hornbeam.backends.cpu.packing import MAX_PACKED_ROWS
-from hornbeam.backends.cpu.row_adder import add_row, pair_of
+from hornbeam.backends.cpu.row_adder import add_row, head_of, pair_of
 from hornbeam.backends.cpu.sparse_rows import SparseRows
 from hornbeam.runtime.intrinsics import add_pair, prefetch, prefetch_near, with_constant
 from hornbeam.runtime.kernel import Array, Record, Scalar, inline, subkernel
@@ -106,14 +106,18 @@ def _add_columns(
 ) -> None:
     """`span` is the first place in `rows`, the one to stop at, and the one to stop fetching at."""
     (first, stop, fetching), (start, stride) = span, layout
+    last, next_at = np.uint64(stop - 1), start + rows[first] * stride
+    next_head = head_of(data, next_at)
     for i in range(np.uint64(first), np.uint64(stop)):
         if np.int64(i) < fetching:
             _prefetch_row(rows, np.int64(i), gradients, data, start, stride)
-        addend, at = addend_of(gradients, rows[i], narrow), start + rows[i] * stride
+        addend, at, head = addend_of(gradients, rows[i], narrow), next_at, next_head
+        next_at = start + rows[min(i + np.uint64(1), last)] * stride
+        next_head = head_of(data, next_at)
         if narrow is None:
-            add_row(cells, data, at, columns, addend)
+            add_row(cells, data, at, head, columns, addend)
         else:
-            add_row(cells, data, at, columns, (addend[0],))
+            add_row(cells, data, at, head, columns, (addend[0],))
 
 
 @subkernel

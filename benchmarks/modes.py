@@ -132,7 +132,8 @@ def held_out_loss(objective: str, label: Any, prediction: Any) -> float:
         by_query = (values.reshape(-1, _QUERY_ROWS) for values in (2**label - 1, prediction))
         return 1 - metrics.ndcg_score(*by_query, k=10)
     if objective.startswith("multiclass"):
-        return metrics.log_loss(label, prediction / prediction.sum(axis=1, keepdims=True))
+        chances = prediction / prediction.sum(axis=1, keepdims=True)
+        return metrics.log_loss(label, chances, labels=range(_CLASSES))
     if objective == "binary" or objective.startswith("cross_entropy"):
         chance = -np.expm1(-prediction) if objective.endswith("lambda") else prediction
         return -np.mean(label * np.log(chance) + (1 - label) * np.log1p(-chance))

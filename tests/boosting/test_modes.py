@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import hornbeam as hb
-from tests.boosting.modes import DIRECTIONS, MODES, OBJECTIVES, PERCENTILE
+from tests.boosting.modes import DIRECTIONS, MODES, OBJECTIVES, PERCENTILE, objective_params
 from tests.tables import CATEGORICAL, fit, label_for, mixed_table, trees_text
 
 X, Y = mixed_table(6000)
@@ -225,3 +225,39 @@ def test_counting_rows_by_hessian_comes_closer_to_lightgbm():
 
     # LightGBM rounds its estimate in every bin, so some leaves still differ.
     assert distance(True) < distance(False) / 2
+
+
+@pytest.mark.parametrize("room", [0, 5 * (len(X) + len(X_TEST))])
+@pytest.mark.parametrize("objective", ["regression", "multiclass"])
+def test_dart_with_linear_leaves_is_the_same_without_kept_outputs(objective, room, monkeypatch):
+    def train():
+        params = MODES["linear"] | MODES["dart"] | objective_params(objective)
+        booster = start(params, label_for(objective, Y))
+        booster.add_valid(booster.train_set.create_valid(X_TEST, label_for(objective, Y_TEST)), "v")
+        for _ in range(8):
+            booster.update()
+        return trees_text(booster), booster.eval_valid()
+
+    kept = train()
+    monkeypatch.setattr("hornbeam.boosting.scores._MOST_KEPT_OUTPUTS", room)
+    assert train() == kept
+
+
+def test_refitting_is_the_same_however_many_trees_are_walked_at_once(monkeypatch):
+    model = fit(objective_params("multiclass"), X, label_for("multiclass", Y), 5)
+    together = trees_text(model.refit(X_TEST, label_for("multiclass", Y_TEST)))
+    monkeypatch.setattr("hornbeam.boosting.scores._LEAVES_AT_ONCE", 2 * len(X_TEST))
+    assert trees_text(model.refit(X_TEST, label_for("multiclass", Y_TEST))) == together
+
+
+@pytest.mark.parametrize("mode", ["plain", "goss", "dart", "linear"])
+@pytest.mark.parametrize("objective", ["regression_l1", "poisson"])
+def test_a_new_learning_rate_alone_is_like_one_beside_another_change(objective, mode):
+    objective = "quantile" if (objective, mode) == ("regression_l1", "linear") else objective
+    models = set()
+    for other in ({}, {"lambda_l2": 0}):
+        booster = start(MODES[mode] | {"objective": objective}, label_for(objective, Y))
+        for rate in (0.6, 0.9, 0.2, 0.7):
+            booster.reset_parameter({"eta": rate} | other).update()
+        models.add(booster.model_to_string())
+    assert len(models) == 1

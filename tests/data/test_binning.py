@@ -6,7 +6,7 @@ import scipy.sparse
 
 from hornbeam.data.binned import BinnedData
 from hornbeam.data.bins import ZERO_TOLERANCE
-from hornbeam.data.rows import SPARSE
+from hornbeam.data.rows import SPARSE, count_entries
 from hornbeam.errors import DataError
 from tests.tables import CATEGORICAL, binned, mixed_table
 
@@ -27,7 +27,7 @@ def columns(data):
     return [data.column(feature).tolist() for feature in range(data.num_features)]
 
 
-@pytest.mark.parametrize("max_bin", [2, 15, 16, 17, 255, 256, 4095, 4096, 5000])
+@pytest.mark.parametrize("max_bin", [2, 5, 6, 7, 15, 16, 17, 255, 256, 4095, 4096, 5000])
 @pytest.mark.parametrize("rules", [{}, {"zero_as_missing": True}, {"use_missing": False}], ids=str)
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
 def test_every_value_lands_in_its_bin(max_bin, rules, form):
@@ -141,3 +141,9 @@ def test_rare_columns_get_the_bins_that_each_gets_alone(params):
         alone = binned(x[:, [feature]], [0] * (feature == 30), **params).bins
         assert together.of(feature).tolist() == alone.of(0).tolist()
         assert together.density[feature] == np.count_nonzero(x[:, feature]) / 300
+
+
+@pytest.mark.parametrize("size", [0, 5, 1 << 20])
+def test_entries_are_counted_by_bin(size):
+    entries = np.random.default_rng(0).integers(0, 90, size, np.uint32)
+    assert np.array_equal(count_entries(entries, 100, 3), np.bincount(entries, minlength=100))

@@ -247,5 +247,8 @@ class CompiledBackend(Protocol):
     def lend_steps(self, output: int, tables: TreeTables) -> TreeSteps:
         """For the next kernel called, and this output. It is the same object until it changes."""
 
+    def lend_listing(self, tables: TreeTables) -> KernelCall:
+        """`invoke(call, (leaf_nodes, rows, starts))` is `list_leaves` into these arrays."""
+
     def add_to_unselected(self, output: int, tree: BinnedTree) -> None:
         """The rest of `finish_tree`, after `TreeSteps.add`."""

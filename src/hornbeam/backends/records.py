@@ -131,6 +131,10 @@ class BinnedTree(NamedTuple):
     leaf_values: Array  # float64
 
 
+# Listing rows may spoil this many places beyond them.
+LISTING_SLACK = 64
+
+
 class LeafRows(NamedTuple):
     """Leaf i has the rows `rows[starts[i]:starts[i + 1]]`."""
 

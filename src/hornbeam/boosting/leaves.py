@@ -51,6 +51,11 @@ def revises_leaves(config: Config, objective: Objective | None) -> bool:
     )
 
 
+def takes_only_quantiles(config: Config, objective: Objective) -> bool:
+    """Whether that is all that `revise_leaves` does."""
+    return objective.renews_leaves and not (config.linear_tree or any(config.monotone_constraints))
+
+
 def revise_leaves(
     grown: GrownTree,
     output: int,

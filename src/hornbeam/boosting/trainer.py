@@ -7,6 +7,7 @@ from hornbeam.backends.protocol import Backend
 from hornbeam.backends.records import BinnedTree
 from hornbeam.boosting import sampling
 from hornbeam.boosting.backend_setup import eligible_rows, make_setup
+from hornbeam.boosting.compiled_quantiles import CompiledQuantiles
 from hornbeam.boosting.fingerprint import Fingerprint, fingerprint
 from hornbeam.boosting.growth.assemble import GrownTree, Shrinkage
 from hornbeam.boosting.growth.feature_costs import FeatureCosts, has_costs
@@ -14,7 +15,13 @@ from hornbeam.boosting.growth.grower import Grower, most_splits
 from hornbeam.boosting.growth.restrictions import ForcedSplits, Restriction
 from hornbeam.boosting.growth.strategies import holders_of_rows
 from hornbeam.boosting.header import record_settings, start_forest
-from hornbeam.boosting.leaves import bound_steps, revise_leaves, revises_leaves, step_limit
+from hornbeam.boosting.leaves import (
+    bound_steps,
+    revise_leaves,
+    revises_leaves,
+    step_limit,
+    takes_only_quantiles,
+)
 from hornbeam.boosting.metrics import Metric, make_metrics
 from hornbeam.boosting.modes import MODES, Rescaling
 from hornbeam.boosting.objectives import make_objective
@@ -98,18 +105,27 @@ class Trainer:
         self._grower = Grower(
             config, data, backend, self._team, max_splits, self._restrictions(), outputs
         )
-        self._choose_shrinkage()
         self._shared: SharedGrower | None = None
-        if config.tree_output == "shared" and forest.trees_per_round > 1:
+        # Whether a tree goes from the grower to the scores with nothing more done to it.
+        self._boosts = self._mode.only_shrinks and not revises_leaves(config, self._objective)
+        if config.tree_output == "shared" and outputs > 1:
             self._shared = SharedGrower(
                 self._grower, self._scores, self._mode, self._objective, comm
             )
+        elif self._mode.only_shrinks:
+            self._renew_in_grower()
+        self._choose_shrinkage()
+
+    def _renew_in_grower(self) -> None:
+        lender, objective = self._grower.lender, self._objective
+        if lender and objective and takes_only_quantiles(self._config, objective):
+            self._grower.renew_with(CompiledQuantiles(objective, lender, self._threads))
+            self._boosts = True
 
     def _choose_shrinkage(self) -> None:
-        """None if more is done to a tree between its growth and the scores."""
         config, objective = self._config, self._objective
         self._shrinkage: Shrinkage | None = None
-        if self._mode.only_shrinks and not revises_leaves(config, objective):
+        if self._boosts:
             self._shrinkage = Shrinkage(float(config.learning_rate), step_limit(config, objective))
 
     def _backend_for(self, config: Config, max_splits: int) -> Backend:
@@ -215,8 +231,9 @@ class Trainer:
         """`update` so many times. An error or Ctrl-C may take back several whole rounds."""
         while count > 0:
             done = self._train_alike_rounds(count) if self._rounds_are_alike() else 0
-            if not done:
-                self.update()
+            # Other ranks may be calling `update` round by round, and would be left waiting.
+            if not done and self.update() and self._team.size == 1:
+                return
             count -= max(done, 1)
 
     def _rounds_are_alike(self) -> bool:

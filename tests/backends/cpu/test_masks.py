@@ -92,3 +92,12 @@ def test_a_selection_and_the_other_rows_become_masks():
         masks = np.full((2, -(-size // 64)), 7, np.uint64)
         assert fill_masks(selected.view(np.uint8), *masks) == selected.sum()
         assert np.array_equal(masks, [mask_of(selected), mask_of(~selected)])
+
+
+def test_other_rows_keep_their_bits_beside_any_value():
+    held, scores = np.arange(128) % 2 == 0, np.tile([1.0, -0.0, 1.0, 0.0], 32)
+    for value in (0.0, -0.0, np.inf, np.nan):
+        changed = scores.copy()
+        add(mask_of(held), 0, 2, value, changed)
+        assert changed[~held].tobytes() == scores[~held].tobytes()
+        assert np.array_equal(changed[held], scores[held] + value, equal_nan=True)

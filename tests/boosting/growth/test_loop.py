@@ -114,3 +114,8 @@ def test_ctrl_c_among_many_rounds_leaves_whole_rounds(monkeypatch):
             booster._run.trainer.update_many(5)
     booster._run.steps(4)
     assert np.array_equal(booster.predict(X), hb.train({}, hb.Dataset(X, Y), 5).predict(X))
+
+
+def test_no_round_is_tried_once_none_can_find_a_split(calls):
+    hb.train({"min_gain_to_split": 1e9, "verbosity": -1}, hb.Dataset(X, Y), 1000)
+    assert calls == [0, 0]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from hornbeam.boosting.statistics.leaf_sums import leaf_sums
-from hornbeam.boosting.statistics.sums import exact_mean, exact_sum
+from hornbeam.boosting.statistics.sums import column_sums, exact_mean, exact_sum
 from hornbeam.comm import single
 from hornbeam.launch import run_threads
 
@@ -75,3 +75,13 @@ def test_leaf_sums_over_ranks():
         return leaf_sums(values[:, rows], leaves[rows], 12_000, comm, 2)[:, :7].tolist()
 
     assert run_threads(run, 3) == [expected] * 3
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_column_sums_are_correctly_rounded(weighted):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(3000, 4)) * 10.0 ** random.integers(-200, 200, (3000, 4))
+    weight = random.integers(0, 3, 3000) / 3 if weighted else None
+    terms = values * (weight[:, None] if weighted else 1)
+    totals = column_sums(values, weight, single())
+    assert [float(total) for total in totals] == [math.fsum(column) for column in terms.T]

@@ -19,13 +19,19 @@ from hornbeam.backends.cpu.routing import EVERY_WORD, Router
 from hornbeam.backends.cpu.row_gradients import ROWS_PER_THREAD, RowGradients
 from hornbeam.backends.cpu.search import SearchScratch
 from hornbeam.backends.cpu.tasks import HAS_COSTS, allocate_plan
-from hornbeam.backends.cpu.vectors import WORD
 from hornbeam.backends.protocol import Rounding, Setup, Stage, TreeSteps
-from hornbeam.backends.records import EXPANSION, BinnedTree, LeafRows, TreeTables, feature_table
+from hornbeam.backends.records import (
+    EXPANSION,
+    LISTING_SLACK,
+    BinnedTree,
+    LeafRows,
+    TreeTables,
+    feature_table,
+)
 from hornbeam.data.binned import BinnedData
 from hornbeam.runtime.jobs import empty_jobs
 from hornbeam.runtime.kernel import CHECKED, Array
-from hornbeam.runtime.kernel_call import bind, with_leading
+from hornbeam.runtime.kernel_call import KernelCall, bind, with_leading
 from hornbeam.runtime.memory import aligned_empty, aligned_zeros
 from hornbeam.runtime.team import muster, share, threads_for, write
 
@@ -69,6 +75,7 @@ class CpuBackend(RowGradients):
         self.histogram_slots = max(4, min(setup.max_histograms, pool // (24 * bins.total)))
         self.max_batch = min(_MAX_BATCH, self.histogram_slots // 2)
         self._rows = NodeRows.allocate(count, setup.max_nodes, threads)
+        self._pending = np.empty(setup.max_nodes, np.int64)
         self._leaves = scores.Leaves.allocate(setup.max_nodes, self._row_threads)
         self._sums = Sums(
             self._fixed,
@@ -180,11 +187,15 @@ class CpuBackend(RowGradients):
         self._sums.histograms[slots, :, first_bin : first_bin + histograms.shape[2]] = histograms
 
     def list_leaves(self, leaf_nodes: Array) -> LeafRows:
-        rows, nodes = np.empty(self._num_selected + WORD, np.uint32), self._tables.nodes
-        starts, pending = np.empty(len(leaf_nodes) + 1, np.int64), np.empty(len(nodes), np.int64)
-        given = nodes, self._rows, np.ascontiguousarray(leaf_nodes, np.int32), rows, starts, pending
-        list_leaves(*given)
-        return LeafRows(rows, starts)
+        rows = np.empty(self._num_selected + LISTING_SLACK, np.uint32)
+        listed = LeafRows(rows, np.empty(len(leaf_nodes) + 1, np.int64))
+        leaves = np.ascontiguousarray(leaf_nodes, np.int32)
+        list_leaves(self._tables.nodes, self._rows, self._pending, leaves, *listed)
+        return listed
+
+    def lend_listing(self, tables: TreeTables) -> KernelCall:
+        examples = np.empty(0, np.int32), np.empty(0, np.uint32), np.empty(0, np.int64)
+        return bind(list_leaves, (tables.nodes, self._rows, self._pending), examples)
 
     def finish_tree(self, output: int, tree: BinnedTree, leaf_nodes: Array) -> None:
         leaves = np.ascontiguousarray(leaf_nodes, np.int32)

@@ -173,7 +173,7 @@ def move_piece(
 
 @kernel
 def list_leaves(
-    nodes: Array, rows: NodeRows, leaf_nodes: Array, out: Array, starts: Array, pending: Array
+    nodes: Array, rows: NodeRows, pending: Array, leaf_nodes: Array, out: Array, starts: Array
 ) -> None:
     """Fill a `LeafRows`, whose `out` has a word's rows to spare. `pending` is scratch.
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
@@ -38,6 +39,7 @@ from hornbeam.comm import MAX, MIN, SUM, Communicator
 from hornbeam.data.binned import BinnedData
 from hornbeam.params import Config
 from hornbeam.runtime.hashing import stream
+from hornbeam.runtime.jobs import empty_jobs
 from hornbeam.runtime.kernel import CHECKED, Array
 from hornbeam.runtime.kernel_call import with_leading
 
@@ -58,6 +60,13 @@ def most_splits(config: Config, total_rows: int) -> int:
 def _fields_of(records: Array) -> dict[str, Array]:
     """A view of each field. Through these an element is reached five times as fast."""
     return {name: records[name] for name in records.dtype.names or ()}
+
+
+class Renewal(Protocol):
+    """Gives the leaves of a whole tree new outputs, before `Grower.boost` shrinks them."""
+
+    def write_jobs(self, jobs: Array, tables: TreeTables, replay: Replay) -> None:
+        """Fill `Series.renewals`, for the calling thread to run."""
 
 
 class Grower:
@@ -91,10 +100,11 @@ class Grower:
         slots, max_batch, speculation = comm.allreduce(limits, MIN).tolist()
         if comm.size > 1:
             speculation = max(speculation, _SPECULATION_OVER_RANKS)
-        self._lender = None
+        self.lender: CompiledBackend | None = None  # the backend, if the kernel takes its steps
+        self._renewal: Renewal | None = None
         stand = all(each.has_standing_costs for each in restrictions)
         if comm.size == 1 and stand and isinstance(backend, CompiledBackend):
-            self._lender, speculation = backend, backend.compiled_speculation
+            self.lender, speculation = backend, backend.compiled_speculation
         self._bounds = make_monotone_bounds(config, self.tables)
         if self._bounds or any(restriction.one_at_a_time for restriction in restrictions):
             max_batch = 1
@@ -134,9 +144,15 @@ class Grower:
             make_feature_draw(self._config.feature_fraction, data),
             np.zeros(trees if draws else 0, np.uint64),
             np.zeros(trees, np.uint64),
+            empty_jobs(0),
             np.zeros(outputs),
             np.zeros(outputs, bool),
         )
+
+    def renew_with(self, renewal: Renewal) -> None:
+        """Only with a `lender`."""
+        self._renewal, self._advance = renewal, None
+        self._series = self._series._replace(renewals=empty_jobs(len(self._series.least_gains)))
 
     def grow(self, round: int, output: int) -> GrownTree | None:
         """A tree for the backend's gradients, or None if no split is worth making."""
@@ -149,10 +165,10 @@ class Grower:
         There is none only if the first finds no split. Ask for several only if all rows are
         selected, and the gradients follow the scores as `CompiledBackend` describes.
         """
-        rounds = rounds[: len(self._series.root_keys) if self._lender else 1]
+        rounds = rounds[: len(self._series.root_keys) if self.lender else 1]
         grown = self._grow(rounds, output, shrinkage, True)
-        if grown and self._lender:
-            self._lender.add_to_unselected(output, grown[0].binned)
+        if grown and self.lender:
+            self.lender.add_to_unselected(output, grown[0].binned)
         elif grown:
             self._backend.finish_tree(output, grown[0].binned, grown[0].leaf_nodes)
         return grown
@@ -181,8 +197,11 @@ class Grower:
         return grown
 
     def _go_on(self, output: int) -> int:
-        steps = self._lender.lend_steps(output, self.tables) if self._lender else None
+        steps = self.lender.lend_steps(output, self.tables) if self.lender else None
         if self._advance is None or self._advance[0] is not steps:
+            self._advance = None
+            if self._renewal:
+                self._renewal.write_jobs(self._series.renewals, self.tables, self._replay)
             state = self.tables, self._replay, self._limits, self._standing, self._bounds
             arguments = *state, steps, self._series, self._store, self._row_values, _CELLS_IN_KERNEL
             self._advance = steps, with_leading(advance, arguments)

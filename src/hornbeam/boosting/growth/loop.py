@@ -23,6 +23,7 @@ from hornbeam.boosting.growth.restrictions import Standing, add_standing_costs
 from hornbeam.boosting.growth.tree_features import FeatureDraw, draw_features
 from hornbeam.runtime.kernel import Array, inline, kernel
 from hornbeam.runtime.kernel_call import ask, invoke
+from hornbeam.runtime.team import run_part
 
 # Trees resemble the one before, so a node is unlikely to be split if it gains far less than the
 # least of that tree's splits did.
@@ -51,6 +52,7 @@ class Series(NamedTuple):
     draw: FeatureDraw
     draw_streams: Array  # uint64 per tree; empty if the active features never change
     root_keys: Array  # uint64 per tree
+    renewals: Array  # a job for each output, of one part, that sets the leaves' outputs; or none
     least_gains: Array  # per output: the least in its last tree, or 0 if that tree was not full
     same_scale: Array  # bool per output: whether `steps.start` may be tried
 
@@ -116,6 +118,8 @@ def advance(
         order = replay.order[: progress.num_splits]
         if len(order) == 0:
             break
+        if request.adds and len(series.renewals):
+            run_part(series.renewals[request.output], 0, 1, 0)
         if not write_tree(
             tables, order, Shrinkage(request.rate, request.limit), store, request.made
         ):

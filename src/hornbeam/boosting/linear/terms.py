@@ -19,7 +19,8 @@ class Terms(NamedTuple):
         return cls(np.zeros(num_leaves + 1, np.int32), np.empty(0, np.int32))
 
     def only(self, kept: Array) -> "Terms":
-        before = np.concatenate([[0], np.cumsum(kept)]).astype(np.int32)
+        before = np.zeros(len(kept) + 1, np.int32)
+        before[1:] = kept.cumsum()
         return Terms(before[self.offsets], self.features[kept])
 
 

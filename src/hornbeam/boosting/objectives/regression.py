@@ -17,7 +17,11 @@ from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.portable_math import exp_of, log_of
 
 # Sums of such steps stay too small to make any finite label's residual overflow.
-_LARGEST_QUANTILE = 1e280
+LARGEST_QUANTILE = 1e280
+TOO_LARGE = (
+    f"The objective would predict a number beyond ±{LARGEST_QUANTILE:g}. "
+    "Rescale the labels, or drop the rows whose huge label stands for a missing one."
+)
 _FORMULAS = {
     "regression": losses.squared,
     "regression_l1": losses.absolute,
@@ -172,9 +176,6 @@ class Percentile(Regression):
         quantiles = leaf_quantiles(
             values, weight, leaf_of_row, num_leaves, self.level, self.comm, threads
         )
-        if np.count_nonzero(np.abs(quantiles) > _LARGEST_QUANTILE):
-            raise DataError(
-                f"Objective {self.name} would predict a number beyond ±{_LARGEST_QUANTILE:g}. "
-                "Rescale the labels, or drop the rows whose huge label stands for a missing one."
-            )
+        if np.count_nonzero(np.abs(quantiles) > LARGEST_QUANTILE):
+            raise DataError(TOO_LARGE)
         return quantiles

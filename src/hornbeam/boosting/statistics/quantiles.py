@@ -7,21 +7,26 @@ from hornbeam.boosting.statistics.leaf_rows import RowsOfLeaves, leaf_of_each, l
 from hornbeam.boosting.statistics.radix_select import order_key
 from hornbeam.boosting.statistics.weight_units import TIE, Found
 from hornbeam.comm import Communicator
-from hornbeam.runtime.kernel import Array, kernel
+from hornbeam.runtime.kernel import Array, Scalar, inline, kernel
 
-__all__ = ["kth_largest", "leaf_quantiles", "order_key"]
+__all__ = ["kth_largest", "leaf_quantiles", "order_key", "settle_tie"]
 
 _NONE = np.empty(0)
+
+
+@inline
+def settle_tie(found: Found, leaf: int, level: float) -> Scalar:
+    """The leaf's quantile, as `leaf_quantiles` defines it."""
+    total, reached = found.totals[leaf], found.reached[leaf]
+    if reached < total and reached <= total * level + total * TIE:
+        return 0.5 * found.values[leaf] + 0.5 * found.following[leaf]
+    return found.values[leaf] if total else np.nan
 
 
 @kernel
 def _settle_ties(found: Found, level: float) -> None:
     for leaf in range(len(found.values)):
-        total, reached = found.totals[leaf], found.reached[leaf]
-        if total == 0:
-            found.values[leaf] = np.nan
-        elif reached < total and reached <= total * level + total * TIE:
-            found.values[leaf] = 0.5 * found.values[leaf] + 0.5 * found.following[leaf]
+        found.values[leaf] = settle_tie(found, leaf, level)
 
 
 def leaf_quantiles(

@@ -85,7 +85,7 @@ def _select(
 
 
 @team_kernel
-def _select_leaf(
+def select_leaf(
     part: Part,
     values: Array,
     weight: Array,
@@ -94,7 +94,7 @@ def _select_leaf(
     room: tuple[Array, Array, Array, Array],
     found: Found,
 ) -> None:
-    """`room` has a value and units for each listed row, and a thread's sample and accumulator."""
+    """A part is a leaf. `room` is from `allocate_room`."""
     leaf, sample, accumulator = part.number, room[2][part.thread], room[3][part.thread]
     span = slice(listed.starts[leaf], listed.starts[leaf + 1])
     rows, own_values, own_units = listed.rows[span], room[0][span], room[1][span]
@@ -118,16 +118,24 @@ def _select_leaf(
         )
 
 
-def select(values: Array, weight: Array, level: float, listed: LeafRows, threads: int) -> Found:
-    """Each leaf's value at `level` of its weight. `weight` is empty if there are none."""
-    num_leaves, count = len(listed.starts) - 1, listed.starts.item(-1)
-    found = Found(*[np.zeros(num_leaves, kind) for kind in (float, float, np.int64, np.int64)])
-    threads = threads_for(count, _ROWS_FOR_A_THREAD, threads)
-    room = (
-        np.empty(count),
-        np.empty(count if len(weight) else 0, np.int64),
+def useful_threads(rows: int, threads: int) -> int:
+    return threads_for(rows, _ROWS_FOR_A_THREAD, threads)
+
+
+def allocate_room(rows: int, is_weighted: bool, threads: int) -> tuple[Array, Array, Array, Array]:
+    """A value and units for each listed row, and each thread's sample and accumulator."""
+    return (
+        np.empty(rows),
+        np.empty(rows if is_weighted else 0, np.int64),
         np.empty((threads, 2 * _MOST_SAMPLED)),  # half spare, to keep threads on separate lines
         np.zeros((threads, ACCUMULATOR_SIZE), np.int64),
     )
-    share(_select_leaf, threads, num_leaves, values, weight, level, listed, room, found)
+
+
+def select(values: Array, weight: Array, level: float, listed: LeafRows, threads: int) -> Found:
+    """Each leaf's value at `level` of its weight. `weight` is empty if there are none."""
+    num_leaves, count = len(listed.starts) - 1, listed.starts.item(-1)
+    found, threads = Found.zeros(num_leaves), useful_threads(count, threads)
+    room = allocate_room(count, len(weight) > 0, threads)
+    share(select_leaf, threads, num_leaves, values, weight, level, listed, room, found)
     return found

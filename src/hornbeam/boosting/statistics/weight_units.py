@@ -22,6 +22,10 @@ class Found(NamedTuple):
     reached: Array  # the units at or below `values`
     totals: Array  # all the leaf's units
 
+    @staticmethod
+    def zeros(num_leaves: int) -> "Found":
+        return Found(*[np.zeros(num_leaves, kind) for kind in (float, float, np.int64, np.int64)])
+
 
 def unit_scales(total_weights: Array) -> Array:
     scales: Array = np.ldexp(0.5, np.frexp(total_weights)[1])

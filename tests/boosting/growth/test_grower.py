@@ -100,6 +100,16 @@ def test_quantiles_in_the_kernel_are_those_that_python_gives(
     assert trees_text(fit(params, X, label, weight=weight)) == in_kernel
 
 
+@pytest.mark.parametrize("incomplete", [[0], [1], [0, 1]])
+def test_quantiles_of_targets_that_lack_different_rows(incomplete, only_python):
+    label = np.column_stack([Y, -10 * Y])
+    for target in incomplete:
+        label[target::3, target] = np.nan
+    in_kernel = trees_text(fit({"objective": "l1"}, X, label))
+    only_python()
+    assert trees_text(fit({"objective": "l1"}, X, label)) == in_kernel
+
+
 def test_quantiles_follow_a_booster_from_thread_to_thread():
     params = {"objective": "l1", "num_threads": 2, "verbosity": -1}
     booster = hb.Booster(params, hb.Dataset(X, Y))

@@ -97,7 +97,8 @@ def select_leaf(
     """A part is a leaf. `room` is from `allocate_room`."""
     leaf, sample, accumulator = part.number, room[2][part.thread], room[3][part.thread]
     span = slice(listed.starts[leaf], listed.starts[leaf + 1])
-    rows, own_values, own_units = listed.rows[span], room[0][span], room[1][span]
+    rows, own_values = listed.rows[span], room[0][span]
+    own_units = room[1][span] if len(weight) else room[1][:0]
     size = total = len(rows)
     if len(weight):
         for i in range(size):

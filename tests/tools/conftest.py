@@ -9,6 +9,7 @@ import sys
 import pytest
 
 import hornbeam as hb
+from hornbeam.boosting.trainer import Trainer
 
 
 @pytest.fixture(scope="package")
@@ -32,12 +33,18 @@ def tool(lgb, tmp_path, monkeypatch):
 
 @pytest.fixture
 def rounds(monkeypatch):
-    """Gets an item for each round that Hornbeam trains."""
-    trained, update = [], hb.Booster.update
+    """Gets the growing forest for each round that Hornbeam trains."""
+    trained, update, train_alike = [], Trainer.update, Trainer._train_alike_rounds
 
-    def counted(booster, *arguments, **options):
-        trained.append(booster)
-        return update(booster, *arguments, **options)
+    def count_one(trainer, *arguments):
+        trained.append(trainer.forest)
+        return update(trainer, *arguments)
 
-    monkeypatch.setattr(hb.Booster, "update", counted)
+    def count_many(trainer, most):
+        done = train_alike(trainer, most)
+        trained.extend([trainer.forest] * done)
+        return done
+
+    monkeypatch.setattr(Trainer, "update", count_one)
+    monkeypatch.setattr(Trainer, "_train_alike_rounds", count_many)
     return trained

@@ -29,7 +29,7 @@ def test_flaml(tool, rounds, task):
         starting_points={"lgbm": {"n_estimators": 40, "num_leaves": 8}}, mlflow_logging=False,
         eval_method="holdout", seed=0,
     )  # fmt: skip
-    assert automl.model.estimator.booster_ in rounds
+    assert any(automl.model.estimator.booster_._forest is forest for forest in rounds)
     assert_learnt(automl.predict(other), labels(truth, task))
 
 

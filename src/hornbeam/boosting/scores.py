@@ -180,7 +180,9 @@ class Scores:
             if (outputs := known.get(tree)) is None:
                 outputs = np.full(rows[row_set], -0.0)
                 self._add_from_features(row_set, tree, outputs)
-                known[tree] = outputs
+                # Dropped trees count too, and replaced ones for as long as a round can be undone.
+                if len(known) * sum(rows) < _MOST_KEPT_OUTPUTS:
+                    known[tree] = outputs
             scores[index % self._outputs] += outputs
         self.backend.write_scores(row_set, scores)
 

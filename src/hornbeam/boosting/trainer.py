@@ -106,26 +106,28 @@ class Trainer:
             config, data, backend, self._team, max_splits, self._restrictions(), outputs
         )
         self._shared: SharedGrower | None = None
-        # Whether a tree goes from the grower to the scores with nothing more done to it.
-        self._boosts = self._mode.only_shrinks and not revises_leaves(config, self._objective)
+        needs_revising = revises_leaves(config, self._objective)
         if config.tree_output == "shared" and outputs > 1:
             self._shared = SharedGrower(
                 self._grower, self._scores, self._mode, self._objective, comm
             )
-        elif self._mode.only_shrinks:
-            self._renew_in_grower()
+        elif self._mode.only_shrinks and self._renew_in_grower():
+            needs_revising = False
+        self._grower_finishes_trees = self._mode.only_shrinks and not needs_revising
         self._choose_shrinkage()
 
-    def _renew_in_grower(self) -> None:
+    def _renew_in_grower(self) -> bool:
+        """Have its kernel give the leaves their quantiles, if it can."""
         lender, objective = self._grower.lender, self._objective
         if lender and objective and takes_only_quantiles(self._config, objective):
             self._grower.renew_with(CompiledQuantiles(objective, lender, self._threads))
-            self._boosts = True
+            return True
+        return False
 
     def _choose_shrinkage(self) -> None:
         config, objective = self._config, self._objective
         self._shrinkage: Shrinkage | None = None
-        if self._boosts:
+        if self._grower_finishes_trees:
             self._shrinkage = Shrinkage(float(config.learning_rate), step_limit(config, objective))
 
     def _backend_for(self, config: Config, max_splits: int) -> Backend:
@@ -228,10 +230,13 @@ class Trainer:
         return finished
 
     def update_many(self, count: int) -> None:
-        """`update` so many times. An error or Ctrl-C may take back several whole rounds."""
+        """`update` so many times, or until it says that no later round can find a split.
+
+        An error or Ctrl-C may take back several whole rounds.
+        """
         while count > 0:
             done = self._train_alike_rounds(count) if self._rounds_are_alike() else 0
-            # Other ranks may be calling `update` round by round, and would be left waiting.
+            # With several ranks it must go on, as others may be calling `update` round by round.
             if not done and self.update() and self._team.size == 1:
                 return
             count -= max(done, 1)

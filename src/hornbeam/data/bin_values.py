@@ -64,15 +64,16 @@ def _find_bins(keys: Array, feature: int, lookup: Lookup, found: Array) -> None:
     missing_bin = np.uint32(lookup.offsets[feature + 1] - lookup.offsets[feature] - 1)
     for i in range(len(keys)):
         keys[i], found[i] = _search_key(keys[i], categorical), 0
-    edges, few = trees[lookup.levels[feature, _MAX_LEVELS - 1] :], missing_bin <= _FEW_EDGES
-    for edge in edges[: missing_bin if few else 0]:
-        for i in range(len(keys) if edge < np.inf else 0):
-            found[i] += edge < keys[i]
-    for level in range(0 if few else _MAX_LEVELS):
-        start = lookup.levels[feature, level]
-        for i in range(len(keys) if start >= 0 else 0):
-            first = _FAN * found[i]
-            found[i] = first + count_below(trees, start + first, keys[i])
+    edges = trees[lookup.levels[feature, _MAX_LEVELS - 1] :]
+    if missing_bin <= _FEW_EDGES:
+        for edge in edges[:missing_bin]:
+            for i in range(len(keys) if edge < np.inf else 0):
+                found[i] += edge < keys[i]
+    else:
+        for start in lookup.levels[feature]:
+            for i in range(len(keys) if start >= 0 else 0):
+                first = _FAN * found[i]
+                found[i] = first + count_below(trees, start + first, keys[i])
     if categorical:
         for i in range(len(keys)):
             found[i] = found[i] if edges[found[i]] == keys[i] else missing_bin

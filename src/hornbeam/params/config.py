@@ -41,7 +41,8 @@ class Config(
         return float(self.alpha)
 
     def with_values(self, **values: Any) -> "Config":
-        """`dataclasses.replace`, which takes longer than a small table's round does."""
+        """A quicker `dataclasses.replace`: that takes longer than a small table's round."""
+        assert values.keys() <= vars(self).keys()
         changed = object.__new__(Config)
         vars(changed).update(vars(self), **values)
         return changed

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 import hornbeam as hb
 from hornbeam import launch
+from hornbeam.backends.cpu.backend import CpuBackend
 from hornbeam.boosting.growth.grower import Grower
 from hornbeam.boosting.trainer import Trainer
 from hornbeam.errors import DataError
@@ -119,3 +121,15 @@ def test_ctrl_c_among_many_rounds_leaves_whole_rounds(monkeypatch):
 def test_no_round_is_tried_once_none_can_find_a_split(calls):
     hb.train({"min_gain_to_split": 1e9, "verbosity": -1}, hb.Dataset(X, Y), 1000)
     assert calls == [0, 0]
+
+
+@pytest.mark.parametrize("option", ["feature_fraction", "feature_fraction_bynode"])
+def test_draws_of_many_rare_features_let_python_see_a_ctrl_c(option, monkeypatch):
+    table = scipy.sparse.hstack([X[:, :1], *[scipy.sparse.eye_array(len(Y))] * 50], "csr")
+    monkeypatch.setattr("hornbeam.boosting.growth.grower._CELLS_IN_KERNEL", 300_000)
+    batches, run = [], CpuBackend.run
+    monkeypatch.setattr(CpuBackend, "run", lambda *given: batches.append(run(*given)))
+    hb.train({"num_leaves": 2}, hb.Dataset(table, Y), 5)
+    assert not batches
+    hb.train({"num_leaves": 2, option: 0.999}, hb.Dataset(table, Y), 5)
+    assert batches

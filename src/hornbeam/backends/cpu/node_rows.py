@@ -14,7 +14,7 @@ from hornbeam.backends.cpu.masks import divide_mask, list_mask
 from hornbeam.backends.cpu.packing import MAX_PACKED_ROWS
 from hornbeam.backends.cpu.partition import SCRATCH_BYTES, Rule, divide, put_back
 from hornbeam.backends.cpu.vectors import WORD
-from hornbeam.backends.records import record
+from hornbeam.backends.records import LISTING_SLACK, record
 from hornbeam.runtime.intrinsics import lowest_bit
 from hornbeam.runtime.kernel import Array, Record, inline, kernel, subkernel
 
@@ -27,6 +27,7 @@ SEGMENT = record(
     stop_word="i8",
 )
 LISTED = -1
+assert LISTING_SLACK >= WORD
 
 
 class NodeRows(NamedTuple):
@@ -175,7 +176,7 @@ def move_piece(
 def list_leaves(
     nodes: Array, rows: NodeRows, pending: Array, leaf_nodes: Array, out: Array, starts: Array
 ) -> None:
-    """Fill a `LeafRows`, whose `out` has a word's rows to spare. `pending` is scratch.
+    """Fill a `LeafRows`, whose `out` has LISTING_SLACK to spare. `pending` is scratch.
 
     A leaf that was expanded on a wrong guess has its rows in the unexpanded nodes below it.
     """

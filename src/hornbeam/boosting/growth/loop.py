@@ -28,6 +28,8 @@ from hornbeam.runtime.team import run_part
 # Trees resemble the one before, so a node is unlikely to be split if it gains far less than the
 # least of that tree's splits did.
 _GUESS_MARGIN = 0.8
+# Drawing a feature takes as long as summing about this many values.
+_CELLS_PER_DRAW = 8
 
 # What `advance` needs before it can go on. A number above zero is the size of a batch to run.
 NOTHING, A_START, MORE_WORDS = 0, -1, -2
@@ -58,12 +60,13 @@ class Series(NamedTuple):
 
 
 @inline
-def _cells_in(batch: Array, tables: TreeTables, row_values: int) -> int:
+def _cells_in(batch: Array, tables: TreeTables, limits: NodeFeatures, row_values: int) -> int:
     """About how many values and bins it takes to run."""
     cells, last = 0, tables.features[len(tables.features) - 1]
     for expansion in batch:
         cells += tables.nodes[max(expansion.parent, 0)].count * row_values
         cells += last.offset + last.num_bins
+        cells += 2 * _CELLS_PER_DRAW * len(limits.left_out) if limits.fraction < 1 else 0
     return cells
 
 
@@ -89,6 +92,7 @@ def advance(
         if request.stage == UNSTARTED:
             if len(series.draw_streams):
                 draw_features(series.draw_streams[request.made], series.draw, tables, limits)
+                cells += _CELLS_PER_DRAW * len(series.draw.numbers)
             request.stage = STARTED
             if steps is None:
                 return A_START
@@ -104,7 +108,7 @@ def advance(
                 request.stage = GROWN
                 break
             fill_costs(tables, batch, limits)
-            cells += _cells_in(batch, tables, row_values)
+            cells += _cells_in(batch, tables, limits, row_values)
             if steps is None:
                 return len(batch)
             if cells > most_cells:

@@ -17,7 +17,7 @@ from hornbeam.runtime.kernel import Array, inline
 
 
 class Standing(NamedTuple):
-    """The costs of a node whose parent was not forced, and split on a feature that costs 0."""
+    """The costs of a node whose parent was not forced and was split on a feature that costs 0."""
 
     by_feature: Array  # of length 0 if there are no restrictions
     per_row: float
@@ -32,13 +32,12 @@ def add_standing_costs(batch: Array, tables: TreeTables, standing: Standing, cos
             return False
         if standing.by_feature[tables.splits[parent].feature]:
             return False
-    for place in range(2 * len(batch)):
-        own, count = (
-            costs[place // 2, place % 2],
-            tables.nodes[batch[place // 2].left + place % 2].count,
-        )
-        for feature in range(len(own)):
-            own[feature] += standing.by_feature[feature] + standing.per_row * count
+    for place in range(len(batch)):
+        for side in range(2):
+            node = tables.nodes[batch[place].right if side else batch[place].left]
+            own = costs[place, side]
+            for feature in range(len(own)):
+                own[feature] += standing.by_feature[feature] + standing.per_row * node.count
     return True
 
 

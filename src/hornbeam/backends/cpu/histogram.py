@@ -7,8 +7,7 @@ rows' gradients are one int64 each. Kernels are compiled for each kind: `narrow`
 
 import numpy as np
 
-from hornbeam.backends.cpu.blocks import COLUMN_CELLS, Blocks
-from hornbeam.backends.cpu.packing import MAX_PACKED_ROWS
+from hornbeam.backends.cpu.blocks import COLUMN_CELLS, HEAD_BYTES, Blocks
 from hornbeam.backends.cpu.row_adder import add_row, head_of, pair_of
 from hornbeam.backends.cpu.sparse_rows import SparseRows
 from hornbeam.runtime.intrinsics import add_pair, prefetch, prefetch_near, with_constant
@@ -19,10 +18,11 @@ _CLOSE_ROWS = 2
 # The rows of a table up to this size are in a near cache without being fetched ahead.
 _CACHED_BYTES = 1 << 19
 _COLUMN = np.uint64(COLUMN_CELLS)
-# So many rows are still in the first-level cache when their 16-bit columns follow their bytes.
-_TILE_ROWS = 128
+# A tile of rows is summed a strip of columns at a time, so that fewer cells compete for the cache.
+# Scattered rows take whole cache lines each, so fewer of them stay there from strip to strip.
+_STRIP_COLUMNS, _CLOSE_TILE_ROWS, _SCATTERED_TILE_ROWS = HEAD_BYTES, 4096, 256
 # With few columns, counting them in every row would take as long as the additions.
-_for_bytes, _for_wide = with_constant(16), with_constant(2)
+_for_bytes, _for_wide = with_constant(_STRIP_COLUMNS), with_constant(2)
 
 
 @inline
@@ -132,7 +132,8 @@ def sum_dense(
     scattered = last > 0 and rows[last] - rows[0] > _CLOSE_ROWS * last
     fetching = len(rows) - _ROWS_AHEAD if scattered and len(data) > _CACHED_BYTES else 0
     wide_start = np.uint64((block.start + block.stride) // 2 - block.wide)
-    tile = _TILE_ROWS if block.narrow and block.wide else MAX_PACKED_ROWS
+    strips = 0 if skips_columns else -(-block.narrow // _STRIP_COLUMNS)
+    tile = _SCATTERED_TILE_ROWS if scattered else _CLOSE_TILE_ROWS
     for first in range(0, len(rows), tile):
         stop = min(first + tile, len(rows))
         for i in range(first, stop if skips_columns else 0):
@@ -142,9 +143,12 @@ def sum_dense(
             addend, at = addend_of(gradients, row, narrow), start + row * stride
             for column in used:
                 add_to_cell(cells, column * _COLUMN + data[at + column], addend, narrow)
-        if block.narrow and not skips_columns:
-            given = rows, (first, stop, fetching), gradients, data, (start, stride), cells, narrow
-            _for_bytes(_add_columns, given, block.narrow)
+        for strip in range(strips):
+            left, right = block.narrow * strip // strips, block.narrow * (strip + 1) // strips
+            own = cells[left * COLUMN_CELLS * (2 if narrow is None else 1) :]
+            layout = start + np.uint64(left), stride
+            given = rows, (first, stop, fetching), gradients, data, layout, own, narrow
+            _for_bytes(_add_columns, given, right - left)
         if block.wide:
             span = first, stop, 0 if block.narrow else fetching
             layout = wide_start, stride >> np.uint64(1)

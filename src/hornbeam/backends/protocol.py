@@ -14,10 +14,11 @@ from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
-from hornbeam.backends.records import BinnedTree, LeafRows, TreeTables
+from hornbeam.backends.records import BinnedTree, LeafRows, TreeSeries, TreeTables
 from hornbeam.data.binned import BinnedData
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.kernel_call import KernelCall
+from hornbeam.runtime.team import TeamKernel
 
 # A fixed-point gradient or hessian is at most 2^29 in size.
 FIXED_POINT_BITS = 29
@@ -77,6 +78,10 @@ class PointwiseLoss(Loss, Protocol):
     def loop(self) -> GradientLoop:
         """For use inside a kernel."""
 
+    @property
+    def fill_kernel(self) -> TeamKernel:
+        """`loop` for a team, with the same arguments."""
+
     def class_constants(self, class_index: int) -> Constants: ...
     def inputs(self, scores: Array, room: Array, threads: int) -> Array:
         """What `loop` takes for each class and row: the scores, or something written to `room`."""
@@ -96,6 +101,15 @@ class RowDraw(NamedTuple):
     positive_fraction: float
     negative_fraction: float
     importance: int = -1
+    amplification: float = 1.0
+
+
+class Sampling(NamedTuple):
+    """What the RowDraws of all rounds have in common."""
+
+    positive_fraction: float
+    negative_fraction: float
+    top: int = 0  # for GOSS: a draw's importance is that of the row so far from the top
     amplification: float = 1.0
 
 
@@ -233,6 +247,13 @@ class TreeSteps(NamedTuple):
     add: KernelCall
 
 
+class SamplingJobs(NamedTuple):
+    """Jobs for the calling thread, whose parts are the trees of a series with one output."""
+
+    select: Array  # `select_rows`, before the tree is started
+    add_to_unselected: Array  # once it is written down
+
+
 @runtime_checkable
 class CompiledBackend(Protocol):
     """A backend whose steps a kernel can take, so that trees grow without Python.
@@ -249,6 +270,19 @@ class CompiledBackend(Protocol):
 
     def lend_listing(self, tables: TreeTables) -> KernelCall:
         """`invoke(call, (leaf_nodes, rows, starts))` is `list_leaves` into these arrays."""
+
+    def lend_sampling(
+        self,
+        jobs: SamplingJobs,
+        sampling: Sampling,
+        loss: PointwiseLoss,
+        streams: Array,
+        trees: TreeSeries,
+    ) -> None:
+        """Write the jobs, which last as long as the steps do. `streams` has one for each tree."""
+
+    def leave_selection_to_jobs(self, sampling: Sampling) -> None:
+        """In place of `select_rows`, before each series that uses them."""
 
     def add_to_unselected(self, output: int, tree: BinnedTree) -> None:
         """The rest of `finish_tree`, after `TreeSteps.add`."""

@@ -131,6 +131,16 @@ class BinnedTree(NamedTuple):
     leaf_values: Array  # float64
 
 
+class TreeSeries(NamedTuple):
+    """BinnedTrees end to end. Each has a place in the arrays for every leaf."""
+
+    most_leaves: int
+    extents: Array  # records with each tree's `start` and `stop`
+    branches: Array
+    categories: Array
+    leaf_values: Array
+
+
 # Listing rows may spoil this many places beyond them.
 LISTING_SLACK = 64
 

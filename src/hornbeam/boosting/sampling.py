@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from hornbeam.backends.protocol import IMPORTANCE_DIGIT_BITS, Backend, HostBackend, RowDraw
+from hornbeam.backends.protocol import (
+    IMPORTANCE_DIGIT_BITS,
+    Backend,
+    HostBackend,
+    RowDraw,
+    Sampling,
+)
 from hornbeam.comm import SUM, Communicator
 from hornbeam.data.targets import Targets, row_keys
 from hornbeam.errors import ParameterError
@@ -24,9 +30,23 @@ def is_bagging(config: Config) -> bool:
     return config.bagging_freq > 0 and (config.bagging_fraction < 1 or is_balanced(config))
 
 
+def leaves_out_rows(config: Config) -> bool:
+    return is_bagging(config) or config.data_sample_strategy == "goss"
+
+
 def draws_rows(config: Config) -> bool:
-    noisy_rounding = config.use_quantized_grad and config.stochastic_rounding
-    return is_bagging(config) or config.data_sample_strategy == "goss" or noisy_rounding
+    return leaves_out_rows(config) or (config.use_quantized_grad and config.stochastic_rounding)
+
+
+def sampling_of(config: Config, eligible: int) -> Sampling:
+    """For so many rows on all ranks, if `leaves_out_rows`."""
+    if config.data_sample_strategy == "goss":
+        top = max(1, int(eligible * config.top_rate))
+        fraction = min(1.0, eligible * config.other_rate / max(eligible - top, 1))
+        return Sampling(fraction, fraction, top, 1 / fraction if fraction else 1.0)
+    if is_balanced(config):
+        return Sampling(float(config.pos_bagging_fraction), float(config.neg_bagging_fraction))
+    return Sampling(float(config.bagging_fraction), float(config.bagging_fraction))
 
 
 def is_random(config: Config) -> bool:
@@ -56,59 +76,53 @@ def _digit_of_rank(counts: Array, rank: int) -> tuple[int, int]:
 
 
 class RowSampler:
-    def __init__(self, config: Config, backend: Backend, comm: Communicator) -> None:
+    def __init__(self, config: Config, backend: Backend, comm: Communicator, eligible: int) -> None:
+        """So many rows of all ranks are `eligible`."""
         self._config, self._backend, self._comm = config, backend, comm
-        goss_alone = config.data_sample_strategy == "goss" and comm.size == 1
+        self.sampling = sampling_of(config, eligible)
+        self._is_goss = config.data_sample_strategy == "goss"
+        goss_alone = self._is_goss and comm.size == 1
         self._host = backend if goss_alone and isinstance(backend, HostBackend) else None
         self._current: RowDraw | None = None
         self._settled = True  # whether the backend's selection is `_current`
         backend.select_rows(None)
 
+    def unsampled(self, rounds: range) -> range:
+        """The first of these, for as long as they see all eligible rows."""
+        if not self._is_goss:
+            return rounds[:0] if is_bagging(self._config) else rounds
+        # Until the model has taken one whole step, all gradients are large.
+        return range(rounds.start, int(min(rounds.stop, 1 / self._config.learning_rate)))
+
+    def stream_of(self, round: int) -> np.uint64:
+        config = self._config
+        if self._is_goss:
+            return stream(config.bagging_seed, "goss", round)
+        return stream(config.bagging_seed, "bagging", round // config.bagging_freq)
+
     def select(self, round: int) -> None:
         """Choose the rows for this round, whose gradients are known."""
-        goss = self._config.data_sample_strategy == "goss"
-        draw = self._goss(round) if goss else self._bag(round)
-        if draw != self._current or not self._settled or (goss and draw is not None):
+        draw = None if self.unsampled(range(round, round + 1)) else self._draw(round)
+        if draw != self._current or not self._settled or (self._is_goss and draw is not None):
             self._settled = False
             self._backend.select_rows(draw)
             self._current, self._settled = draw, True
 
-    def _bag(self, round: int) -> RowDraw | None:
-        config = self._config
-        if not is_bagging(config):
-            return None
-        draws = stream(config.bagging_seed, "bagging", round // config.bagging_freq)
-        if is_balanced(config):
-            return RowDraw(draws, config.pos_bagging_fraction, config.neg_bagging_fraction)
-        return RowDraw(draws, config.bagging_fraction, config.bagging_fraction)
+    def forget_selection(self) -> None:
+        """Something else is about to change it."""
+        self._settled = False
 
-    def _goss(self, round: int) -> RowDraw | None:
-        """Keep the rows with the largest gradients, and a random few of the rest, amplified."""
-        config = self._config
-        # Until the model has taken one whole step, all gradients are large.
-        if round + 1 <= 1 / config.learning_rate:
-            return None
-        total, top, least = self._least_important()
-        fraction = min(1.0, total * config.other_rate / max(total - top, 1))
-        return RowDraw(
-            stream(config.bagging_seed, "goss", round),
-            fraction,
-            fraction,
-            least,
-            1 / fraction if fraction else 1.0,
-        )
+    def _draw(self, round: int) -> RowDraw:
+        """GOSS keeps the rows with the largest gradients, and a few of the rest, amplified."""
+        positive, negative, top, amplification = self.sampling
+        least = self._importance_at(top) if self._is_goss else -1
+        return RowDraw(self.stream_of(round), positive, negative, least, amplification)
 
-    def _least_important(self) -> tuple[int, int, int]:
-        """How many rows are eligible, how many of them are kept, and the least importance kept."""
-        rate = self._config.top_rate
+    def _importance_at(self, top: int) -> int:
         if self._host is not None and len(rows := self._host.read_importance()) <= _FEW_ROWS:
-            total = int(np.count_nonzero(rows >= 0))
-            top = max(1, int(total * rate))
-            return total, top, max(np.partition(rows, -top).item(-top), 0)
+            return max(int(np.partition(rows, -top)[-top]), 0)
         high = self._comm.allreduce(self._backend.count_importance(-1), SUM)
-        total = int(high.sum())
-        top = max(1, int(total * rate))
         high_digit, above = _digit_of_rank(high, top)
         low = self._comm.allreduce(self._backend.count_importance(high_digit), SUM)
         low_digit, _ = _digit_of_rank(low, top - above)
-        return total, top, (high_digit << IMPORTANCE_DIGIT_BITS) + low_digit
+        return (high_digit << IMPORTANCE_DIGIT_BITS) + low_digit

@@ -1,9 +1,11 @@
 """The one boosting loop, for any backend and any number of ranks. Every method is collective."""
 
+from typing import cast
+
 import numpy as np
 
 from hornbeam.backends.devices import make_backend
-from hornbeam.backends.protocol import Backend
+from hornbeam.backends.protocol import Backend, PointwiseLoss
 from hornbeam.backends.records import BinnedTree
 from hornbeam.boosting import sampling
 from hornbeam.boosting.backend_setup import eligible_rows, make_setup
@@ -47,6 +49,8 @@ from hornbeam.runtime.pool import thread_count
 
 # Sums of 29-bit gradients over more rows could overflow 64 bits.
 MAX_TOTAL_ROWS = 2**33
+# With more rows, Python's part in drawing them is too small to matter.
+_FEW_ROWS = 1 << 16
 
 
 def _why_finished(config: Config, round: int) -> str:
@@ -81,6 +85,8 @@ class Trainer:
         if has_several_targets(config, train.targets) and np.isnan(train.targets.label).any():
             self._labelled = np.ascontiguousarray(~np.isnan(train.targets.label.T))
         self._eligible = eligible_rows(train.targets, self._labelled)
+        eligible = train.data.num_rows if self._eligible is None else self._eligible.sum()
+        self._total_eligible = int(comm.allreduce(np.int64(eligible), SUM))
         self._backend_needs: object = None
         self._finished = False
         self._scores: Scores
@@ -100,7 +106,7 @@ class Trainer:
         max_splits = most_splits(config, self._total_rows)
         backend = self._backend_for(config, max_splits)
         self._mode = MODES[config.boosting](config, forest, self._scores, self._objective, comm)
-        self._sampler = sampling.RowSampler(config, backend, comm)
+        self._sampler = sampling.RowSampler(config, backend, comm, self._total_eligible)
         data, outputs = self._scores.data, forest.trees_per_round
         self._grower = Grower(
             config, data, backend, self._team, max_splits, self._restrictions(), outputs
@@ -115,6 +121,15 @@ class Trainer:
             needs_revising = False
         self._grower_finishes_trees = self._mode.only_shrinks and not needs_revising
         self._choose_shrinkage()
+        self._grower_samples = self._sample_in_grower()
+
+    def _sample_in_grower(self) -> bool:
+        """Have its kernel draw each round's rows, if it can."""
+        can = self._grower.lender and self._only_rows_differ()
+        if can and sampling.leaves_out_rows(self._config) and self._total_rows <= _FEW_ROWS:
+            self._grower.sample_with(self._sampler.sampling, cast(PointwiseLoss, self._objective))
+            return True
+        return False
 
     def _renew_in_grower(self) -> bool:
         """Have its kernel give the leaves their quantiles, if it can."""
@@ -173,7 +188,8 @@ class Trainer:
             raise ParameterError("The number of outputs cannot change during training.")
         if vars(config) | {"learning_rate": old.learning_rate} == vars(old):
             self._config = self._mode.config = config
-            self._sampler = sampling.RowSampler(config, self._scores.backend, self._comm)
+            backend, eligible = self._scores.backend, self._total_eligible
+            self._sampler = sampling.RowSampler(config, backend, self._comm, eligible)
             record_settings(self.forest, config, self._objective)
             self._choose_shrinkage()
             return
@@ -218,7 +234,8 @@ class Trainer:
         round, restore = self.forest.num_rounds, self._mode.snapshot()
         try:
             self._stale = True
-            finished = self._train_round(round, gradients)
+            is_alike = gradients is None and self._train_alike_rounds(1)
+            finished = not is_alike and self._train_round(round, gradients)
             self._stale = False
         except BaseException:
             self._stale = True
@@ -235,31 +252,42 @@ class Trainer:
         An error or Ctrl-C may take back several whole rounds.
         """
         while count > 0:
-            done = self._train_alike_rounds(count) if self._rounds_are_alike() else 0
+            self._load_scores()
+            done = self._train_alike_rounds(count)
             # With several ranks it must go on, as others may be calling `update` round by round.
             if not done and self.update() and self._team.size == 1:
                 return
             count -= max(done, 1)
 
-    def _rounds_are_alike(self) -> bool:
-        """Whether nothing needs doing between one tree and the next.
+    def _only_rows_differ(self) -> bool:
+        """Whether nothing but a draw of rows needs doing between one tree and the next.
 
         Never with several ranks, which might answer differently and then fall out of step.
         """
-        forest, objective = self.forest, self._objective
+        objective = self._objective
         plain = self._shrinkage is not None and objective is not None and objective.pointwise
-        every_row = self._eligible is None and not sampling.draws_rows(self._config)
-        under_way = bool(forest.trees) and not self._finished
-        return plain and every_row and under_way and forest.trees_per_round == self._team.size == 1
+        return plain and self.forest.trees_per_round == self._team.size == 1
 
     def _train_alike_rounds(self, most: int) -> int:
-        """Return how many were trained: 0 if the first found no split."""
+        """Return how many were trained: 0 if the first needs `_train_round`, or found no split."""
+        trees, sampler = self.forest.trees, self._sampler
+        under_way = trees and trees[-1].num_leaves > 1 and not self._finished
+        if not (under_way and self._only_rows_differ()):
+            return 0
+        rounds = range(len(trees), len(trees) + most)
+        unsampled = sampler.unsampled(rounds)
+        if not (self._eligible is None if unsampled else self._grower_samples):
+            return 0
         assert self._objective is not None and self._shrinkage is not None
-        self._load_scores()
-        first, self._stale = self.forest.num_rounds, True
-        self._mode.compute_gradients(self._objective, first)
-        grown = self._grower.boost(range(first, first + most), 0, self._shrinkage)
-        self.forest.trees += [self._add_to_others(each, 0) for each in grown]
+        self._stale = True
+        self._mode.compute_gradients(self._objective, rounds.start)
+        if unsampled:
+            sampler.select(rounds.start)
+            grown = self._grower.boost(unsampled, 0, self._shrinkage)
+        else:
+            sampler.forget_selection()
+            grown = self._grower.boost(rounds, 0, self._shrinkage, sampler.stream_of)
+        trees += [self._add_to_others(each, 0) for each in grown]
         self._stale = False
         return len(grown)
 

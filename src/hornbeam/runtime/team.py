@@ -23,7 +23,7 @@ from hornbeam.runtime.intrinsics import (
 )
 from hornbeam.runtime.jobs import call_job, empty_job, raise_again, write_job
 from hornbeam.runtime.kernel import Array, inline, kernel, pinned, subkernel
-from hornbeam.runtime.kernel_call import with_leading
+from hornbeam.runtime.kernel_call import KernelCall, bind, invoke, with_leading
 from hornbeam.runtime.memory import aligned_zeros
 
 # Places in a team's array; the busy ones have cache lines to themselves. The head holds the number
@@ -222,6 +222,27 @@ def sharing(
         entry(muster(threads), _own.job, threads, (0, count, count), leading + rest)
 
     return call
+
+
+class Loan(NamedTuple):
+    """A team kernel with its leading arguments, for another kernel to share out."""
+
+    call: KernelCall
+    leading: tuple[Any, ...]
+
+
+def lend(
+    compiled: TeamKernel, threads: int, leading: tuple[Any, ...], examples: tuple[Any, ...]
+) -> Loan:
+    """`sharing` for `share_loan`, on the calling thread's team and with a part for each thread."""
+    fixed = _own.team, empty_job(), threads, (0, threads, threads)
+    return Loan(bind(cast(Any, compiled), fixed, ((*leading, *examples),)), leading)
+
+
+@inline
+def share_loan(loan: Loan, rest: tuple[Any, ...]) -> None:
+    """`rest` must have exactly the types of the examples. Nothing checks."""
+    invoke(loan.call, (loan.leading + rest,))
 
 
 def write(compiled: TeamKernel, job: Array, arguments: tuple[Any, ...]) -> None:

@@ -1,5 +1,7 @@
 """Many rounds in one kernel give what one round at a time does."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -14,6 +16,13 @@ from tests.boosting.modes import MODES, OBJECTIVES, RANKING, label_for, objectiv
 from tests.tables import CATEGORICAL, mixed_table
 
 X, Y = mixed_table(1000)
+SAMPLED = {
+    "bag": {"bagging_fraction": 0.5, "bagging_freq": 1},
+    "large bag, kept": {"bagging_fraction": 0.95, "bagging_freq": 4},
+    "bag of a few rows": {"bagging_fraction": 0.04, "bagging_freq": 1},
+    "goss": {"data_sample_strategy": "goss", "learning_rate": 0.3},
+    "goss of the top": {"data_sample_strategy": "goss", "learning_rate": 1, "other_rate": 1e-3},
+}
 
 
 def both_ways(params, y=Y, rounds=12, **fields):
@@ -22,8 +31,12 @@ def both_ways(params, y=Y, rounds=12, **fields):
         given = {"keep_training_booster": True, "callbacks": callbacks}
         return hb.train(params | {"verbosity": -1}, data, rounds, **given)
 
-    together, singly = train([]), train([lambda _: None])
-    assert together.model_to_string() == singly.model_to_string()
+    together, in_turn = train([]), train([lambda _: None])
+    with mock.patch.object(Trainer, "_train_alike_rounds", return_value=0):
+        singly = train([])
+    for booster in (together, in_turn):
+        assert booster.model_to_string() == singly.model_to_string()
+        assert np.array_equal(booster._run.raw_scores(0), singly._run.raw_scores(0))
     return together, singly
 
 
@@ -52,8 +65,40 @@ def test_every_objective_with_steps_that_need_their_limit(objective):
 
 
 def test_rows_of_weight_zero_keep_their_scores():
-    together, singly = both_ways({"metric": "l2"}, weight=np.arange(len(Y)) % 2)
-    assert np.array_equal(together._run.raw_scores(0), singly._run.raw_scores(0))
+    together, _ = both_ways({"metric": "l2"}, weight=np.arange(len(Y)) % 2)
+    assert np.array_equal(together._run.raw_scores(0)[0], together.predict(X))
+
+
+@pytest.mark.parametrize("weight", [None, np.arange(len(Y)) % 3], ids=["unweighted", "weighted"])
+@pytest.mark.parametrize("objective", ["regression", "binary", "regression_l1"])
+@pytest.mark.parametrize("sampled", SAMPLED)
+def test_rows_that_the_kernel_draws(sampled, objective, weight):
+    params = SAMPLED[sampled] | {"objective": objective}
+    both_ways(params, label_for(objective, Y), 30, weight=weight)
+
+
+@pytest.mark.parametrize("sampled", ["bag", "goss"])
+def test_a_kernel_draws_the_rows_of_many_rounds_on_any_threads(sampled, calls, monkeypatch):
+    monkeypatch.setattr("hornbeam.runtime.team.GRAIN_FACTOR", 1 / 64)
+    both_ways(SAMPLED[sampled] | {"num_threads": 3, "num_leaves": 300, "min_data_in_leaf": 1})
+    assert max(calls) > 1
+
+
+@pytest.mark.parametrize("sampled", SAMPLED)
+def test_drawn_rows_after_a_rollback_new_settings_and_given_gradients(sampled):
+    def train():
+        booster = hb.Booster(SAMPLED[sampled] | {"verbosity": -1}, hb.Dataset(X, Y))
+        for change in ({}, {"learning_rate": 0.05}, {"learning_rate": 0.6}, {"bagging_seed": 9}):
+            booster._run.steps(6)
+            booster.rollback_one_iter().update()
+            booster._run.trainer.update((Y[None], np.ones((1, len(Y)))))
+            booster.update()
+            booster.reset_parameter(change)
+        return booster.model_to_string()
+
+    with mock.patch.object(Trainer, "_train_alike_rounds", return_value=0):
+        expected = train()
+    assert train() == expected
 
 
 def test_more_trees_than_the_store_holds_and_a_scale_that_falls(calls):

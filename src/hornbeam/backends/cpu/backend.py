@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hornbeam.backends.cpu import scores
+from hornbeam.backends.cpu import sampling_jobs, scores
 from hornbeam.backends.cpu.batch import Sums, do_task, run_batch, sum_task
 from hornbeam.backends.cpu.blocks import (
     additions_by_block,
@@ -19,12 +19,21 @@ from hornbeam.backends.cpu.routing import EVERY_WORD, Router
 from hornbeam.backends.cpu.row_gradients import ROWS_PER_THREAD, RowGradients
 from hornbeam.backends.cpu.search import SearchScratch
 from hornbeam.backends.cpu.tasks import HAS_COSTS, allocate_plan
-from hornbeam.backends.protocol import Rounding, Setup, Stage, TreeSteps
+from hornbeam.backends.protocol import (
+    PointwiseLoss,
+    Rounding,
+    Sampling,
+    SamplingJobs,
+    Setup,
+    Stage,
+    TreeSteps,
+)
 from hornbeam.backends.records import (
     EXPANSION,
     LISTING_SLACK,
     BinnedTree,
     LeafRows,
+    TreeSeries,
     TreeTables,
     feature_table,
 )
@@ -196,6 +205,21 @@ class CpuBackend(RowGradients):
     def lend_listing(self, tables: TreeTables) -> KernelCall:
         examples = np.empty(0, np.int32), np.empty(0, np.uint32), np.empty(0, np.int64)
         return bind(list_leaves, (tables.nodes, self._rows, self._pending), examples)
+
+    def lend_sampling(
+        self,
+        jobs: SamplingJobs,
+        sampling: Sampling,
+        loss: PointwiseLoss,
+        streams: Array,
+        trees: TreeSeries,
+    ) -> None:
+        selecting = self._write_selecting(jobs.select, sampling, loss, streams)
+        left_out = (1 - sampling.top / self._num_rows) * (1 - sampling.negative_fraction)
+        route = self._routers[0].lend(trees.most_leaves, left_out)
+        adding = trees, route, self._unselected_mask, self._scores[0][0]
+        write(sampling_jobs.add_to_unselected, jobs.add_to_unselected, adding)
+        self._sampling_arguments = selecting, adding  # which the jobs do not keep alive
 
     def finish_tree(self, output: int, tree: BinnedTree, leaf_nodes: Array) -> None:
         leaves = np.ascontiguousarray(leaf_nodes, np.int32)

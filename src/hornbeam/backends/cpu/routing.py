@@ -21,7 +21,7 @@ from hornbeam.backends.cpu.vectors import WORD, add_to_bytes
 from hornbeam.backends.records import BRANCH, BinnedTree
 from hornbeam.runtime.intrinsics import lowest_bit
 from hornbeam.runtime.kernel import Array, Scalar, inline
-from hornbeam.runtime.team import Part, TeamKernel, sharing, span_of, team_kernel, threads_for
+from hornbeam.runtime.team import Loan, Part, lend, sharing, span_of, team_kernel, threads_for
 
 # Rows go down a tree this many words at a time, so that their numbers and scores stay in the cache.
 _ROUTED_WORDS = 256
@@ -32,6 +32,12 @@ _MASKED_WORDS = 128
 # The time for a row of the table as masks, and for a routed row as lists, in that of one branch.
 _MASKED_ROW, _LISTED_ROW = 64, 600
 EVERY_WORD = np.empty(0, np.uint64)
+# The types of the kernels' last arguments.
+_EXAMPLES = (
+    BinnedTree(np.empty(0, BRANCH), np.empty((0, 0), np.uint32), np.empty(1)),
+    EVERY_WORD,
+    np.empty(0),
+)
 
 
 @inline
@@ -157,6 +163,10 @@ def _route_masks(
             own_scores[i] += values[labels[i]]
 
 
+def _masks_are_quicker(leaves: int, fraction: float) -> bool:
+    return 1 < leaves <= min(_MOST_MASKED_LEAVES, _LISTED_ROW * fraction - _MASKED_ROW)
+
+
 class Router:
     """Adds trees to the scores of one set of rows."""
 
@@ -166,24 +176,33 @@ class Router:
         self._mask_threads = threads_for(num_rows, 4 * _ROWS_PER_THREAD, threads)
 
     @cached_property
-    def _by_lists(self) -> Callable[..., None]:
+    def _for_lists(self) -> tuple[object, ...]:
         size = 2 * WORD * _ROUTED_WORDS + SCRATCH_BYTES
-        scratch = np.empty((self._list_threads, size), np.uint32)
-        return self._bind(_route_lists, (scratch,), (np.empty((0, 0, 2), np.int64),))
+        return *self._leading, np.empty((self._list_threads, size), np.uint32)
+
+    @cached_property
+    def _for_masks(self) -> tuple[object, ...]:
+        scratch = np.empty((self._mask_threads, DIVIDE_SCRATCH + (2 << _LABEL_BITS)), np.uint32)
+        shape = self._mask_threads, _LABEL_BITS + _MOST_MASKED_LEAVES, _MASKED_WORDS
+        return *self._leading, scratch, np.empty(shape, np.uint64)
+
+    def _segments(self, leaves: int) -> Array:
+        return np.empty((self._list_threads, leaves, 2), np.int64)
+
+    @cached_property
+    def _by_lists(self) -> Callable[..., None]:
+        return sharing(_route_lists, self._for_lists, (self._segments(0), *_EXAMPLES))
 
     @cached_property
     def _by_masks(self) -> Callable[..., None]:
-        scratch = np.empty((self._mask_threads, DIVIDE_SCRATCH + (2 << _LABEL_BITS)), np.uint32)
-        shape = self._mask_threads, _LABEL_BITS + _MOST_MASKED_LEAVES, _MASKED_WORDS
-        return self._bind(_route_masks, (scratch, np.empty(shape, np.uint64)), ())
+        return sharing(_route_masks, self._for_masks, _EXAMPLES)
 
-    def _bind(
-        self, compiled: TeamKernel, fixed: tuple[Array, ...], examples: tuple[Array, ...]
-    ) -> Callable[..., None]:
-        tree = BinnedTree(np.empty(0, BRANCH), np.empty((0, 0), np.uint32), np.empty(1))
-        return sharing(
-            compiled, (*self._leading, *fixed), (*examples, tree, EVERY_WORD, np.empty(0))
-        )
+    def lend(self, most_leaves: int, fraction: float) -> Loan:
+        """`add` for a kernel to give a tree that has a split, a mask and the scores."""
+        if _masks_are_quicker(most_leaves, fraction):
+            return lend(_route_masks, self._mask_threads, self._for_masks, _EXAMPLES)
+        leading = *self._for_lists, self._segments(most_leaves)
+        return lend(_route_lists, self._list_threads, leading, _EXAMPLES)
 
     def add(self, tree: BinnedTree, mask: Array, scores: Array, fraction: float = 1.0) -> None:
         """To the rows of `mask`, which are this `fraction` of all; or to all with EVERY_WORD."""
@@ -196,8 +215,8 @@ class Router:
             np.ascontiguousarray(tree.categories, np.uint32),
             np.ascontiguousarray(tree.leaf_values, np.float64),
         )
-        if 1 < leaves <= min(_MOST_MASKED_LEAVES, _LISTED_ROW * fraction - _MASKED_ROW):
+        if _masks_are_quicker(leaves, fraction):
             self._by_masks(self._mask_threads, self._mask_threads, tree, mask, scores)
         else:
-            segments = np.empty((self._list_threads, leaves, 2), np.int64)
-            self._by_lists(self._list_threads, self._list_threads, segments, tree, mask, scores)
+            threads = self._list_threads
+            self._by_lists(threads, threads, self._segments(leaves), tree, mask, scores)

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from hornbeam.backends.cpu import gradients
+from hornbeam.backends.cpu import gradients, sampling_jobs, selection
 from hornbeam.backends.cpu.masks import fill_masks, mask_of
 from hornbeam.backends.cpu.packing import (
     EQUAL,
@@ -26,13 +26,14 @@ from hornbeam.backends.protocol import (
     PointwiseLoss,
     Rounding,
     RowDraw,
+    Sampling,
     Setup,
 )
 from hornbeam.runtime.jobs import empty_jobs
 from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.kernel_call import with_leading
 from hornbeam.runtime.memory import aligned_empty
-from hornbeam.runtime.team import TeamKernel, muster, share, sharing, threads_for, write
+from hornbeam.runtime.team import TeamKernel, lend, muster, share, sharing, threads_for, write
 
 EVERY_ROW = np.empty(0, bool)
 # A pass over fewer rows than this takes less time than they take to reach another core.
@@ -79,6 +80,8 @@ class RowGradients:
         self._drawn = np.empty(self._num_rows, bool)
         self._unselected_mask = np.empty_like(self._every_mask)
         self._count_field = self._pass.summary["count"]
+        self._last_draw = np.zeros(1, sampling_jobs.LAST_DRAW)
+        self._last_draw_known = self._last_draw["known"]
         self.select_rows(None)
 
     def compute_gradients(self, loss: Loss, round: int) -> None:
@@ -103,47 +106,82 @@ class RowGradients:
         if self._importance is None:
             out = np.empty(self._num_rows, np.int32)
             given = *self.read_gradients(), self._eligible, self._tiles
-            self._share(gradients.find_importance, *given, out)
+            self._share(selection.find_importance, *given, out)
             self._importance = out
         return self._importance
 
     def count_importance(self, high_digit: int) -> Array:
         importance, digits = self.read_importance(), 1 << IMPORTANCE_DIGIT_BITS
-        counts = np.zeros((self._row_threads, digits + gradients.SPARE_COUNTS), np.int64)
-        self._share(gradients.count_importance, importance, high_digit, counts)
+        counts = np.zeros((self._row_threads, digits + selection.SPARE_COUNTS), np.int64)
+        self._share(selection.count_importance, importance, high_digit, counts)
         return counts[:, :digits].sum(axis=0)  # type: ignore[no-any-return]
 
     def _share(self, compiled: TeamKernel, *arguments: object) -> None:
         share(compiled, self._row_threads, self._row_threads, *arguments)
 
     def select_rows(self, draw: RowDraw | None) -> None:
-        self._selected = self._eligible
+        self._selected, self._last_draw_known[0] = self._eligible, False
         if draw is not None:
             self._selected = self._drawn
             threads = self._row_threads
-            self._draw_rows(threads, threads, *draw[:3], self._selected)
+            self._draw_rows(threads, threads, *draw[:3])
             if draw.importance >= 0:
                 importance = self.read_importance()
-                given = self._grad, self._hess, importance
-                self._share(gradients.keep_important, *given, draw, self._selected)
+                given = self._grad, self._hess, importance, self._drawn
+                self._share(selection.keep_important, *given, draw.amplification, draw.importance)
             self._importance = None
         self.write_selection(self._selected)
 
     def write_selection(self, selected: Array) -> None:
         selected = np.ascontiguousarray(selected, bool)
-        self._selected, self._measured = selected, None
+        self._selected, self._measured, self._last_draw_known[0] = selected, None, False
         if len(selected):
             self._left_out = self._unselected_mask
             count = fill_masks(selected.view(np.uint8), self._pass.selected, self._left_out)
         else:
             self._pass.selected[:], self._left_out = self._every_mask, EVERY_WORD
             count = self._num_rows
-        self._num_selected = self._count_field[0] = count
+        self._count_field[0] = count
+
+    @property
+    def _num_selected(self) -> int:
+        return self._count_field.item()  # type: ignore[no-any-return]
+
+    def _drawing(self) -> tuple[tuple[Array, ...], tuple[object, ...]]:
+        """The leading arguments of `draw_rows`, and examples of the others."""
+        return (self._keys, self._eligible, self._positive, self._drawn), (np.uint64(0), 1.0, 1.0)
 
     @cached_property
     def _draw_rows(self) -> Callable[..., None]:
-        leading = self._keys, self._eligible, self._positive
-        return sharing(gradients.draw_rows, leading, (np.uint64(0), 1.0, 1.0, EVERY_ROW))
+        return sharing(selection.draw_rows, *self._drawing())
+
+    def _write_selecting(
+        self, job: Array, sampling: Sampling, loss: PointwiseLoss, streams: Array
+    ) -> object:
+        """Write `SamplingJobs.select`. Return what is to be kept for as long."""
+        threads, goss, filling = self._row_threads, None, None
+        if sampling.top:
+            jobs, importance = empty_jobs(2), np.empty(self._num_rows, np.int32)
+            stored = self._grad, self._hess
+            filling = self._training_scores[0], loss.label, loss.weight, loss.class_constants(0)
+            write(loss.fill_kernel, jobs[0], (*filling, self._grad[0], self._hess[0]))
+            ranking = *stored, self._eligible, self._tiles, importance
+            write(selection.find_importance, jobs[1], ranking)
+            keeping = *stored, importance, self._drawn
+            keep = lend(selection.keep_important, threads, keeping, (1.0, 0))
+            goss = sampling_jobs.Goss(muster(threads), threads, jobs, importance, keep)
+        masks = self._pass.selected, self._unselected_mask
+        chosen = sampling_jobs.Selection(
+            self._drawn.view(np.uint8), *masks, self._pass.summary, self._last_draw
+        )
+        draw = lend(selection.draw_rows, threads, *self._drawing())
+        write(sampling_jobs.select, job, arguments := (streams, sampling, draw, goss, chosen))
+        return arguments, filling
+
+    def leave_selection_to_jobs(self, sampling: Sampling) -> None:
+        self._selected, self._left_out = self._drawn, self._unselected_mask
+        if sampling.top:  # the job stores the gradients, and amplifies some
+            self._deferred = None
 
     def read_selection(self) -> Array:
         return self._selected if len(self._selected) else np.ones(self._num_rows, bool)

@@ -6,9 +6,17 @@ from typing import Protocol
 
 import numpy as np
 
-from hornbeam.backends.protocol import Backend, CompiledBackend, TreeSteps
-from hornbeam.backends.records import EXPANSION, NODE, SPLIT, TreeTables, category_words
+from hornbeam.backends.protocol import (
+    Backend,
+    CompiledBackend,
+    PointwiseLoss,
+    Sampling,
+    SamplingJobs,
+    TreeSteps,
+)
+from hornbeam.backends.records import EXPANSION, NODE, SPLIT, TreeSeries, TreeTables, category_words
 from hornbeam.boosting.growth.assemble import (
+    LEAF_VALUE,
     GrownTree,
     Shrinkage,
     make_store,
@@ -102,6 +110,7 @@ class Grower:
             speculation = max(speculation, _SPECULATION_OVER_RANKS)
         self.lender: CompiledBackend | None = None  # the backend, if the kernel takes its steps
         self._renewal: Renewal | None = None
+        self._sampling: tuple[Sampling, PointwiseLoss] | None = None
         stand = all(each.has_standing_costs for each in restrictions)
         if comm.size == 1 and stand and isinstance(backend, CompiledBackend):
             self.lender, speculation = backend, backend.compiled_speculation
@@ -130,6 +139,8 @@ class Grower:
             math.fsum(each.standing_cost_per_row for each in restrictions),
         )
         self._series = self._make_series(data, outputs)
+        self._row_streams = np.zeros_like(self._series.root_keys)
+        self._reach = len(self._series.root_keys) if self.lender else 1  # of the next series
         self._row_values = 1 + data.rows.num_values // max(data.num_rows, 1)
         self._made = self._series.request["made"]
         self._advance: tuple[TreeSteps | None, Callable[[], int]] | None = None
@@ -145,6 +156,7 @@ class Grower:
             np.zeros(trees if draws else 0, np.uint64),
             np.zeros(trees, np.uint64),
             empty_jobs(0),
+            SamplingJobs(*empty_jobs(2)),
             np.zeros(outputs),
             np.zeros(outputs, bool),
         )
@@ -154,30 +166,48 @@ class Grower:
         self._renewal, self._advance = renewal, None
         self._series = self._series._replace(renewals=empty_jobs(len(self._series.least_gains)))
 
+    def sample_with(self, sampling: Sampling, loss: PointwiseLoss) -> None:
+        """Get ready for `boost` to be given `row_stream`. Only with a `lender` and one output."""
+        self._sampling, self._advance = (sampling, loss), None
+
     def grow(self, round: int, output: int) -> GrownTree | None:
         """A tree for the backend's gradients, or None if no split is worth making."""
-        grown = self._grow(range(round, round + 1), output, _UNSHRUNK, False)
+        grown = self._grow(range(round, round + 1), output, _UNSHRUNK, False, False)
         return grown[0] if grown else None
 
-    def boost(self, rounds: range, output: int, shrinkage: Shrinkage) -> list[GrownTree]:
+    def boost(
+        self,
+        rounds: range,
+        output: int,
+        shrinkage: Shrinkage,
+        row_stream: Callable[[int], np.uint64] | None = None,
+    ) -> list[GrownTree]:
         """Grow trees for the first few rounds, shrink them and add them to the training scores.
 
-        There is none only if the first finds no split. Ask for several only if all rows are
-        selected, and the gradients follow the scores as `CompiledBackend` describes.
+        There is none only if the first finds no split. Ask for several only if the gradients follow
+        the scores as `CompiledBackend` describes, and either all rows are selected or `row_stream`
+        gives the stream from which each round's are to be drawn.
         """
-        rounds = rounds[: len(self._series.root_keys) if self.lender else 1]
-        grown = self._grow(rounds, output, shrinkage, True)
-        if grown and self.lender:
-            self.lender.add_to_unselected(output, grown[0].binned)
+        rounds, samples = rounds[: self._reach], row_stream is not None
+        if row_stream and self.lender and self._sampling:
+            self._row_streams[: len(rounds)] = [*map(row_stream, rounds)]
+            self.lender.leave_selection_to_jobs(self._sampling[0])
+        grown = self._grow(rounds, output, shrinkage, True, samples)
+        if self.lender:
+            # A round with no split ends a series, and wastes the draws for the rest of it.
+            reach = 2 * self._reach if len(grown) == len(rounds) else len(grown) + 1
+            self._reach = min(reach, len(self._row_streams))
+            if grown and not samples:
+                self.lender.add_to_unselected(output, grown[0].binned)
         elif grown:
             self._backend.finish_tree(output, grown[0].binned, grown[0].leaf_nodes)
         return grown
 
     def _grow(
-        self, rounds: range, output: int, shrinkage: Shrinkage, adds: bool
+        self, rounds: range, output: int, shrinkage: Shrinkage, adds: bool, samples: bool
     ) -> list[GrownTree]:
         self._draw(rounds, output)
-        self._series.request[0] = output, len(rounds), 0, UNSTARTED, *shrinkage, adds
+        self._series.request[0] = output, len(rounds), 0, UNSTARTED, *shrinkage, adds, samples
         while needed := self._go_on(output):
             if needed == A_START:
                 self._start(rounds[self._made.item()], output)
@@ -192,7 +222,7 @@ class Grower:
         made = self._made.item()
         grown = read_trees(self._store, made, shrinkage.rate) if made else []
         for tree, _, _ in grown if CHECKED else ():
-            assert tree.leaf_count.sum() == self.tables.nodes["count"][0], "rows were lost"
+            assert tree.leaf_count.sum() == tree.internal_count[0], "rows were lost"
             assert tree.leaf_count.min() >= fewest_rows(self._config), "a leaf is too small"
         return grown
 
@@ -200,12 +230,20 @@ class Grower:
         steps = self.lender.lend_steps(output, self.tables) if self.lender else None
         if self._advance is None or self._advance[0] is not steps:
             self._advance = None
-            if self._renewal:
-                self._renewal.write_jobs(self._series.renewals, self.tables, self._replay)
+            self._write_jobs()
             state = self.tables, self._replay, self._limits, self._standing, self._bounds
             arguments = *state, steps, self._series, self._store, self._row_values, _CELLS_IN_KERNEL
             self._advance = steps, with_leading(advance, arguments)
         return self._advance[1]()
+
+    def _write_jobs(self) -> None:
+        series, store = self._series, self._store
+        if self._renewal:
+            self._renewal.write_jobs(series.renewals, self.tables, self._replay)
+        if self._sampling and self.lender:
+            stored = store.extents, store.branches, store.categories, store.floats[LEAF_VALUE]
+            trees = TreeSeries(len(self._replay.order) + 1, *stored)
+            self.lender.lend_sampling(series.sampling, *self._sampling, self._row_streams, trees)
 
     def _draw(self, rounds: range, output: int) -> None:
         config, series = self._config, self._series

@@ -6,7 +6,7 @@ call. With a backend's `TreeSteps` that is seldom; without, it is at every start
 
 from typing import NamedTuple
 
-from hornbeam.backends.protocol import TreeSteps
+from hornbeam.backends.protocol import SamplingJobs, TreeSteps
 from hornbeam.backends.records import TreeTables, record
 from hornbeam.boosting.growth.assemble import (
     GAIN,
@@ -44,6 +44,7 @@ REQUEST = record(
     rate="f8",  # with `limit`, a Shrinkage
     limit="f8",
     adds="?",  # whether `steps` are to add each tree to the scores
+    samples="?",  # whether each tree is to have rows of its own, through `Series.sampling`
 )
 
 
@@ -55,6 +56,7 @@ class Series(NamedTuple):
     draw_streams: Array  # uint64 per tree; empty if the active features never change
     root_keys: Array  # uint64 per tree
     renewals: Array  # a job for each output, of one part, that sets the leaves' outputs; or none
+    sampling: SamplingJobs
     least_gains: Array  # per output: the least in its last tree, or 0 if that tree was not full
     same_scale: Array  # bool per output: whether `steps.start` may be tried
 
@@ -93,6 +95,8 @@ def advance(
             if len(series.draw_streams):
                 draw_features(series.draw_streams[request.made], series.draw, tables, limits)
                 cells += _CELLS_PER_DRAW * len(series.draw.numbers)
+            if request.samples:
+                run_part(series.sampling.select, request.made, request.count, 0)
             request.stage = STARTED
             if steps is None:
                 return A_START
@@ -137,5 +141,7 @@ def advance(
             if request.adds:
                 leaves = store.numbers[LEAF_NODE, start:stop], store.floats[LEAF_VALUE, start:stop]
                 invoke(steps.add, (request.output, *leaves))
+        if request.samples:
+            run_part(series.sampling.add_to_unselected, request.made, request.count, 0)
         request.made, request.stage = request.made + 1, UNSTARTED
     return NOTHING

@@ -12,7 +12,7 @@ from hornbeam.comm import Communicator
 from hornbeam.data.targets import Targets
 from hornbeam.params import Config
 from hornbeam.runtime.kernel import Array
-from hornbeam.runtime.team import share, threads_for
+from hornbeam.runtime.team import TeamKernel, share, threads_for
 
 # Probabilities are kept this far from 0 and 1 before a logarithm is taken.
 EPSILON = 1e-15
@@ -83,6 +83,10 @@ class Pointwise(Objective):
     def loop(self) -> GradientLoop:
         return gradient_loop(self.formula)
 
+    @property
+    def fill_kernel(self) -> TeamKernel:
+        return gradient_kernel(self.formula)
+
     def class_constants(self, class_index: int) -> Constants:
         return self.constants
 
@@ -90,11 +94,10 @@ class Pointwise(Objective):
         return scores
 
     def fill(self, inputs: Array, grad: Array, hess: Array, threads: int) -> None:
-        fill_rows = gradient_kernel(self.formula)
         threads = threads_for(len(self.label), TEAM_GRAIN, threads)
         for k in range(self.trees_per_round):
             given = inputs[k], self.label, self.weight, self.class_constants(k)
-            share(fill_rows, threads, threads, *given, grad[k], hess[k])
+            share(self.fill_kernel, threads, threads, *given, grad[k], hess[k])
 
     def gradients(self, scores: Array, grad: Array, hess: Array, round: int, threads: int) -> None:
         self.fill(self.inputs(scores, grad, threads), grad, hess, threads)

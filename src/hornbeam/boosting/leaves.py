@@ -42,18 +42,23 @@ def bound_steps(tree: Tree, config: Config, objective: Objective | None) -> Tree
     return replace(tree, leaf_value=np.clip(tree.leaf_value, -limit, limit))
 
 
+def _renews_leaves(config: Config, objective: Objective | None) -> bool:
+    by_objective = objective is not None and objective.renews_leaves
+    return by_objective or (config.use_quantized_grad and config.quant_train_renew_leaf)
+
+
 def revises_leaves(config: Config, objective: Objective | None) -> bool:
-    renewed = objective is not None and objective.renews_leaves
-    return (
-        renewed
-        or config.linear_tree
-        or (config.use_quantized_grad and config.quant_train_renew_leaf)
-    )
+    return config.linear_tree or _renews_leaves(config, objective)
 
 
 def takes_only_quantiles(config: Config, objective: Objective) -> bool:
     """Whether that is all that `revise_leaves` does."""
     return objective.renews_leaves and not (config.linear_tree or any(config.monotone_constraints))
+
+
+def takes_only_linear_models(config: Config, objective: Objective) -> bool:
+    """Whether that is all that `revise_leaves` does."""
+    return config.linear_tree and not _renews_leaves(config, objective)
 
 
 def revise_leaves(

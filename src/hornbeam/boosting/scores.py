@@ -116,12 +116,12 @@ class Scores:
         """What to fit linear leaves to. Until the next, it also serves to add the tree."""
         weight, earlier = self.parts[0].targets.weight, self._design and self._design[1]
         self._design = None
-        given = self._raw_features(0), terms, rows, in_bag, weight
+        given = self.raw_features(0), terms, rows, in_bag, weight
         design = make_design(*given, comm, self._threads, earlier)
         self._design = tree.threshold, design
         return design
 
-    def _raw_features(self, row_set: int) -> RawFeatures:
+    def raw_features(self, row_set: int) -> RawFeatures:
         if row_set not in self._raw:
             self._raw[row_set] = raw_features(self.source(row_set))
         return self._raw[row_set]
@@ -147,7 +147,7 @@ class Scores:
         if row_set == 0 and tree.linear and self._design and self._design[0] is tree.threshold:
             add_outputs(self._design[1], tree, scores, self._threads)
         elif tree.linear and (binned := self._in_bins(tree)) is not None:
-            raw, leaves = self._raw_features(row_set), self.backend.find_leaves(row_set, binned)
+            raw, leaves = self.raw_features(row_set), self.backend.find_leaves(row_set, binned)
             design = design_to_score(raw, tree.linear, leaves, self._threads)
             add_outputs(design, tree, scores, self._threads)
         else:

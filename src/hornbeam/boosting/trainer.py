@@ -1,13 +1,12 @@
 """The one boosting loop, for any backend and any number of ranks. Every method is collective."""
 
-from typing import cast
-
 import numpy as np
 
 from hornbeam.backends.devices import make_backend
-from hornbeam.backends.protocol import Backend, PointwiseLoss
+from hornbeam.backends.protocol import Backend
 from hornbeam.backends.records import BinnedTree
 from hornbeam.boosting import sampling
+from hornbeam.boosting.alike_rounds import AlikeRounds
 from hornbeam.boosting.backend_setup import eligible_rows, make_setup
 from hornbeam.boosting.compiled_quantiles import CompiledQuantiles
 from hornbeam.boosting.fingerprint import Fingerprint, fingerprint
@@ -22,6 +21,7 @@ from hornbeam.boosting.leaves import (
     revise_leaves,
     revises_leaves,
     step_limit,
+    takes_only_linear_models,
     takes_only_quantiles,
 )
 from hornbeam.boosting.metrics import Metric, make_metrics
@@ -49,8 +49,6 @@ from hornbeam.runtime.pool import thread_count
 
 # Sums of 29-bit gradients over more rows could overflow 64 bits.
 MAX_TOTAL_ROWS = 2**33
-# With more rows, Python's part in drawing them is too small to matter.
-_FEW_ROWS = 1 << 16
 
 
 def _why_finished(config: Config, round: int) -> str:
@@ -121,15 +119,18 @@ class Trainer:
             needs_revising = False
         self._grower_finishes_trees = self._mode.only_shrinks and not needs_revising
         self._choose_shrinkage()
-        self._grower_samples = self._sample_in_grower()
+        self._alike = self._alike_rounds()
 
-    def _sample_in_grower(self) -> bool:
-        """Have its kernel draw each round's rows, if it can."""
-        can = self._grower.lender and self._only_rows_differ()
-        if can and sampling.leaves_out_rows(self._config) and self._total_rows <= _FEW_ROWS:
-            self._grower.sample_with(self._sampler.sampling, cast(PointwiseLoss, self._objective))
-            return True
-        return False
+    def _alike_rounds(self) -> AlikeRounds | None:
+        config, objective = self._config, self._objective
+        if objective is None or not (objective.pointwise and self._mode.only_shrinks):
+            return None
+        if self.forest.trees_per_round > 1 or self._team.size > 1:
+            return None
+        if not (self._grower_finishes_trees or takes_only_linear_models(config, objective)):
+            return None
+        rows = self._sampler.sampling, self._eligible is None
+        return AlikeRounds(config, objective, self._grower, self._scores, *rows)
 
     def _renew_in_grower(self) -> bool:
         """Have its kernel give the leaves their quantiles, if it can."""
@@ -140,10 +141,10 @@ class Trainer:
         return False
 
     def _choose_shrinkage(self) -> None:
-        config, objective = self._config, self._objective
-        self._shrinkage: Shrinkage | None = None
-        if self._grower_finishes_trees:
-            self._shrinkage = Shrinkage(float(config.learning_rate), step_limit(config, objective))
+        config = self._config
+        self._shrinkage = Shrinkage(
+            float(config.learning_rate), step_limit(config, self._objective)
+        )
 
     def _backend_for(self, config: Config, max_splits: int) -> Backend:
         """The backend in use if it still serves, else a new one."""
@@ -233,8 +234,8 @@ class Trainer:
         self._load_scores()
         round, restore = self.forest.num_rounds, self._mode.snapshot()
         try:
-            self._stale = True
             is_alike = gradients is None and self._train_alike_rounds(1)
+            self._stale = True
             finished = not is_alike and self._train_round(round, gradients)
             self._stale = False
         except BaseException:
@@ -259,34 +260,13 @@ class Trainer:
                 return
             count -= max(done, 1)
 
-    def _only_rows_differ(self) -> bool:
-        """Whether nothing but a draw of rows needs doing between one tree and the next.
-
-        Never with several ranks, which might answer differently and then fall out of step.
-        """
-        objective = self._objective
-        plain = self._shrinkage is not None and objective is not None and objective.pointwise
-        return plain and self.forest.trees_per_round == self._team.size == 1
-
     def _train_alike_rounds(self, most: int) -> int:
         """Return how many were trained: 0 if the first needs `_train_round`, or found no split."""
-        trees, sampler = self.forest.trees, self._sampler
-        under_way = trees and trees[-1].num_leaves > 1 and not self._finished
-        if not (under_way and self._only_rows_differ()):
+        trees = self.forest.trees
+        if not (self._alike and trees and trees[-1].num_leaves > 1 and not self._finished):
             return 0
-        rounds = range(len(trees), len(trees) + most)
-        unsampled = sampler.unsampled(rounds)
-        if not (self._eligible is None if unsampled else self._grower_samples):
-            return 0
-        assert self._objective is not None and self._shrinkage is not None
-        self._stale = True
-        self._mode.compute_gradients(self._objective, rounds.start)
-        if unsampled:
-            sampler.select(rounds.start)
-            grown = self._grower.boost(unsampled, 0, self._shrinkage)
-        else:
-            sampler.forget_selection()
-            grown = self._grower.boost(rounds, 0, self._shrinkage, sampler.stream_of)
+        rounds, self._stale = range(len(trees), len(trees) + most), True
+        grown = self._alike.train(rounds, self._sampler, self._shrinkage)
         trees += [self._add_to_others(each, 0) for each in grown]
         self._stale = False
         return len(grown)
@@ -351,7 +331,7 @@ class Trainer:
 
     def _next_tree(self, round: int, output: int) -> Tree:
         """Grow a tree and add it to every set's scores."""
-        if self._shrinkage is not None:
+        if self._grower_finishes_trees:
             for boosted in self._grower.boost(range(round, round + 1), output, self._shrinkage):
                 return self._add_to_others(boosted, output)
         elif grown := self._grower.grow(round, output):
@@ -365,7 +345,10 @@ class Trainer:
         """Add a tree to the validation sets' scores, once it is in those of the training set."""
         self._scores.remember(grown.tree, grown.binned)
         for row_set in range(1, len(self._parts)):
-            self._scores.backend.add_tree(row_set, output, grown.binned)
+            if grown.tree.linear:
+                self._scores.add_tree(row_set, output, grown.tree)
+            else:
+                self._scores.backend.add_tree(row_set, output, grown.binned)
         return grown.tree
 
     def _revise_and_add(self, grown: GrownTree, round: int, output: int) -> Tree:

@@ -44,6 +44,7 @@ _VARIATIONS: tuple[dict[str, Any], ...] = (
     {"cegb_penalty_feature_lazy": [1e-6] * 3},
     {"use_quantized_grad": True},
     {"linear_tree": True},
+    {"linear_tree": True, "bagging_fraction": 0.5, "bagging_freq": 1},
     {"objective": "multiclass", "tree_output": "shared"},
     {"objective": "quantile", "alpha": [0.1, 0.9]},
     {"objective": "quantile", "alpha": [0.1, 0.9], "tree_output": "shared"},

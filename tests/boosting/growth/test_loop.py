@@ -101,6 +101,47 @@ def test_drawn_rows_after_a_rollback_new_settings_and_given_gradients(sampled):
     assert train() == expected
 
 
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"num_leaves": 2},
+        {"num_leaves": 256, "min_data_in_leaf": 2, "linear_lambda": 0},
+        {"objective": "poisson", "learning_rate": 1, "min_data_in_leaf": 3},
+        {"data_sample_strategy": "goss", "learning_rate": 0.2},
+        {"use_quantized_grad": True, "feature_fraction": 0.5, "min_gain_to_split": 20},
+        MODES["forced"],
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("threads", [1, 3])
+def test_linear_leaves_that_the_kernel_fits(extra, threads, calls, monkeypatch):
+    monkeypatch.setattr("hornbeam.runtime.team.GRAIN_FACTOR", 1 / 64)
+    params = MODES["linear"] | extra | {"num_threads": threads}
+    y = label_for(params.get("objective", "regression"), Y)
+    both_ways(params, y, 20, weight=1 + np.arange(len(Y)) % 3)
+    assert any(calls)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_linear_leaves_with_huge_values_a_schedule_and_a_validation_set(form):
+    x = X.copy()
+    x[::50, 0], x[7::90, 1] = np.inf, 1e200
+
+    def train():
+        data, record = hb.Dataset(form(x), label_for("poisson", Y)), {}
+        valid = data.create_valid(form(x[::3]), label_for("poisson", Y)[::3])
+        rates = hb.reset_parameter(learning_rate=lambda round: 0.9**round)
+        params = MODES["linear"] | {"objective": "poisson", "verbosity": -1}
+        booster = hb.train(
+            params, data, 12, [valid], callbacks=[rates, hb.record_evaluation(record)]
+        )
+        return booster.model_to_string(), record
+
+    with mock.patch.object(Trainer, "_train_alike_rounds", return_value=0):
+        expected = train()
+    assert train() == expected
+
+
 def test_more_trees_than_the_store_holds_and_a_scale_that_falls(calls):
     params = {"learning_rate": 0.7, "min_data_in_leaf": 1, "feature_fraction": 0.8}
     together, _ = both_ways(params, rounds=150)

@@ -18,7 +18,7 @@ _SPARE_LEAVES, _SPARE_WORDS = 1 << 11, 1 << 16
 # The rows of `TreeStore.floats`, `counts` and `numbers`.
 _INTERNAL_VALUE, _INTERNAL_WEIGHT, LEAF_VALUE, _LEAF_WEIGHT, GAIN, _THRESHOLD = range(6)
 _INTERNAL_COUNT, _LEAF_COUNT = range(2)
-_FEATURE, _LEFT, _RIGHT, LEAF_NODE, _BOUNDARY = range(5)
+FEATURE, LEFT, RIGHT, LEAF_NODE, _BOUNDARY = range(5)
 
 # A tree has a place in the store's arrays for each of its leaves, and some of the `words`.
 EXTENT = record(start="i8", stop="i8", first_word="i8", stop_word="i8", sets="i8")
@@ -40,6 +40,7 @@ class Shrinkage(NamedTuple):
 class TreeStore(NamedTuple):
     """Where a kernel writes trees, one after another."""
 
+    most_leaves: int  # in one tree
     edges: Array  # `Bins.values`
     kinds: Array  # per feature: see `_decision_types`
     most_words: Array  # per feature: how many a set of its categories may take
@@ -64,6 +65,7 @@ def make_store(tables: TreeTables, bins: Bins, has_missing: Array, max_splits: i
     set_words = tables.categories.shape[1]
     size = max_splits + 1 + min(_SPARE_LEAVES, _SPARE_WORDS // max(set_words, 1))
     return TreeStore(
+        max_splits + 1,
         bins.values,
         _decision_types(bins, has_missing),
         np.where(bins.categorical, greatest // 32 + 1, 0).astype(np.int64),
@@ -161,8 +163,8 @@ def write_tree(
     _link(order, tables.nodes, tables.splits, store.branches[extent.start :], leaf_nodes)
     for at in range(extent.start, extent.stop - 1):
         node, branch = tables.nodes[order[at - extent.start]], store.branches[at]
-        numbers[_FEATURE, at] = tables.features[branch.feature].number
-        numbers[_LEFT, at], numbers[_RIGHT, at] = branch.left, branch.right
+        numbers[FEATURE, at] = tables.features[branch.feature].number
+        numbers[LEFT, at], numbers[RIGHT, at] = branch.left, branch.right
         floats[_INTERNAL_VALUE, at] = node.output * shrinkage.rate
         floats[_INTERNAL_WEIGHT, at] = node.hess * hess_unit
         floats[GAIN, at] = tables.splits[order[at - extent.start]].gain
@@ -186,12 +188,12 @@ def read_trees(store: TreeStore, count: int, rate: float) -> list[GrownTree]:
     for start, stop, first_word, stop_word, sets in extents:
         splits, leaves = slice(start, stop - 1), slice(start, stop)
         tree = Tree(
-            split_feature=numbers[_FEATURE, splits],
+            split_feature=numbers[FEATURE, splits],
             split_gain=floats[GAIN, splits],
             threshold=floats[_THRESHOLD, splits],
             decision_type=decisions[splits],
-            left_child=numbers[_LEFT, splits],
-            right_child=numbers[_RIGHT, splits],
+            left_child=numbers[LEFT, splits],
+            right_child=numbers[RIGHT, splits],
             leaf_value=floats[LEAF_VALUE, leaves],
             leaf_weight=floats[_LEAF_WEIGHT, leaves],
             leaf_count=counts[_LEAF_COUNT, leaves],

@@ -19,6 +19,7 @@ from hornbeam.boosting.growth.assemble import (
     LEAF_VALUE,
     GrownTree,
     Shrinkage,
+    TreeStore,
     make_store,
     read_trees,
     with_room_for,
@@ -45,6 +46,7 @@ from hornbeam.boosting.growth.strategies import holders_of_rows, make_strategy
 from hornbeam.boosting.growth.tree_features import make_feature_draw
 from hornbeam.comm import MAX, MIN, SUM, Communicator
 from hornbeam.data.binned import BinnedData
+from hornbeam.model.tree import Tree
 from hornbeam.params import Config
 from hornbeam.runtime.hashing import stream
 from hornbeam.runtime.jobs import empty_jobs
@@ -77,6 +79,18 @@ class Renewal(Protocol):
         """Fill `Series.renewals`, for the calling thread to run."""
 
 
+class Finisher(Protocol):
+    """Gives the trees of `Grower.boost` more than leaf values, and adds them to the scores."""
+
+    def write_job(self, job: Array, tables: TreeTables, store: TreeStore) -> None:
+        """For `Series.finishing`. The store may be renewed in the middle of a series."""
+
+    def start_series(self, shrinkage: Shrinkage) -> None: ...
+
+    def complete(self, trees: list[Tree]) -> None:
+        """Put into the trees of a series what the job has found."""
+
+
 class Grower:
     def __init__(
         self,
@@ -101,7 +115,7 @@ class Grower:
             np.zeros((capacity, category_words(data.bins)), np.uint32),
         )
         self.tables.features["active"] = data.bins_in_use > 0
-        self._store = make_store(self.tables, data.bins, data.has_missing, max_splits)
+        self.store = make_store(self.tables, data.bins, data.has_missing, max_splits)
 
         # Every rank must form the same batches, whatever its device.
         limits = np.array([backend.histogram_slots, backend.max_batch, backend.speculation])
@@ -110,6 +124,7 @@ class Grower:
             speculation = max(speculation, _SPECULATION_OVER_RANKS)
         self.lender: CompiledBackend | None = None  # the backend, if the kernel takes its steps
         self._renewal: Renewal | None = None
+        self._finisher: Finisher | None = None
         self._sampling: tuple[Sampling, PointwiseLoss] | None = None
         stand = all(each.has_standing_costs for each in restrictions)
         if comm.size == 1 and stand and isinstance(backend, CompiledBackend):
@@ -149,12 +164,13 @@ class Grower:
         # A restriction may change the active features, so with one they are set for every tree.
         draws = self._config.feature_fraction < 1 or self._restrictions
         # A restriction also needs each tree in the forest before the next.
-        trees = 1 if self._restrictions else len(self._store.extents)
+        trees = 1 if self._restrictions else len(self.store.extents)
         return Series(
             np.zeros(1, REQUEST),
             make_feature_draw(self._config.feature_fraction, data),
             np.zeros(trees if draws else 0, np.uint64),
             np.zeros(trees, np.uint64),
+            empty_jobs(0),
             empty_jobs(0),
             SamplingJobs(*empty_jobs(2)),
             np.zeros(outputs),
@@ -165,6 +181,11 @@ class Grower:
         """Only with a `lender`."""
         self._renewal, self._advance = renewal, None
         self._series = self._series._replace(renewals=empty_jobs(len(self._series.least_gains)))
+
+    def finish_with(self, finisher: Finisher) -> None:
+        """Only with a `lender` and one output."""
+        self._finisher, self._advance = finisher, None
+        self._series = self._series._replace(finishing=empty_jobs(1))
 
     def sample_with(self, sampling: Sampling, loss: PointwiseLoss) -> None:
         """Get ready for `boost` to be given `row_stream`. Only with a `lender` and one output."""
@@ -192,7 +213,11 @@ class Grower:
         if row_stream and self.lender and self._sampling:
             self._row_streams[: len(rounds)] = [*map(row_stream, rounds)]
             self.lender.leave_selection_to_jobs(self._sampling[0])
+        if self._finisher:
+            self._finisher.start_series(shrinkage)
         grown = self._grow(rounds, output, shrinkage, True, samples)
+        if self._finisher:
+            self._finisher.complete([each.tree for each in grown])
         if self.lender:
             # A round with no split ends a series, and wastes the draws for the rest of it.
             reach = 2 * self._reach if len(grown) == len(rounds) else len(grown) + 1
@@ -212,7 +237,7 @@ class Grower:
             if needed == A_START:
                 self._start(rounds[self._made.item()], output)
             elif needed == MORE_WORDS:
-                self._store, self._advance = with_room_for(self._store, self._made.item()), None
+                self.store, self._advance = with_room_for(self.store, self._made.item()), None
             elif self._restrictions:
                 self._run_restricted(self._replay.expansions[:needed])
                 self._standing.by_feature[:] = sum(r.standing_costs for r in self._restrictions)
@@ -220,7 +245,7 @@ class Grower:
                 costs = self._limits.costs[:needed] if len(self._limits.costs) else None
                 self._strategy.run(self.tables, self._replay.expansions[:needed], costs)
         made = self._made.item()
-        grown = read_trees(self._store, made, shrinkage.rate) if made else []
+        grown = read_trees(self.store, made, shrinkage.rate) if made else []
         for tree, _, _ in grown if CHECKED else ():
             assert tree.leaf_count.sum() == tree.internal_count[0], "rows were lost"
             assert tree.leaf_count.min() >= fewest_rows(self._config), "a leaf is too small"
@@ -232,17 +257,19 @@ class Grower:
             self._advance = None
             self._write_jobs()
             state = self.tables, self._replay, self._limits, self._standing, self._bounds
-            arguments = *state, steps, self._series, self._store, self._row_values, _CELLS_IN_KERNEL
+            arguments = *state, steps, self._series, self.store, self._row_values, _CELLS_IN_KERNEL
             self._advance = steps, with_leading(advance, arguments)
         return self._advance[1]()
 
     def _write_jobs(self) -> None:
-        series, store = self._series, self._store
+        series, store = self._series, self.store
         if self._renewal:
             self._renewal.write_jobs(series.renewals, self.tables, self._replay)
+        if self._finisher:
+            self._finisher.write_job(series.finishing[0], self.tables, store)
         if self._sampling and self.lender:
             stored = store.extents, store.branches, store.categories, store.floats[LEAF_VALUE]
-            trees = TreeSeries(len(self._replay.order) + 1, *stored)
+            trees = TreeSeries(store.most_leaves, *stored)
             self.lender.lend_sampling(series.sampling, *self._sampling, self._row_streams, trees)
 
     def _draw(self, rounds: range, output: int) -> None:

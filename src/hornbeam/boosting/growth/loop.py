@@ -56,6 +56,7 @@ class Series(NamedTuple):
     draw_streams: Array  # uint64 per tree; empty if the active features never change
     root_keys: Array  # uint64 per tree
     renewals: Array  # a job for each output, of one part, that sets the leaves' outputs; or none
+    finishing: Array  # a job, with a part for each tree, in place of `steps.add`; or none
     sampling: SamplingJobs
     least_gains: Array  # per output: the least in its last tree, or 0 if that tree was not full
     same_scale: Array  # bool per output: whether `steps.start` may be tried
@@ -137,7 +138,9 @@ def advance(
         for gain in store.floats[GAIN, start : stop - 1]:
             least = min(least, gain)
         series.least_gains[request.output] = least
-        if steps is not None:  # noqa: SIM102 (Numba drops only such a plain branch)
+        if request.adds and len(series.finishing):
+            run_part(series.finishing[0], request.made, request.count, 0)
+        elif steps is not None:  # noqa: SIM102 (Numba drops only such a plain branch)
             if request.adds:
                 leaves = store.numbers[LEAF_NODE, start:stop], store.floats[LEAF_VALUE, start:stop]
                 invoke(steps.add, (request.output, *leaves))

@@ -21,7 +21,7 @@ _ROWS_FOR_A_THREAD = 1 << 10
 _VALUES_IN_A_CALL = 1 << 25
 # A feature that is infinite in a leaf, or too large to square, gets no slope there.
 _TOO_LARGE = 1e100
-_NO_BAG, _NO_WEIGHT = np.empty(0, bool), np.empty(0)
+NO_BAG, NO_WEIGHT = np.empty(0, bool), np.empty(0)
 
 
 class Design(NamedTuple):
@@ -85,7 +85,7 @@ def _put_missing_last(design: Design, leaf: int, width: int, checked: Array) -> 
 
 
 @team_kernel
-def _fill_leaf(
+def fill_leaf(
     part: Part, design: Design, raw: RawFeatures, in_bag: Array, weight: Array, too_large: Array
 ) -> None:
     """`in_bag` and `weight` are empty where all rows count."""
@@ -109,7 +109,7 @@ def _fill_leaf(
 
 
 @kernel
-def _place_matrices(
+def place_matrices(
     offsets: Array, starts: Array, value_starts: Array, counts: Array
 ) -> tuple[int, int]:
     size = widest = 0
@@ -131,11 +131,11 @@ def _gather(
     """The design, and whether each term is too large. `counted` is the bag and the weights."""
     num_leaves = len(terms.offsets) - 1
     counts, value_starts = np.empty(num_leaves, np.int64), np.empty(num_leaves, np.int64)
-    size, widest = _place_matrices(terms.offsets, listed.starts, value_starts, counts)
+    size, widest = place_matrices(terms.offsets, listed.starts, value_starts, counts)
     values = earlier.values if earlier and len(earlier.values) >= size else np.empty(size * 5 // 4)
     design = Design(terms, listed, counts, value_starts, values, widest, (-counts).argsort())
     too_large = np.zeros(len(terms.features), bool)
-    share_leaves(_fill_leaf, design, threads_of(design, threads), raw, *counted, too_large)
+    share_leaves(fill_leaf, design, threads_of(design, threads), raw, *counted, too_large)
     return design, too_large
 
 
@@ -154,7 +154,7 @@ def make_design(
     It may take the memory of an `earlier` design, as new pages cost more than filling them does.
     """
     listed = list_by_leaf(rows, len(terms.offsets) - 1, threads)
-    counted = _NO_BAG if in_bag is None else in_bag, _NO_WEIGHT if weight is None else weight
+    counted = NO_BAG if in_bag is None else in_bag, NO_WEIGHT if weight is None else weight
     design, too_large = _gather(raw, terms, listed, counted, threads, earlier)
     if comm.size > 1:
         too_large = comm.allreduce(too_large, LOR)
@@ -167,11 +167,11 @@ def design_to_score(
     raw: RawFeatures, linear: LinearLeaves, leaf_of_row: Array, threads: int
 ) -> Design:
     terms, listed = terms_of(linear), list_by_leaf(leaf_of_row, len(linear.constant), threads)
-    return _gather(raw, terms, listed, (_NO_BAG, _NO_WEIGHT), threads, None)[0]
+    return _gather(raw, terms, listed, (NO_BAG, NO_WEIGHT), threads, None)[0]
 
 
 @team_kernel
-def _add_leaf_outputs(
+def add_leaf_outputs(
     part: Part, design: Design, model: tuple[Array, Array, Terms, Array], scores: Array, room: Array
 ) -> None:
     leaf, (leaf_values, constants, used, coefficients) = design.largest_first[part.number], model
@@ -202,4 +202,4 @@ def add_outputs(design: Design, tree: Tree, scores: Array, threads: int) -> None
     # Leaves share the cache lines of the scores, so threads pay only on many rows.
     threads = threads_for(len(scores), 128 * _ROWS_FOR_A_THREAD, threads)
     room = np.empty((threads, 2, BLOCK))
-    share_leaves(_add_leaf_outputs, design, threads, model, scores, room)
+    share_leaves(add_leaf_outputs, design, threads, model, scores, room)

@@ -29,7 +29,7 @@ from hornbeam.runtime.team import Part, team_kernel
 _COLLINEAR = 1e-10
 
 
-class _Fit(NamedTuple):
+class Fit(NamedTuple):
     """The settings, and what is found for each leaf or term."""
 
     grad: Array
@@ -96,7 +96,7 @@ def _add_columns(design: Design, leaf: int, totals: _Totals, room: Array) -> Non
 
 
 @subkernel
-def _add_equations(design: Design, fit: _Fit, leaf: int, totals: _Totals, room: Array) -> None:
+def _add_equations(design: Design, fit: Fit, leaf: int, totals: _Totals, room: Array) -> None:
     """Centring keeps features such as timestamps from vanishing in their own squares."""
     descent, curvature, weighted = room[_DESCENT], room[_CURVATURE], room[_WEIGHTED]
     peaks, centred = room[_PEAKS], room[_CENTRED:]
@@ -161,7 +161,7 @@ def _solve(system: Array, solution: Array) -> None:
 
 @subkernel
 def _solve_leaf(
-    design: Design, fit: _Fit, leaf: int, count: int, sums: Array, system: Array
+    design: Design, fit: Fit, leaf: int, count: int, sums: Array, system: Array
 ) -> None:
     """`system` is scratch: a row for each unknown and one for the solution."""
     first_term, width, place = design.terms.offsets[leaf], _width(design, leaf), 0
@@ -184,8 +184,8 @@ def _solve_leaf(
 
 
 @team_kernel
-def _fit_leaf(
-    part: Part, design: Design, fit: _Fit, by_thread: tuple[Array, Array, Array, Array]
+def fit_leaf(
+    part: Part, design: Design, fit: Fit, by_thread: tuple[Array, Array, Array, Array]
 ) -> None:
     leaf, thread = design.largest_first[part.number], part.thread
     accumulators, room, sums = by_thread[0][thread], by_thread[1][thread], by_thread[2][thread]
@@ -200,19 +200,22 @@ def _fit_leaf(
     _solve_leaf(design, fit, leaf, count, sums, by_thread[3][thread])
 
 
-def _fit_alone(design: Design, fit: _Fit, threads: int) -> None:
-    """With all rows at hand, a leaf is finished while its values are in the cache."""
-    widest, threads = design.widest, threads_of(design, threads)
+def room_by_thread(widest: int, threads: int) -> tuple[Array, Array, Array, Array]:
     sums = np.empty((threads, (widest + 1) * (widest + 4) // 2))
     accumulators = np.zeros((*sums.shape, ACCUMULATOR_SIZE), np.int64)
     systems = np.empty((threads, widest + 2, widest + 2))
-    by_thread = accumulators, _scratch(widest, threads), sums, systems
-    share_leaves(_fit_leaf, design, threads, fit, by_thread)
+    return accumulators, _scratch(widest, threads), sums, systems
+
+
+def _fit_alone(design: Design, fit: Fit, threads: int) -> None:
+    """With all rows at hand, a leaf is finished while its values are in the cache."""
+    threads = threads_of(design, threads)
+    share_leaves(fit_leaf, design, threads, fit, room_by_thread(design.widest, threads))
 
 
 @kernel
 def _add_leaves(
-    design: Design, fit: _Fit | None, first: int, stop: int, accumulators: Array, room: Array
+    design: Design, fit: Fit | None, first: int, stop: int, accumulators: Array, room: Array
 ) -> None:
     """The leaves' equations or, without `fit`, their columns."""
     place = 0
@@ -227,17 +230,17 @@ def _add_leaves(
 
 
 @kernel
-def _solve_leaves(design: Design, fit: _Fit, counts: Array, sums: Array, system: Array) -> None:
+def _solve_leaves(design: Design, fit: Fit, counts: Array, sums: Array, system: Array) -> None:
     place = 0
     for leaf in range(len(counts)):
         _solve_leaf(design, fit, leaf, counts[leaf], sums[place:], system)
         place += _num_sums(_width(design, leaf))
 
 
-def _fit_over_ranks(design: Design, fit: _Fit, comm: Communicator, threads: int) -> None:
+def _fit_over_ranks(design: Design, fit: Fit, comm: Communicator, threads: int) -> None:
     """All leaves take each step together, so that the ranks exchange sums only a few times."""
 
-    def total(fit: _Fit | None, offsets: Array) -> Array:
+    def total(fit: Fit | None, offsets: Array) -> Array:
         def add(first: int, stop: int, accumulators: Array) -> None:
             _add_leaves(design, fit, first, stop, accumulators, _scratch(design.widest, 1)[0])
 
@@ -261,7 +264,7 @@ def fit_linear_leaves(
 ) -> Tree:
     """No fitted row's output exceeds `limit` in size."""
     means, spreads, slopes = np.zeros((3, len(design.terms.features)))
-    fit = _Fit(*gradients, float(ridge), limit, means, spreads, slopes, tree.leaf_value.copy())
+    fit = Fit(*gradients, float(ridge), limit, means, spreads, slopes, tree.leaf_value.copy())
     if comm.size == 1:
         _fit_alone(design, fit, threads)
     else:

@@ -19,9 +19,21 @@ class Terms(NamedTuple):
         return cls(np.zeros(num_leaves + 1, np.int32), np.empty(0, np.int32))
 
     def only(self, kept: Array) -> "Terms":
-        before = np.zeros(len(kept) + 1, np.int32)
-        before[1:] = kept.cumsum()
-        return Terms(before[self.offsets], self.features[kept])
+        out = Terms(np.empty_like(self.offsets), np.empty_like(self.features))
+        return Terms(out.offsets, out.features[: keep_terms(self, kept, out)])
+
+
+@kernel
+def keep_terms(terms: Terms, kept: Array, out: Terms) -> int:
+    """Write the `kept` ones to `out`, which may be `terms` itself, and return how many they are."""
+    start = size = out.offsets[0] = 0
+    for leaf in range(len(terms.offsets) - 1):
+        stop = terms.offsets[leaf + 1]
+        for term in range(start, stop):
+            out.features[size] = terms.features[term]
+            size += kept[term]
+        start, out.offsets[leaf + 1] = stop, size
+    return size
 
 
 def terms_of(linear: LinearLeaves) -> Terms:
@@ -29,7 +41,7 @@ def terms_of(linear: LinearLeaves) -> Terms:
 
 
 @kernel
-def _find_parents(left: Array, right: Array, parents: Array, depths: Array) -> int:
+def find_parents(left: Array, right: Array, parents: Array, depths: Array) -> int:
     """Return the sum of the leaves' depths. A leaf's place is its (negative) number as a child."""
     parents[0], depths[0], total = -1, 0, 0
     for split in range(len(left)):
@@ -40,7 +52,7 @@ def _find_parents(left: Array, right: Array, parents: Array, depths: Array) -> i
 
 
 @kernel
-def _list_paths(parents: Array, split_feature: Array, decision_type: Array, terms: Terms) -> None:
+def list_paths(parents: Array, split_feature: Array, decision_type: Array, terms: Terms) -> None:
     features, size = terms.features, 0
     terms.offsets[0] = 0
     for leaf in range(len(terms.offsets) - 1):
@@ -62,7 +74,7 @@ def path_terms(tree: Tree) -> Terms:
     """For each leaf of a tree just grown, the numeric features split on above it, ascending."""
     nodes = 2 * tree.num_leaves - 1
     parents, depths = np.empty(nodes, np.int64), np.empty(nodes, np.int64)
-    most = _find_parents(tree.left_child, tree.right_child, parents, depths)
+    most = find_parents(tree.left_child, tree.right_child, parents, depths)
     terms = Terms(np.empty(tree.num_leaves + 1, np.int32), np.empty(most, np.int32))
-    _list_paths(parents, tree.split_feature, tree.decision_type, terms)
+    list_paths(parents, tree.split_feature, tree.decision_type, terms)
     return Terms(terms.offsets, terms.features[: terms.offsets[-1]])

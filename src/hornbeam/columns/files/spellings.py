@@ -70,6 +70,8 @@ MICROSECONDS_A_DAY = 86_400 * 10**6
 
 _CURRENCY = r"[A-Z]{0,3}\p{Sc}|(?:USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|kr)\b\.?|zł|Kč"
 _SIGN, _ANY_UNIT = rf"%|{_CURRENCY}", r"[\pL°][\pL°/²³]*"
+# Whatever `forms` gives a form to matches this too.
+_VALUE_OUTLINE = rf"(?s:{_TEMPORAL_OUTLINE}|[^a-df-z]*|.*(?:inf|{_SIGN}).*|true|false)"
 
 # White space of every width, even none, and a byte order mark left by joining two files.
 _PADDING = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\u2060\ufeff"
@@ -91,7 +93,9 @@ def means_missing(text: Any, extra: tuple[str, ...]) -> Array:
 def forms(text: Any) -> Array:
     """For each string, the first kind whose reading fits, "amount" for $5 or 5%, or else ""."""
     found = np.full(len(text), "", object)
-    # The patterns of dates and times are slow to compile, and most text is ruled out at a glance.
+    # The patterns are slow to compile, and most text is ruled out at a glance.
+    if not matches(text, _VALUE_OUTLINE).any():
+        return found
     may_be_temporal = matches(text, _TEMPORAL_OUTLINE)
     sources = [(kind, kind, text) for kind in READINGS_OF_KIND]
     for form, kind, source in (*sources, ("amount", "number", split_units(text)[0])):

@@ -54,6 +54,8 @@ _VALUES_PER_THREAD = 1 << 16
 _VALUES_PER_BIN = 8
 # With fewer rows a partition is so short that threads with blocks of their own can wait for it.
 _GUESSING_ROWS = 1 << 14
+# With fewer bins a node takes so little longer than handing out its tasks that batches pay.
+_GUESSING_BINS = 1 << 14
 
 
 class CpuBackend(RowGradients):
@@ -77,8 +79,9 @@ class CpuBackend(RowGradients):
         self._packed = pack_rows(rows, bins, self._threads, threads, setup.low_memory)
         self._by_column = DenseColumns.of(rows, threads) if setup.low_memory else None
         # Guesses give threads something to do that would otherwise wait.
-        waiting = threads > len(self._packed.blocks) or (threads > 1 and count > _GUESSING_ROWS)
-        self.compiled_speculation = self.speculation if waiting else 0.0
+        waiting = threads > len(self._packed.blocks) or count > _GUESSING_ROWS
+        guesses = threads > 1 and (waiting or bins.total < _GUESSING_BINS)
+        self.compiled_speculation = self.speculation if guesses else 0.0
         cells = int(self._packed.blocks["cells"].max())
         pool = min(max(_POOL_BYTES_PER_VALUE * values, _LEAST_POOL_BYTES), _MOST_POOL_BYTES)
         self.histogram_slots = max(4, min(setup.max_histograms, pool // (24 * bins.total)))

@@ -68,13 +68,36 @@ def test_an_interrupted_round_is_whole_or_absent(objective, mode):
     outcomes = {absent, whole.model_to_string()}
     whole.update()
     # All the lines that change the forest, and a share of the others.
-    changing = [line for line in lines if line[0].endswith(("trainer.py", "modes.py"))]
+    files = "trainer.py", "modes.py", "alike_rounds.py"
+    changing = [line for line in lines if line[0].endswith(files)]
     assert len(changing) > 20
     for line in {*changing, *lines[::9]}:
         booster = start(objective, mode, 3)
         update_until(booster, line)
         assert booster.model_to_string() in outcomes, line
         while booster.current_iteration() < 5:
+            booster.update()
+        assert trees_text(booster) == trees_text(whole), line
+
+
+@pytest.mark.parametrize(
+    ("objective", "mode"),
+    [("regression", "goss"), ("regression", "linear"), ("quantile", "bagging")],
+)
+def test_an_interrupted_round_of_a_large_table_is_whole_or_absent(objective, mode, monkeypatch):
+    monkeypatch.setattr("hornbeam.boosting.alike_rounds._MOST_ROWS", 0)
+    test_an_interrupted_round_is_whole_or_absent(objective, mode)
+
+
+def test_the_kernel_may_be_interrupted_while_it_takes_on_linear_leaves():
+    whole = start("regression", "linear", 1)
+    lines = [line for line in update_until(whole) if line[0].endswith(("grower.py", "compiled.py"))]
+    assert len(lines) > 20
+    for line in lines:
+        booster = start("regression", "linear", 1)
+        update_until(booster, line)
+        booster.rollback_one_iter().update()
+        while booster.current_iteration() < 2:
             booster.update()
         assert trees_text(booster) == trees_text(whole), line
 

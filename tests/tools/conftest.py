@@ -34,17 +34,17 @@ def tool(lgb, tmp_path, monkeypatch):
 @pytest.fixture
 def rounds(monkeypatch):
     """Gets the growing forest for each round that Hornbeam trains."""
-    trained, update, train_alike = [], Trainer.update, Trainer._train_alike_rounds
+    trained, train_round, train_alike = [], Trainer._train_round, Trainer._train_alike_rounds
 
     def count_one(trainer, *arguments):
         trained.append(trainer.forest)
-        return update(trainer, *arguments)
+        return train_round(trainer, *arguments)
 
     def count_many(trainer, most):
         done = train_alike(trainer, most)
         trained.extend([trainer.forest] * done)
         return done
 
-    monkeypatch.setattr(Trainer, "update", count_one)
+    monkeypatch.setattr(Trainer, "_train_round", count_one)
     monkeypatch.setattr(Trainer, "_train_alike_rounds", count_many)
     return trained

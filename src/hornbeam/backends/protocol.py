@@ -279,7 +279,7 @@ class CompiledBackend(Protocol):
         streams: Array,
         trees: TreeSeries,
     ) -> None:
-        """Write the jobs, which last as long as the steps do. `streams` has one for each tree."""
+        """Write the jobs, which last until the next call. `streams` has one for each tree."""
 
     def leave_selection_to_jobs(self, sampling: Sampling) -> None:
         """In place of `select_rows`, before each series that uses them."""

@@ -231,12 +231,16 @@ class Trainer:
 
         After an error or Ctrl-C the forest is as it was before the round.
         """
+        return self._update(gradients, may_be_alike=gradients is None)
+
+    def _update(self, gradients: tuple[Array, Array] | None, may_be_alike: bool) -> bool:
         self._load_scores()
         round, restore = self.forest.num_rounds, self._mode.snapshot()
         try:
-            is_alike = gradients is None and self._train_alike_rounds(1)
+            if may_be_alike and self._train_alike_rounds(1):
+                return False
             self._stale = True
-            finished = not is_alike and self._train_round(round, gradients)
+            finished = self._train_round(round, gradients)
             self._stale = False
         except BaseException:
             self._stale = True
@@ -256,13 +260,14 @@ class Trainer:
             self._load_scores()
             done = self._train_alike_rounds(count)
             # With several ranks it must go on, as others may be calling `update` round by round.
-            if not done and self.update() and self._team.size == 1:
+            if not done and self._update(None, may_be_alike=False) and self._team.size == 1:
                 return
             count -= max(done, 1)
 
     def _train_alike_rounds(self, most: int) -> int:
         """Return how many were trained: 0 if the first needs `_train_round`, or found no split."""
         trees = self.forest.trees
+        # A round with no split would be grown twice, and is often followed by another.
         if not (self._alike and trees and trees[-1].num_leaves > 1 and not self._finished):
             return 0
         rounds, self._stale = range(len(trees), len(trees) + most), True

@@ -204,6 +204,16 @@ def test_ctrl_c_among_many_rounds_leaves_whole_rounds(monkeypatch):
     assert np.array_equal(booster.predict(X), hb.train({}, hb.Dataset(X, Y), 5).predict(X))
 
 
+def test_a_series_of_wide_linear_leaves_is_short_enough_for_ctrl_c(calls, monkeypatch):
+    monkeypatch.setattr("hornbeam.boosting.alike_rounds._STEPS_IN_A_SERIES", 1000 * len(Y))
+    longest = []
+    for width in (2, 12):
+        hb.train(MODES["linear"], hb.Dataset(X[:, :width], Y), 30)
+        longest.append(max(calls))
+        calls.clear()
+    assert longest == [15, 5]
+
+
 def test_no_round_is_tried_once_none_can_find_a_split(calls):
     hb.train({"min_gain_to_split": 1e9, "verbosity": -1}, hb.Dataset(X, Y), 1000)
     assert calls == [0, 0]

@@ -54,7 +54,7 @@ _VALUES_PER_THREAD = 1 << 16
 _VALUES_PER_BIN = 8
 # With fewer rows a partition is so short that threads with blocks of their own can wait for it.
 _GUESSING_ROWS = 1 << 14
-# With fewer bins a node takes so little longer than handing out its tasks that batches pay.
+# With fewer bins, handing out one node's tasks costs about as much as doing them. Batches share it.
 _GUESSING_BINS = 1 << 14
 
 
@@ -147,6 +147,8 @@ class CpuBackend(RowGradients):
         return totals
 
     def lend_steps(self, output: int, tables: TreeTables) -> TreeSteps:
+        if CHECKED:
+            self._check_cells()
         self._measured = None
         self._write_job(output)
         self._bind(tables)
@@ -230,10 +232,13 @@ class CpuBackend(RowGradients):
         self._add_grown_tree(output, leaves, np.ascontiguousarray(tree.leaf_values, float))
         self.add_to_unselected(output, tree)
 
+    def _check_cells(self) -> None:
+        cells = self._sums.cells[:, : -2 * SPARE_CELLS]
+        assert not cells.any(), "a thread's cells were not left zero"
+
     def add_to_unselected(self, output: int, tree: BinnedTree) -> None:
         if CHECKED:
-            cells = self._sums.cells[:, : -2 * SPARE_CELLS]
-            assert not cells.any(), "a thread's cells were not left zero"
+            self._check_cells()
         if self._num_selected < self._num_rows:
             fraction = 1 - self._num_selected / self._num_rows
             self._routers[0].add(tree, self._left_out, self._scores[0][output], fraction)

@@ -61,6 +61,7 @@ def select(
         least = _importance_at(goss.importance, sampling.top)
         share_loan(goss.keep_important, (sampling.amplification, least))
     selection.summary[0].count = fill_masks(selection.drawn, selection.mask, selection.left_out)
+    # A bag depends on the stream alone, but GOSS on the gradients too.
     last.known, last.stream = sampling.top == 0, stream
 
 

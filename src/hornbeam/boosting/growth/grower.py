@@ -184,8 +184,8 @@ class Grower:
 
     def finish_with(self, finisher: Finisher) -> None:
         """Only with a `lender` and one output."""
-        self._finisher, self._advance = finisher, None
-        self._series = self._series._replace(finishing=empty_jobs(1))
+        series = self._series._replace(finishing=empty_jobs(1))
+        self._series, self._finisher, self._advance = series, finisher, None
 
     def sample_with(self, sampling: Sampling, loss: PointwiseLoss) -> None:
         """Get ready for `boost` to be given `row_stream`. Only with a `lender` and one output."""
@@ -193,7 +193,7 @@ class Grower:
 
     def grow(self, round: int, output: int) -> GrownTree | None:
         """A tree for the backend's gradients, or None if no split is worth making."""
-        grown = self._grow(range(round, round + 1), output, _UNSHRUNK, False, False)
+        grown = self._grow(range(round, round + 1), output, _UNSHRUNK, adds=False, samples=False)
         return grown[0] if grown else None
 
     def boost(
@@ -210,12 +210,13 @@ class Grower:
         gives the stream from which each round's are to be drawn.
         """
         rounds, samples = rounds[: self._reach], row_stream is not None
-        if row_stream and self.lender and self._sampling:
+        if row_stream:
+            assert self.lender and self._sampling, "the jobs that draw rows are not written"
             self._row_streams[: len(rounds)] = [*map(row_stream, rounds)]
             self.lender.leave_selection_to_jobs(self._sampling[0])
         if self._finisher:
             self._finisher.start_series(shrinkage)
-        grown = self._grow(rounds, output, shrinkage, True, samples)
+        grown = self._grow(rounds, output, shrinkage, adds=True, samples=samples)
         if self._finisher:
             self._finisher.complete([each.tree for each in grown])
         if self.lender:

@@ -70,7 +70,7 @@ MICROSECONDS_A_DAY = 86_400 * 10**6
 
 _CURRENCY = r"[A-Z]{0,3}\p{Sc}|(?:USD|EUR|GBP|JPY|CNY|INR|CHF|CAD|AUD|kr)\b\.?|zł|Kč"
 _SIGN, _ANY_UNIT = rf"%|{_CURRENCY}", r"[\pL°][\pL°/²³]*"
-# Whatever `forms` gives a form to matches this too.
+# Whatever `forms` gives a form to matches this too. A plain number has no letter but "e".
 _VALUE_OUTLINE = rf"(?s:{_TEMPORAL_OUTLINE}|[^a-df-z]*|.*(?:inf|{_SIGN}).*|true|false)"
 
 # White space of every width, even none, and a byte order mark left by joining two files.

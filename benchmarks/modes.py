@@ -75,6 +75,8 @@ RARE_MODES: dict[str, dict[str, Any] | Callable[[pd.DataFrame], dict[str, Any]]]
     "cegb_penalty_feature_coupled": lambda x: {"cegb_penalty_feature_coupled": [1.0] * x.shape[1]},
     "cegb_penalty_feature_lazy": lambda x: {"cegb_penalty_feature_lazy": [1e-5] * x.shape[1]},
     "dart, linear_tree": {"boosting": "dart", "linear_tree": True, "linear_lambda": 1},
+    "bagging, linear_tree": {**_BAGGING, "linear_tree": True, "linear_lambda": 1},
+    "2 leaves, validation": {"num_leaves": 2, "metric": "l2"},
 }
 
 

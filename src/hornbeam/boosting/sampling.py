@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from hornbeam.backends.importance import importance_at
 from hornbeam.backends.protocol import (
     IMPORTANCE_DIGIT_BITS,
     Backend,
@@ -120,7 +121,7 @@ class RowSampler:
 
     def _importance_at(self, top: int) -> int:
         if self._host is not None and len(rows := self._host.read_importance()) <= _FEW_ROWS:
-            return max(int(np.partition(rows, -top)[-top]), 0)
+            return importance_at(rows, top)
         high = self._comm.allreduce(self._backend.count_importance(-1), SUM)
         high_digit, above = _digit_of_rank(high, top)
         low = self._comm.allreduce(self._backend.count_importance(high_digit), SUM)

@@ -350,10 +350,7 @@ class Trainer:
         """Add a tree to the validation sets' scores, once it is in those of the training set."""
         self._scores.remember(grown.tree, grown.binned)
         for row_set in range(1, len(self._parts)):
-            if grown.tree.linear:
-                self._scores.add_tree(row_set, output, grown.tree)
-            else:
-                self._scores.backend.add_tree(row_set, output, grown.binned)
+            self._scores.add_tree(row_set, output, grown.tree)
         return grown.tree
 
     def _revise_and_add(self, grown: GrownTree, round: int, output: int) -> Tree:

@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from hornbeam.backends.cpu.masks import fill_masks
-from hornbeam.backends.protocol import IMPORTANCE_DIGIT_BITS, Sampling
+from hornbeam.backends.importance import importance_at
+from hornbeam.backends.protocol import Sampling
 from hornbeam.backends.records import BinnedTree, TreeSeries, record
-from hornbeam.runtime.kernel import Array, inline
+from hornbeam.runtime.kernel import Array
 from hornbeam.runtime.team import Loan, Part, run_job, share_loan, team_kernel
 
 # The stream from which the present selection was drawn, if that is known.
@@ -30,18 +29,6 @@ class Goss(NamedTuple):
     keep_important: Loan
 
 
-@inline
-def _importance_at(importance: Array, top: int) -> int:
-    """The greatest that `top` rows reach, or 0. Its bits are found one by one, in vector loops."""
-    found = 0
-    for bit in range(2 * IMPORTANCE_DIGIT_BITS - 1, -1, -1):
-        tried, reaching = np.int32(found | 1 << bit), np.int32(0)
-        for i in range(len(importance)):
-            reaching = np.int32(reaching + (importance[i] >= tried))
-        found |= 1 << bit if reaching >= top else 0
-    return found
-
-
 @team_kernel
 def select(
     part: Part,
@@ -58,7 +45,7 @@ def select(
     if goss is not None:
         for job in range(len(goss.jobs)):
             run_job(goss.team, goss.jobs[job], goss.threads, (0, goss.threads, goss.threads))
-        least = _importance_at(goss.importance, sampling.top)
+        least = importance_at(goss.importance, sampling.top)
         share_loan(goss.keep_important, (sampling.amplification, least))
     selection.summary[0].count = fill_masks(selection.drawn, selection.mask, selection.left_out)
     # A bag depends on the stream alone, but GOSS on the gradients too.

@@ -82,7 +82,7 @@ class Renewal(Protocol):
 class Finisher(Protocol):
     """Gives the trees of `Grower.boost` more than leaf values, and adds them to the scores."""
 
-    def write_job(self, job: Array, tables: TreeTables, store: TreeStore) -> None:
+    def write_job(self, job: Array, tables: TreeTables, store: TreeStore, request: Array) -> None:
         """For `Series.finishing`. The store may be renewed in the middle of a series."""
 
     def start_series(self, shrinkage: Shrinkage) -> None: ...
@@ -267,7 +267,7 @@ class Grower:
         if self._renewal:
             self._renewal.write_jobs(series.renewals, self.tables, self._replay)
         if self._finisher:
-            self._finisher.write_job(series.finishing[0], self.tables, store)
+            self._finisher.write_job(series.finishing[0], self.tables, store, series.request)
         if self._sampling and self.lender:
             stored = store.extents, store.branches, store.categories, store.floats[LEAF_VALUE]
             trees = TreeSeries(store.most_leaves, *stored)

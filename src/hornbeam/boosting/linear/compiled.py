@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from hornbeam.backends.protocol import CompiledBackend, HostBackend, PointwiseLoss
-from hornbeam.backends.records import LISTING_SLACK, LeafRows, TreeTables, record
+from hornbeam.backends.records import LISTING_SLACK, LeafRows, TreeTables
 from hornbeam.boosting.growth.assemble import (
     FEATURE,
     LEAF_NODE,
@@ -40,7 +40,6 @@ from hornbeam.runtime.team import Part, muster, run_job, team_kernel, write
 # Memory is set aside for the worst case. Larger trees take too long for Python's part to matter.
 MOST_LEAVES, MOST_TERMS = 256, 64
 _GRADIENTS, _FILL, _FIT, _ADD = range(4)
-_SHRINKAGE = record(rate="f8", limit="f8")
 
 
 class _Room(NamedTuple):
@@ -53,7 +52,6 @@ class _Room(NamedTuple):
     flags: Array  # bool per term
     used: Terms  # those that have a slope, which are moved to the front of `fit.slopes`
     leaf_values: Array
-    shrinkage: Array  # one _SHRINKAGE
 
 
 class _Fitted(NamedTuple):
@@ -94,8 +92,8 @@ def _fill_design(room: _Room, terms: Terms, team: Array, job: Array, threads: in
 
 
 @inline
-def _shrink(room: _Room, terms: Terms) -> None:
-    fit, rate, count = room.fit, room.shrinkage[0].rate, len(terms.offsets) - 1
+def _shrink(room: _Room, terms: Terms, rate: float) -> None:
+    fit, count = room.fit, len(terms.offsets) - 1
     for leaf in range(count):
         fit.constants[leaf] *= rate
     used = 0
@@ -123,6 +121,7 @@ def _finish_tree(
     part: Part,
     nodes: Array,
     store: TreeStore,
+    request: Array,
     list_leaves: KernelCall,
     work: tuple[Array, Array, int],
     room: _Room,
@@ -139,7 +138,7 @@ def _finish_tree(
     invoke(list_leaves, (numbers[LEAF_NODE, start:stop], design.listed.rows, design.listed.starts))
     _fill_design(room, terms, team, jobs[_FILL], threads)
 
-    limit = room.shrinkage[0].limit
+    limit = request[0].limit
     for leaf in range(count):
         room.leaf_values[leaf] = store.floats[LEAF_VALUE, start + leaf]
         fit.constants[leaf] = min(
@@ -149,7 +148,7 @@ def _finish_tree(
         fit.spreads[term] = fit.slopes[term] = 0.0
     run_job(team, jobs[_GRADIENTS], 1, (0, 1, 1))
     run_job(team, jobs[_FIT], threads, (0, count, count))
-    _shrink(room, terms)
+    _shrink(room, terms, request[0].rate)
     run_job(team, jobs[_ADD], 1, (0, count, count))
     _note(room, part.number, start, count, fitted)
 
@@ -180,7 +179,6 @@ def _make_room(rows: int, leaves: int, widest: int, ridge: float) -> _Room:
         np.empty(leaves * widest, bool),
         make_terms(),
         per_leaf(float),
-        np.zeros(1, _SHRINKAGE),
     )
 
 
@@ -222,15 +220,14 @@ class CompiledLinearLeaves:
         self._arguments = gradients, raw, adding  # which the jobs do not keep alive
         self._limit: float | None = None  # of the job that fits
 
-    def write_job(self, job: Array, tables: TreeTables, store: TreeStore) -> None:
+    def write_job(self, job: Array, tables: TreeTables, store: TreeStore, request: Array) -> None:
         work = muster(self._threads), self._jobs, self._threads
         listing = self._backend.lend_listing(tables)
-        self._finishing = tables.nodes, store, listing, work, self._room, self._fitted
+        self._finishing = tables.nodes, store, request, listing, work, self._room, self._fitted
         write(_finish_tree, job, self._finishing)
 
     def start_series(self, shrinkage: Shrinkage) -> None:
         room = self._room
-        room.shrinkage[0] = shrinkage
         if shrinkage.limit != self._limit:
             self._limit, fit = None, room.fit._replace(limit=float(shrinkage.limit))
             write(fit_leaf, self._jobs[_FIT], (room.design, fit, self._by_thread))
